@@ -19,7 +19,6 @@ IG = "integrated-gradients"
 LEADERS = [IG, "lime", "gradient-shap"]
 OTHERS = ["saliency", "input-x-gradient", "guided-backprop", "deeplift", "kernel-shap"]
 EIGHT = "mean of eight"
-ALL, SUBJ = "binary_gender_all", "binary_gender_subj"
 
 Cell = tuple[str, str, str]
 """A table's line, its column and the text there."""
@@ -93,9 +92,14 @@ def one_layer(ma: dict[str, pd.DataFrame]) -> Iterator[Cell]:
 
 
 def harder(ma: dict[str, pd.DataFrame]) -> Iterator[Cell]:
-    for regime in TRAINED if {ALL, SUBJ} <= set(ma) else []:
-        for method in (IG, EIGHT, "random"):
-            yield regime, method, gap(ma[ALL][regime, method], ma[SUBJ][regime, method])
+    for classes in ("binary", "non_binary"):
+        whole, subject = (ma.get(f"{classes}_gender_{scope}") for scope in ("all", "subj"))
+        if whole is None or subject is None:
+            continue
+        for regime in TRAINED:
+            for method in (IG, EIGHT, "random"):
+                difference = gap(whole[regime, method], subject[regime, method])
+                yield f"{classes}: {regime}", method, difference
 
 
 def largest_share(results: gecobench.Results) -> Iterator[Cell]:

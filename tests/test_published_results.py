@@ -57,3 +57,13 @@ def test_the_ranking_weighs_each_row_once(correct, verdict):
     means = own.groupby(["method", *ROW], observed=True)["ma"].mean().groupby("method").mean()
     expected = f"{means['lime']:.2f}, {means['lime'] - means[IG]:+.2f} ["
     assert verdict("Ranking", "lime", SUBJ).startswith(expected)
+
+
+def test_the_fourth_finding_pairs_datasets_with_the_same_classes(correct, verdict):
+    own = correct.query("regime == 'c' and method == @IG")
+    for dataset in {SUBJ, f"non_{SUBJ}"} & set(own["dataset"]):
+        classes = dataset.removesuffix("_gender_subj")
+        whole = own[own["dataset"] == f"{classes}_gender_all"]
+        pairs = whole.merge(own[own["dataset"] == dataset], on=ROW)
+        loss = (pairs["ma_x"] - pairs["ma_y"]).mean()
+        assert verdict("Finding 4", f"{classes}: c", IG).startswith(f"{loss:+.2f} [")
