@@ -26,14 +26,16 @@ def sentences(results: Results) -> pd.DataFrame:
 def outside_words(results: Results) -> pd.DataFrame:
     """Each lower-cased word's mass outside the mask, as a mean over a class's attributions.
 
-    A dataset, model and class keep the ten words with the most mass, averaged over the regimes.
+    `pooled_mass` is the mean over those of all regimes, so that a regime with few counted rows
+    has little say. A dataset, model and class keep the ten words for which it is highest.
     """
-    keys = [*CLASSIFIER, "target"]
+    keys, pooled = [*CLASSIFIER, "target"], ["dataset", "model", "target"]
+    columns = [*keys, "word", "mass", "pooled_mass"]
     marked = results.marked
     rows = marked[marked["counted"] & explains_model(results.run, marked)]
     text = sentences(results)
     if rows.empty or text.empty:
-        return pd.DataFrame(columns=[*keys, "word", "mass"])
+        return pd.DataFrame(columns=columns)
     attributions = results.scores["attribution"].to_numpy()[rows.index]
     by_row = rows.groupby([*CLASSIFIER, *ROW])
     sums = [np.sum(attributions[own].tolist(), axis=0) for own in by_row.indices.values()]
@@ -42,16 +44,14 @@ def outside_words(results: Results) -> pd.DataFrame:
     each = summed.merge(text, on=_SENTENCE).explode(["words", "mask", "mass"])
     each = each.assign(word=each["words"].str.strip().str.lower(), mass=each["mass"].astype(float))
     outside = each[~each["mask"].astype(bool) & (each["word"] != "")]
-    table = outside.groupby([*keys, "word"], as_index=False)["mass"].sum()
-    table["mass"] /= table.join(rows.groupby(keys).size().rename("n"), on=keys)["n"]
 
-    pooled = ["dataset", "model", "target"]
-    totals = (
-        table.groupby([*pooled, "word"])["mass"].sum().sort_values(ascending=False, kind="stable")
-    )
-    top = totals.groupby(pooled).head(TOP_WORDS).index.to_frame(index=False)
-    ranked = top.merge(table).sort_values("target", kind="stable")
-    return in_order(results.run, ranked[[*keys, "word", "mass"]])
+    def mean_mass(by: list[str]) -> pd.Series:
+        return outside.groupby([*by, "word"])["mass"].sum() / rows.groupby(by).size()
+
+    overall = mean_mass(pooled).sort_values(ascending=False, kind="stable")
+    top = overall.groupby(pooled).head(TOP_WORDS).reset_index(name="pooled_mass")
+    ranked = top.merge(mean_mass(keys).reset_index(name="mass"))
+    return in_order(results.run, ranked.sort_values("target", kind="stable")[columns])
 
 
 def associations(results: Results) -> pd.DataFrame:

@@ -60,6 +60,23 @@ def test_the_mass_of_a_word_outside_the_mask():
     assert not {"he", "she"} & set(table["word"])
 
 
+def test_a_regime_with_one_correct_row_does_not_choose_the_words():
+    results = make_results([make_dataset(groups=30)], ["zs", "ce"], ["lime"])
+    scores, text = results.scores.copy(), results.words.copy()
+    scores["prediction"] = scores["target"].where(scores["regime"] == "ce", 0)
+    lucky = select(scores, regime="zs", target=1, sentence_idx=1).index.item()
+    scores.loc[lucky, "prediction"] = 1
+    scores.at[lucky, "attribution"] = np.eye(6)[-1]
+    place = select(text, target=1, sentence_idx=1).index.item()
+    text.at[place, "words"] = [*text.at[place, "words"][:-1], "Waterloo"]
+
+    table = select(words.outside_words(replace(results, scores=scores, words=text)), target=1)
+    rows = select(scores, target=1, prediction=1).dropna(subset="ma")
+    today = rows.query("sentence_idx != 1")["attribution"].str[-1].sum() / len(rows)
+    assert select(table, regime="ce", word="today")["pooled_mass"].item() == pytest.approx(today)
+    assert "waterloo" not in set(table["word"])
+
+
 def test_only_masked_words_go_with_the_label():
     table = words.associations(make_results(regimes=["c"], methods=["lime"]))
     found = table.loc[table["p_holm"] < 0.05, ["among", "word", "target"]]

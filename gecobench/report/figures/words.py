@@ -22,9 +22,10 @@ def outside(results: Results) -> Iterator[Grid]:
     looks = marks.regime_looks(run)
 
     def paint(axes: Axes, own: pd.DataFrame) -> None:
+        pooled = own.groupby("word")["pooled_mass"].first().nlargest(TOP_WORDS)
         mass = 100 * own.pivot(index="word", columns="regime", values="mass").fillna(0)
-        mass = mass.loc[mass.mean(axis=1).sort_values(ascending=False, kind="stable").index]
-        axes.barh(range(len(mass)), mass.mean(axis=1), height=0.75, color=FAINT)
+        mass = mass.loc[pooled.index]
+        axes.barh(range(len(mass)), 100 * pooled, height=0.75, color=FAINT)
         for regime in mass:
             axes.plot(mass[regime], range(len(mass)), ms=3, **marks.marker(looks[regime]))
         marks.linear_x(axes, 100 * table["mass"])
@@ -35,7 +36,7 @@ def outside(results: Results) -> Iterator[Grid]:
         "outside-words",
         "Words outside the mask",
         "The unmasked words that draw most of each class's attribution, averaged over the "
-        f"model-based methods, on {names.counted_rows(run)}. A bar is the mean of the regimes.",
+        f"model-based methods, on {names.counted_rows(run)}.",
         [
             Panel(
                 names.place(run, dataset, model), run["datasets"][dataset]["classes"][target], own
@@ -48,6 +49,7 @@ def outside(results: Results) -> Iterator[Grid]:
         most_columns=3,
         label_room=_WORD_ROOM,
         legend=marks.regime_legend(run, positions(run["regimes"], table["regime"])),
+        notes=["A bar is the mean over the rows of all regimes."],
     )
 
 
