@@ -7,6 +7,7 @@ from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.text import Text
 from PIL import Image
 
+from gecobench.report.figures import variants
 from gecobench.report.figures.drawing import charts
 from gecobench.report.figures.style import house_style, method_looks
 from tests.report.awkward import METHOD, WORD
@@ -73,6 +74,13 @@ def test_the_boxes_show_the_counted_rows_and_the_floor():
     assert floor == pytest.approx(np.median([1 / len(scores) for scores in rows["attribution"]]))
     assert ceiling == pytest.approx(select(results.summary, method="pattern")["ma_median"].item())
     assert "* Saliency: Takes the gradient's size." in [t.get_text() for t in chart.figure.texts]
+
+
+@pytest.mark.parametrize(("groups", "figures"), [(2, 0), (3, 1)])
+def test_a_gap_between_variants_needs_two_scored_groups(groups, figures):
+    results = make_results([make_dataset(groups=groups)], ["c"], ["lime"])
+    results = replace(results, scores=results.scores.assign(prediction=results.scores["target"]))
+    assert sum(len(grid.panels) for grid in variants.attributions(results)) == figures
 
 
 def test_a_method_keeps_its_look_and_no_two_share_one():

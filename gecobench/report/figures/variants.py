@@ -86,9 +86,13 @@ def sensitivity(results: Results) -> Iterator[Grid]:
 
 
 def _drawable(run: Run, gaps: pd.DataFrame) -> pd.DataFrame:
-    """More than four classes have too many pairs for a line, and are left to the tables."""
+    """What is not left to the tables.
+
+    More than four classes have too many pairs for a line. A single group has no interval, and
+    would look like the most exact point of all.
+    """
     few = [name for name, dataset in run["datasets"].items() if len(dataset["classes"]) <= 4]
-    return gaps[gaps["dataset"].isin(few)]
+    return gaps[gaps["dataset"].isin(few) & gaps["difference_low"].notna()]
 
 
 def _intervals(
