@@ -4,6 +4,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import RendererAgg
+from matplotlib.figure import Figure
 from matplotlib.text import Text
 from PIL import Image
 
@@ -76,11 +77,15 @@ def test_the_boxes_show_the_counted_rows_and_the_floor():
     assert "* Saliency: Takes the gradient's size." in [t.get_text() for t in chart.figure.texts]
 
 
-@pytest.mark.parametrize(("groups", "figures"), [(2, 0), (3, 1)])
-def test_a_gap_between_variants_needs_two_scored_groups(groups, figures):
+@pytest.mark.parametrize(("groups", "points"), [(2, 0), (3, 1)])
+def test_a_gap_between_variants_needs_two_scored_groups(groups, points):
     results = make_results([make_dataset(groups=groups)], ["c"], ["lime"])
     results = replace(results, scores=results.scores.assign(prediction=results.scores["target"]))
-    assert sum(len(grid.panels) for grid in variants.attributions(results)) == figures
+    (grid,) = variants.attributions(results)
+    axes = Figure().subplots()
+    grid.paint(axes, grid.panels[0].data)
+    assert sum(line.get_marker() != "None" for line in axes.lines) == points
+    assert ("A difference that rests on one group is not drawn." in grid.notes) == (not points)
 
 
 def test_a_method_keeps_its_look_and_no_two_share_one():

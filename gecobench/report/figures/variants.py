@@ -33,7 +33,7 @@ def predictions(results: Results) -> Iterator[Grid]:
         row_height=_row_height(legend),
         most_columns=4,
         legend=legend,
-        notes=[_TESTS],
+        notes=_notes(gaps),
     )
 
 
@@ -52,7 +52,7 @@ def attributions(results: Results) -> Iterator[Grid]:
         rows=[names.method_label(run, method) for method in row_of],
         row_height=_row_height(legend),
         legend=legend,
-        notes=[_TESTS, *names.method_notes(run, row_of)],
+        notes=[*_notes(gaps), *names.method_notes(run, row_of)],
     )
 
 
@@ -86,13 +86,14 @@ def sensitivity(results: Results) -> Iterator[Grid]:
 
 
 def _drawable(run: Run, gaps: pd.DataFrame) -> pd.DataFrame:
-    """What is not left to the tables.
-
-    More than four classes have too many pairs for a line. A single group has no interval, and
-    would look like the most exact point of all.
-    """
+    """More than four classes have too many pairs for a line, and are left to the tables."""
     few = [name for name, dataset in run["datasets"].items() if len(dataset["classes"]) <= 4]
-    return gaps[gaps["dataset"].isin(few) & gaps["difference_low"].notna()]
+    return gaps[gaps["dataset"].isin(few)]
+
+
+def _notes(gaps: pd.DataFrame) -> list[str]:
+    lone = gaps["difference_low"].isna().any()
+    return [_TESTS, *(["A difference that rests on one group is not drawn."] if lone else [])]
 
 
 def _intervals(
@@ -110,6 +111,8 @@ def _intervals(
     def paint(axes: Axes, own: pd.DataFrame) -> None:
         marks.linear_x(axes, pd.Series([-reach - 1e-12, reach]))
         marks.stripe(axes, len(row_of))
+        # A single group has no interval, and would look like the most exact point of all.
+        own = own.dropna(subset="difference_low")
         pairs = own.assign(pair=pair_names(own)).groupby("pair", sort=False)
         for place, (pair, some) in enumerate(pairs):
             y = some[axis].map(row_of) + marks.stacked(place, pairs.ngroups)
