@@ -22,7 +22,8 @@ def outside(results: Results) -> Iterator[Grid]:
     looks = marks.regime_looks(run)
 
     def paint(axes: Axes, own: pd.DataFrame) -> None:
-        pooled = own.groupby("word")["pooled_mass"].first().nlargest(TOP_WORDS)
+        pooled = own.groupby("word")["pooled_mass"].first()
+        pooled = pooled.sort_values(ascending=False, kind="stable")
         mass = 100 * own.pivot(index="word", columns="regime", values="mass").fillna(0)
         mass = mass.loc[pooled.index]
         axes.barh(range(len(mass)), 100 * pooled, height=0.75, color=FAINT)
