@@ -1,0 +1,49 @@
+"""A task: a classification problem whose right explanation is known."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """What turns a language model into a zero-shot classifier."""
+
+    text: str
+    words: tuple[str, ...]
+    """The word that stands for each class."""
+    calibrate: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    name: str
+    version: int
+    """Raised whenever the task's results stop being comparable with earlier ones."""
+    classes: tuple[str, ...]
+    """In lower case and in the order of their targets. A dataset may have only some of them."""
+    mask: Literal["any", "all"]
+    """Whether any one masked word gives the class away, or the rule needs all of them."""
+    words: tuple[str, ...]
+    """The label word of each class in a user's own prompt."""
+    prompts: Mapping[str, Callable[[int], Prompt]]
+    """By name, a masked model's prompt for a dataset with so many classes."""
+    causal_prompt: Prompt
+    """Stands in for any of those in a model that predicts the next word."""
+    column: str
+    """The column in which the task's files name each row's class."""
+    synonyms: Mapping[str, str] = field(default_factory=dict)
+    """Other lower-case names that datasets give a class."""
+
+    def targets(self, classes: Sequence[str]) -> list[int] | None:
+        """The task's own target for each of a dataset's classes, unless one is foreign to it."""
+        names = [self.synonyms.get(name.lower(), name.lower()) for name in classes]
+        if not set(names) <= set(self.classes):
+            return None
+        return [self.classes.index(name) for name in names]
+
+    def prompt(self, prompt: str, class_count: int, *, causal: bool) -> Prompt:
+        """The built-in prompt of that name, or else that text, with words for all classes."""
+        if prompt not in self.prompts:
+            return Prompt(prompt, self.words, calibrate=True)
+        return self.causal_prompt if causal else self.prompts[prompt](class_count)
