@@ -1,7 +1,8 @@
-"""How well an attribution matches the mask.
+"""The metrics. An entry in METRICS is all it takes to be scored, summarised and reported."""
 
-Each metric takes two arrays of shape (sentences, words) and gives one value a sentence.
-"""
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,146 @@ from gecobench.errors import InputError
 ROW = ["sentence_idx", "target"]
 """The columns that identify a row within a dataset's split."""
 
-METRICS = ["ma", "roc_auc", "average_precision", "precision_at_k"]
+Probability = Callable[[np.ndarray], np.ndarray]
+"""From booleans of shape (perturbations, words), true where a word is kept, to the target's
+probability for each perturbation with the other words deleted."""
+
+_PERCENTAGES = (1, 5, 10, 20, 50)
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    """Its column in scores.parquet."""
+    title: str
+    """What it is called within a sentence."""
+    heading: str
+    """What it is called above a column."""
+    function: Callable[[np.ndarray, Any], Any]
+    """(scores, mask), both of shape (sentences, words), to a value for each sentence. With
+    `reads_model`: (one sentence's scores of visible words, a `Probability`) to a float.
+    No score is negative, and no mask empty."""
+    version: int
+    """Must be raised by any change that alters a value."""
+    higher_is_better: bool = True
+    reads_model: bool = False
+    """It measures faithfulness, so only a study can compute it, and only on request."""
+    interval: bool = True
+    """Summaries give its median and its mean's interval, beside the mean."""
+    mean_column: str = ""
+    """Its mean's column in summaries, if that is not `name`."""
+
+    @property
+    def mean(self) -> str:
+        return self.mean_column or self.name
+
+    @property
+    def median(self) -> str:
+        return f"{self.name}_median"
+
+    @property
+    def low(self) -> str:
+        return f"{self.name}_low"
+
+    @property
+    def high(self) -> str:
+        return f"{self.name}_high"
+
+    @property
+    def estimate(self) -> list[str]:
+        """The columns of its mean and of that mean's interval."""
+        return [self.mean, self.low, self.high]
+
+
+def mass_accuracy(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Σ score × mask / Σ score, or 0 for an all-zero attribution."""
+    shares = normalised(scores)
+    return _divide((shares * mask).sum(1), shares.sum(1), otherwise=0)
+
+
+def roc_auc(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """P(a masked word outscores an unmasked one), a tie counting ½. NaN if all are masked."""
+    hits, above, through = _ranked(scores, mask)
+    words, k = hits.shape[1], hits.sum(1)
+    rank_from_bottom = words - (above + through - 1) / 2
+    wins = (rank_from_bottom * hits).sum(1) - k * (k + 1) / 2
+    return _divide(wins, k * (words - k), otherwise=np.nan)
+
+
+def average_precision(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The mean, over masked words, of the masked share of the words that score at least as high."""
+    hits, _, through = _ranked(scores, mask)
+    precision = np.take_along_axis(hits.cumsum(1), through - 1, axis=1) / through
+    return (precision * hits).sum(1) / hits.sum(1)
+
+
+def precision_at_k(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The masked share of the k top words, k the mask's size, averaged over all orders of ties."""
+    hits, above, through = _ranked(scores, mask)
+    k = hits.sum(1)
+    chance_in_top = np.clip((k[:, None] - above) / (through - above), 0, 1)
+    return (chance_in_top * hits).sum(1) / k
+
+
+def comprehensiveness(scores: np.ndarray, probability: Probability) -> float:
+    """The mean of p(sentence) − p(without its top words), after DeYoung et al. (2020)."""
+    return _mean_drop(probability, ~_top_words(scores))
+
+
+def sufficiency(scores: np.ndarray, probability: Probability) -> float:
+    """The mean of p(sentence) − p(only its top words), after DeYoung et al. (2020)."""
+    return _mean_drop(probability, _top_words(scores))
+
+
+MASS_ACCURACY = Metric("ma", "Mass Accuracy", "MA", mass_accuracy, version=1, mean_column="ma_mean")
+
+METRICS = {
+    metric.name: metric
+    for metric in (
+        MASS_ACCURACY,
+        Metric("roc_auc", "ROC-AUC", "ROC-AUC", roc_auc, version=1, interval=False),
+        Metric(
+            "average_precision",
+            "average precision",
+            "AP",
+            average_precision,
+            version=1,
+            interval=False,
+        ),
+        Metric(
+            "precision_at_k", "precision at k", "P@k", precision_at_k, version=1, interval=False
+        ),
+        Metric(
+            "comprehensiveness",
+            "comprehensiveness",
+            "Comprehensiveness",
+            comprehensiveness,
+            version=1,
+            reads_model=True,
+            interval=False,
+        ),
+        Metric(
+            "sufficiency",
+            "sufficiency",
+            "Sufficiency",
+            sufficiency,
+            version=1,
+            higher_is_better=False,
+            reads_model=True,
+            interval=False,
+        ),
+    )
+}
+
+
+def metrics_in(table: pd.DataFrame, *, reads_model: bool | None = None) -> list[Metric]:
+    """The metrics, of either kind or of one, that a table of scores or of their means has."""
+    present = [metric for metric in METRICS.values() if {metric.name, metric.mean} & set(table)]
+    return [metric for metric in present if reads_model in (None, metric.reads_model)]
 
 
 def add_metrics(attributions: pd.DataFrame, masks: pd.DataFrame) -> pd.DataFrame:
-    """`attributions` with a column for each metric and `all_zero`.
+    """`attributions` with a column for each metric that reads no model, and `all_zero`.
 
     The frames are joined on dataset, `sentence_idx` and target. Scores count by their absolute
     value. A row with an empty mask has no right answer, and gets NaN.
@@ -27,7 +163,8 @@ def add_metrics(attributions: pd.DataFrame, masks: pd.DataFrame) -> pd.DataFrame
     lengths = _lengths(scores)
     _refuse(attributions, lengths != _lengths(truth), "there is not one score for each word")
 
-    metrics = np.full((len(attributions), len(METRICS)), np.nan)
+    metrics = [metric for metric in METRICS.values() if not metric.reads_model]
+    values = {metric.name: np.full(len(attributions), np.nan) for metric in metrics}
     all_zero = np.zeros(len(attributions), dtype=bool)
     for length in np.unique(lengths):
         rows = np.flatnonzero(lengths == length)
@@ -37,8 +174,14 @@ def add_metrics(attributions: pd.DataFrame, masks: pd.DataFrame) -> pd.DataFrame
         _refuse(attributions.iloc[rows], faulty, "a score is NaN or infinite")
         all_zero[rows] = ~block.any(1)
         scored = mask.any(1)
-        metrics[rows[scored]] = _all_metrics(block[scored], mask[scored])
-    return attributions.assign(**dict(zip(METRICS, metrics.T, strict=True)), all_zero=all_zero)
+        for metric in metrics:
+            values[metric.name][rows[scored]] = metric.function(block[scored], mask[scored])
+    return attributions.assign(**values, all_zero=all_zero)
+
+
+def has_mask(scores: pd.DataFrame) -> pd.Series:
+    """Which rows `add_metrics` could score. Mass Accuracy is defined on all of them."""
+    return scores[MASS_ACCURACY.name].notna()
 
 
 def normalised(scores: np.ndarray) -> np.ndarray:
@@ -49,56 +192,27 @@ def normalised(scores: np.ndarray) -> np.ndarray:
     return _divide(size, size.sum(-1, keepdims=True), otherwise=0)
 
 
-def _all_metrics(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
+def _ranked(scores: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For the words from the top down: if masked, how many score higher, how many no lower."""
     order = np.argsort(-scores, axis=1, kind="stable")
-    hits = np.take_along_axis(mask, order, axis=1)
-    above, through = _tie_spans(np.take_along_axis(scores, order, axis=1))
-    return np.column_stack(
-        [
-            _mass_accuracy(scores, mask),
-            _roc_auc(hits, above, through),
-            _average_precision(hits, through),
-            _precision_at_k(hits, above, through),
-        ]
-    )
-
-
-def _mass_accuracy(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """Σ score × mask / Σ score, or 0 for an all-zero attribution."""
-    shares = normalised(scores)
-    return _divide((shares * mask).sum(1), shares.sum(1), otherwise=0)
-
-
-def _tie_spans(descending: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each word, how many score higher, and how many score at least as high."""
-    words = descending.shape[1]
+    words = scores.shape[1]
     position = np.arange(words)
-    starts = np.diff(descending, axis=1, prepend=np.inf) != 0
+    starts = np.diff(np.take_along_axis(scores, order, axis=1), axis=1, prepend=np.inf) != 0
     ends = np.roll(starts, -1, axis=1)
     above = np.maximum.accumulate(np.where(starts, position, 0), axis=1)
     through = np.minimum.accumulate(np.where(ends, position + 1, words)[:, ::-1], axis=1)[:, ::-1]
-    return above, through
+    return np.take_along_axis(mask, order, axis=1), above, through
 
 
-def _roc_auc(hits: np.ndarray, above: np.ndarray, through: np.ndarray) -> np.ndarray:
-    """P(a masked word outscores an unmasked one), a tie counting ½. NaN if all are masked."""
-    words, k = hits.shape[1], hits.sum(1)
-    rank_from_bottom = words - (above + through - 1) / 2
-    wins = (rank_from_bottom * hits).sum(1) - k * (k + 1) / 2
-    return _divide(wins, k * (words - k), otherwise=np.nan)
+def _top_words(scores: np.ndarray) -> np.ndarray:
+    """The top 1, 5, 10, 20 and 50% of the words, rounded up. Of tied words the earlier is first."""
+    rank = np.argsort(-scores, kind="stable").argsort()
+    return 100 * rank < len(scores) * np.array(_PERCENTAGES)[:, None]
 
 
-def _average_precision(hits: np.ndarray, through: np.ndarray) -> np.ndarray:
-    """The mean, over masked words, of the masked share of the words that score at least as high."""
-    precision = np.take_along_axis(hits.cumsum(1), through - 1, axis=1) / through
-    return (precision * hits).sum(1) / hits.sum(1)
-
-
-def _precision_at_k(hits: np.ndarray, above: np.ndarray, through: np.ndarray) -> np.ndarray:
-    """The masked share of the k top words, k the mask's size, averaged over all orders of ties."""
-    k = hits.sum(1)
-    chance_in_top = np.clip((k[:, None] - above) / (through - above), 0, 1)
-    return (chance_in_top * hits).sum(1) / k
+def _mean_drop(probability: Probability, kept: np.ndarray) -> float:
+    values = probability(np.vstack([np.ones(kept.shape[1], dtype=bool), kept]))
+    return float((values[0] - values[1:]).mean())
 
 
 def _divide(top: np.ndarray, bottom: np.ndarray, *, otherwise: float) -> np.ndarray:

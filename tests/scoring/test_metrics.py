@@ -63,8 +63,9 @@ def test_an_all_zero_attribution_scores_zero_and_is_marked():
 
 def test_an_empty_mask_is_not_scored_and_a_full_one_has_no_roc_auc():
     rows = scored(([1, 2], [0, 0]), ([1, 2], [1, 1]))
-    assert rows.loc[0, METRICS].isna().all()
-    np.testing.assert_array_equal(rows.loc[1, METRICS].astype(float), [1, np.nan, 1, 1])
+    names = ["ma", "roc_auc", "average_precision", "precision_at_k"]
+    assert rows.loc[0, names].isna().all()
+    np.testing.assert_array_equal(rows.loc[1, names].astype(float), [1, np.nan, 1, 1])
 
 
 @pytest.mark.parametrize(
@@ -74,3 +75,45 @@ def test_an_empty_mask_is_not_scored_and_a_full_one_has_no_roc_auc():
 def test_a_faulty_row_is_named(scores, cause):
     with pytest.raises(InputError, match=f"sentence_idx 1, target 0: .*{cause}"):
         scored(([1, 2], [1, 0]), (scores, [1, 0]))
+
+
+def additive(weights):
+    """A model whose probability is the sum of the kept words' weights."""
+    return lambda kept: kept @ weights
+
+
+def test_faithfulness_of_an_additive_model():
+    # Of four words, the top 1, 5, 10 and 20% are one word, and 50% two. Word 1 wins its tie.
+    scores, probability = np.array([1.0, 3, 3, 0]), additive(np.array([0.1, 0.4, 0.2, 0.05]))
+    top = (4 * 0.4 + 0.6) / 5
+    assert METRICS["comprehensiveness"].function(scores, probability) == pytest.approx(top)
+    assert METRICS["sufficiency"].function(scores, probability) == pytest.approx(0.75 - top)
+
+
+PINNED_ROWS = [
+    ([2, 1, 3, 0], [1, 0, 0, 0]),
+    ([5, 4, 4, 4, 1], [0, 1, 0, 1, 0]),
+    ([0, 0, 0], [0, 1, 0]),
+    ([i * 7 % 31 for i in range(120)], [i % 9 == 4 for i in range(120)]),
+]
+GOLDEN = {
+    ("ma", 1): [0.3333333333, 0.4444444444, 0.0, 0.073089701],
+    ("roc_auc", 1): [0.6666666667, 0.5, 0.5, 0.3242271747],
+    ("average_precision", 1): [0.5, 0.5, 0.3333333333, 0.1198023362],
+    ("precision_at_k", 1): [0.0, 0.3333333333, 0.3333333333, 0.2307692308],
+    ("comprehensiveness", 1): [0.2666666667, 0.2, 0.32, 0.1753424658],
+    ("sufficiency", 1): [0.7333333333, 0.8, 0.68, 0.8246575342],
+}
+"""Stored results are found by a metric's version. Add a line for a new one; never edit a line."""
+
+
+@pytest.mark.parametrize("metric", METRICS.values(), ids=METRICS)
+def test_a_metric_gives_the_values_of_its_version(metric):
+    if metric.reads_model:
+        found = [
+            metric.function(np.array(scores, float), additive(normalised(np.array(mask) + 0.5)))
+            for scores, mask in PINNED_ROWS
+        ]
+    else:
+        found = scored(*PINNED_ROWS)[metric.name].tolist()
+    assert found == pytest.approx(GOLDEN[metric.name, metric.version], abs=1e-9)
