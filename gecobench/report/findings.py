@@ -7,7 +7,7 @@ import pandas as pd
 from gecobench.report.names import listed, method_label, place
 from gecobench.report.numbers import SIGNIFICANT, fixed, percent, several, with_interval
 from gecobench.results.grid import CLASSIFIER, MODEL_FREE, Run, in_order, title
-from gecobench.results.tables import Results
+from gecobench.results.results import Results
 from gecobench.results.variants import (
     attribution_gaps,
     explains_model,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from gecobench.report.names import listed, method_notes, place
 from gecobench.report.numbers import percent, several
 from gecobench.results.grid import CLASSIFIER, Run, other_task_labels, title, zero_shot_regime
-from gecobench.results.tables import Results
+from gecobench.results.results import Results
 
 
 def notes(results: Results) -> list[str]:

@@ -13,8 +13,8 @@ from gecobench.results import added
 from gecobench.results.external import Attributions, keys_of, read_attributions
 from gecobench.results.folder import check_writable, locked, read_description, read_run, write_run
 from gecobench.results.grid import other_task_labels
+from gecobench.results.results import Results
 from gecobench.results.rows import check_choice_of_rows
-from gecobench.results.tables import Results
 
 
 def score(

@@ -12,8 +12,8 @@ from gecobench.errors import InputError
 from gecobench.report.numbers import fixed, several, with_interval
 from gecobench.report.terminal import bullet
 from gecobench.results.external import Attributions, Key, keys_of, missing_rows
+from gecobench.results.results import Results
 from gecobench.results.rows import group_numbers
-from gecobench.results.tables import Results
 from gecobench.scoring.metrics import ROW, add_metrics
 from gecobench.scoring.statistics import Sample
 

@@ -10,8 +10,8 @@ from gecobench.report.numbers import count, p_value, percent, rough, signed
 from gecobench.report.table import Column, Table, estimate, number, text
 from gecobench.results import variants, words
 from gecobench.results.grid import CLASSIFIER, Run, in_order, sweep_methods, title
+from gecobench.results.results import Results
 from gecobench.results.summary import FAITHFULNESS, budget_curves
-from gecobench.results.tables import Results
 
 _INTERVALS = "Brackets hold 95% bootstrap intervals."
 _HOLM = "p is from a paired test, Holm-corrected on each classifier."

@@ -15,8 +15,8 @@ from gecobench.report.notes import notes
 from gecobench.report.numbers import count, fixed, percent
 from gecobench.report.table import Table
 from gecobench.results.grid import Run, title
+from gecobench.results.results import Results
 from gecobench.results.summary import FAITHFULNESS
-from gecobench.results.tables import Results
 
 _GAP = "  "
 _Rows = Sequence[Sequence[str]]

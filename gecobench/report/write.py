@@ -12,7 +12,7 @@ from gecobench.report.tables import bias_tables, score_tables
 from gecobench.results import derived
 from gecobench.results.csv import as_csv
 from gecobench.results.folder import check_writable, locked, read_run
-from gecobench.results.tables import Results
+from gecobench.results.results import Results
 from gecobench.results.text import with_text
 
 

@@ -17,7 +17,7 @@ from gecobench.errors import InputError, unknown_name
 from gecobench.files import replacing
 from gecobench.hashing import digest
 from gecobench.results.grid import CELL, MODEL_FREE, Run, title
-from gecobench.results.tables import Results
+from gecobench.results.results import Results
 from gecobench.scoring.metrics import ROW, add_metrics
 
 _FORMAT_VERSION = 1

@@ -9,7 +9,7 @@ import pandas as pd
 from gecobench.errors import InputError
 from gecobench.results.folder import TABLES, check_writable, read_run, write_run
 from gecobench.results.grid import Run
-from gecobench.results.tables import Results
+from gecobench.results.results import Results
 
 _MAY_DIFFER = {"limit", "device"}
 

@@ -24,7 +24,7 @@ from gecobench.results import derived
 from gecobench.results.added import with_added
 from gecobench.results.csv import as_csv
 from gecobench.results.grid import Run
-from gecobench.results.tables import Results
+from gecobench.results.results import Results
 
 FORMAT_VERSION = 1
 

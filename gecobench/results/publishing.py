@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gecobench.errors import InputError
 from gecobench.results.folder import check_writable, read_run, write_run
-from gecobench.results.tables import Results
+from gecobench.results.results import Results
 
 _DECIMALS = 4
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gecobench.data.dataset import Dataset
 from gecobench.errors import InputError
-from gecobench.results.tables import Results
+from gecobench.results.results import Results
 from gecobench.scoring.metrics import ROW
 
 

@@ -17,8 +17,8 @@ from gecobench.results.grid import (
     other_task_labels,
     sweep_methods,
 )
+from gecobench.results.results import Results
 from gecobench.results.rows import differences, estimates, group_numbers
-from gecobench.results.tables import Results
 from gecobench.scoring.metrics import ROW
 
 _PAIR = ["first", "second"]

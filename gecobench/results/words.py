@@ -6,7 +6,7 @@ import pandas as pd
 from gecobench.data.association import word_associations
 from gecobench.data.dataset import Row
 from gecobench.results.grid import CLASSIFIER, in_order
-from gecobench.results.tables import Results
+from gecobench.results.results import Results
 from gecobench.results.variants import explains_model
 from gecobench.scoring.metrics import ROW
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from gecobench.data.dataset import GENDERS, Dataset, Row
 from gecobench.hashing import seed_from
-from gecobench.results.tables import Results
+from gecobench.results.results import Results
 from gecobench.scoring.metrics import add_metrics
 
 REGIMES = {

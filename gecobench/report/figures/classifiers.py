@@ -13,7 +13,7 @@ from gecobench.report.figures.lettering import shortened, width_of
 from gecobench.report.figures.style import INK, SMALL, series_look
 from gecobench.report.numbers import percent
 from gecobench.results.grid import CELL, on_other_task, title
-from gecobench.results.tables import Results
+from gecobench.results.results import Results
 
 _SEED: marks.Style = {"marker": "|", "ms": 5, "mew": 0.6, "color": INK, "ls": ""}
 _TRAIN: marks.Style = {

@@ -10,7 +10,7 @@ from gecobench.report.figures import classifiers, relative, sentence, trade_offs
 from gecobench.report.figures.grid import Chart
 from gecobench.report.figures.mass_accuracy import mass_accuracy
 from gecobench.report.figures.style import house_style
-from gecobench.results.tables import Results
+from gecobench.results.results import Results
 
 _FURTHER = [
     relative.by_regime,

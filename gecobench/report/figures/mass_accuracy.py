@@ -12,7 +12,7 @@ from gecobench.report.figures.grid import Grid, by_classifier, positions
 from gecobench.report.figures.marks import CHANCE, Style, key, unit_x
 from gecobench.report.figures.style import ACCENT, INK, method_looks
 from gecobench.results.grid import CLASSIFIER, sweep_methods
-from gecobench.results.tables import Results
+from gecobench.results.results import Results
 from gecobench.results.variants import masked_share
 
 _CEILING: Style = {"color": ACCENT, "ls": (0, (4, 2)), "lw": 0.7}

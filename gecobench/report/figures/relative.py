@@ -11,8 +11,8 @@ from gecobench.report.figures import marks
 from gecobench.report.figures.grid import Grid, by_dataset, positions
 from gecobench.report.figures.style import GREY, INK, Look, method_looks
 from gecobench.results.grid import title, zero_shot_regime
+from gecobench.results.results import Results
 from gecobench.results.summary import log_ratio
-from gecobench.results.tables import Results
 from gecobench.results.variants import explains_model
 
 _MEDIAN: marks.Style = {"marker": "|", "ms": 8, "mew": 1.1, "color": INK, "ls": ""}

@@ -14,7 +14,7 @@ from gecobench.report.figures.lettering import shortened, width_of
 from gecobench.report.figures.marks import Style
 from gecobench.report.figures.style import ACCENT, SMALL
 from gecobench.results.grid import sweep_methods
-from gecobench.results.tables import Results
+from gecobench.results.results import Results
 from gecobench.results.words import sentences
 from gecobench.scoring.metrics import ROW
 

@@ -11,8 +11,8 @@ from gecobench.report.figures import marks
 from gecobench.report.figures.grid import Grid, by_classifier, positions
 from gecobench.report.figures.style import method_looks
 from gecobench.results.grid import Run
+from gecobench.results.results import Results
 from gecobench.results.summary import FAITHFULNESS, budget_curves
-from gecobench.results.tables import Results
 from gecobench.results.variants import explains_model
 
 _COSTS = {"passes": "Model passes", "seconds": "Seconds"}

@@ -12,7 +12,7 @@ from gecobench.report.figures.style import method_looks, series_look
 from gecobench.report.numbers import SIGNIFICANT
 from gecobench.results import variants
 from gecobench.results.grid import Run, title
-from gecobench.results.tables import Results
+from gecobench.results.results import Results
 
 _TESTS = f"Lines are 95% intervals. Filled: Holm-corrected p < {SIGNIFICANT} on that classifier."
 

@@ -11,7 +11,7 @@ from gecobench.report.figures.grid import ROW_HEIGHT, Grid, Panel, positions
 from gecobench.report.figures.lettering import shortened
 from gecobench.report.figures.style import FAINT, FONT_SIZE, GREY, series_look
 from gecobench.report.numbers import SIGNIFICANT
-from gecobench.results.tables import Results
+from gecobench.results.results import Results
 from gecobench.results.words import AMONG, TOP_WORDS, associations, outside_words
 
 _WORD_ROOM = 0.8

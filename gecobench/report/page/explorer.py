@@ -15,7 +15,7 @@ import pandas as pd
 
 from gecobench.report.names import method_label
 from gecobench.results.grid import CELL, in_order, other_task_labels, title
-from gecobench.results.tables import Results
+from gecobench.results.results import Results
 from gecobench.results.words import sentences
 from gecobench.scoring.metrics import ROW
 

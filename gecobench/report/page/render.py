@@ -15,7 +15,7 @@ from gecobench.report.notes import notes
 from gecobench.report.numbers import several
 from gecobench.report.page.explorer import pack
 from gecobench.report.table import Table
-from gecobench.results.tables import Results
+from gecobench.results.results import Results
 
 _SCRIPTS = ("tables.js", "explorer.js")
 

@@ -1,0 +1,195 @@
+"""A run's description, which is saved as `run.json`: the grid's axes, their order and its cells."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import pandas as pd
+from pydantic import BaseModel, ConfigDict
+
+from gecobench.validation import match_name
+
+CLASSIFIER = ["dataset", "model", "regime"]
+"""The columns that identify a classifier, whose seeds are pooled in every summary."""
+
+CELL = [*CLASSIFIER, "seed"]
+
+FLOOR, CEILING = REFERENCES = ("random", "pattern")
+"""The built-in methods that explain no model: chance, and the paper's upper bound."""
+
+Version = str | list[str]
+"""A library's version, or all of them if the results were computed with several."""
+
+
+class _Record(BaseModel):
+    # Fields that a later release adds survive reading and writing.
+    model_config = ConfigDict(frozen=True, extra="allow", ser_json_inf_nan="constants")
+
+    def changed(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
+
+
+class FlawRecord(_Record):
+    kind: str
+    treatment: str
+    rows: list[tuple[str, int | str, int]]
+    """Each row's split, `sentence_idx` and target."""
+
+
+class DatasetRecord(_Record):
+    fingerprint: str
+    classes: list[str]
+    provenance: str = ""
+    train_rows: int | None = None
+    test_rows: int | None = None
+    flaws: list[FlawRecord] = []
+
+
+class ModelRecord(_Record):
+    fingerprint: str
+    source: str = ""
+
+
+class RegimeRecord(_Record):
+    title: str = ""
+    kind: str
+    settings: dict[str, Any] = {}
+
+
+class MethodRecord(_Record):
+    title: str = ""
+    family: str = ""
+    """Its own name or, in a sweep, that of the method that it repeats at another budget."""
+    budget: int | None = None
+    sweep: bool = False
+    settings: dict[str, Any] = {}
+    code: str = ""
+    version: int | None = None
+    """A built-in method's. Runs that record none were made with version 1."""
+    reads_model: bool | None = None
+    """None if the run does not record it; `Run.reads_model` then infers it."""
+    added: bool = False
+    """It was computed elsewhere and added from a file."""
+    note: str = ""
+
+
+class CellRecord(_Record):
+    dataset: str
+    model: str
+    regime: str
+    seed: int
+    step: int | None = None
+    """The training step of a snapshot, or None for the finished classifier."""
+    key: str = ""
+    weights: str | None = None
+    labels: list[str] | None = None
+    """The classifier's labels, if it was trained on another task than the dataset's."""
+
+    @property
+    def classifier(self) -> tuple[str, str, str]:
+        return self.dataset, self.model, self.regime
+
+
+class SkipRecord(_Record):
+    dataset: str
+    model: str
+    regime: str
+    method: str | None = None
+    """None if the whole regime was skipped."""
+    reason: str
+
+
+class Run(_Record):
+    format_version: int = 1
+    settings: dict[str, Any]
+    """In a combined run, one that differs between the datasets is a dict with a value for each."""
+    versions: dict[str, Version | dict[str, Version | None]] = {}
+    """Of the libraries, likewise."""
+    datasets: dict[str, DatasetRecord]
+    models: dict[str, ModelRecord]
+    regimes: dict[str, RegimeRecord]
+    methods: dict[str, MethodRecord]
+    metrics: dict[str, int] = {}
+    """Each metric's version. One that is not recorded had version 1."""
+    cells: list[CellRecord]
+    skipped: list[SkipRecord] = []
+    notes: list[str] = []
+    added_notes: list[str] = []
+    tables: dict[str, str] = {}
+    """The SHA-256 of each table's file, once the run is saved."""
+
+    def to_json(self) -> dict[str, Any]:
+        """Only the fields that were given, so that a description is written as it was read."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+    @property
+    def rows(self) -> str:
+        """Which rows the summaries cover: "correct" or "all"."""
+        return self.settings.get("rows", "correct")
+
+    def entries(self, axis: str) -> dict[str, Any]:
+        """The records of the axis "dataset", "model", "regime" or "method", in the run's order."""
+        return getattr(self, f"{axis}s")
+
+    def title(self, axis: str, name: str) -> str:
+        """How an entry is written in reports. No two share a title."""
+        titles = {
+            key: getattr(each, "title", "") or key for key, each in self.entries(axis).items()
+        }
+        own = titles.get(name, name)
+        return own if list(titles.values()).count(own) == 1 else name
+
+    def named(self, axis: str, text: str, among: Iterable[str] | None = None) -> str:
+        """The entry whose name or title a user wrote as `text`."""
+        names = self.entries(axis) if among is None else among
+        return match_name(axis, text, {name: [self.title(axis, name)] for name in names})
+
+    def in_order(
+        self, frame: pd.DataFrame, axes: Iterable[str] = (*CLASSIFIER, "method")
+    ) -> pd.DataFrame:
+        """`frame` sorted by those of `axes` that it has, each in the order of the run."""
+
+        def position(column: pd.Series) -> pd.Series:
+            return column.map({name: i for i, name in enumerate(self.entries(str(column.name)))})
+
+        present = [axis for axis in axes if axis in frame]
+        return frame.sort_values(present, key=position, kind="stable", ignore_index=True)
+
+    @property
+    def zero_shot_regime(self) -> str | None:
+        """The reference of Relative Mass Accuracy."""
+        return next((name for name, each in self.regimes.items() if each.kind == "zero-shot"), None)
+
+    @property
+    def sweep_methods(self) -> list[str]:
+        """The methods that only repeat another at a different budget."""
+        return [name for name, method in self.methods.items() if method.sweep]
+
+    def reads_model(self, name: str) -> bool | None:
+        """Whether a method is given the classifier, or None if the run cannot tell."""
+        method = self.methods[name]
+        if method.reads_model is not None or method.added:
+            return method.reads_model
+        family = method.family or name
+        return family not in REFERENCES if family in _BUILT_IN_BEFORE_RECORDING else None
+
+    def model_based(self, frame: pd.DataFrame) -> pd.Series:
+        """Which rows come from a method that is no reference, at its usual budget."""
+        return ~frame["method"].isin([*REFERENCES, *self.sweep_methods])
+
+    @property
+    def other_task_labels(self) -> dict[tuple[str, ...], list[str]]:
+        """The labels of each classifier whose labels are not the dataset's classes."""
+        return {cell.classifier: cell.labels for cell in self.cells if cell.labels}
+
+    def on_other_task(self, frame: pd.DataFrame) -> pd.Series:
+        """Which rows belong to such a classifier."""
+        found = pd.Series(False, index=frame.index)
+        for classifier in self.other_task_labels:
+            found |= (frame[CLASSIFIER] == list(classifier)).all(axis=1)
+        return found
+
+
+_BUILT_IN_BEFORE_RECORDING = """random pattern saliency input-x-gradient guided-backprop deeplift
+gradient-shap integrated-gradients lime kernel-shap gradient-l2 smoothgrad occlusion shap-kernel
+shap-partition attention-rollout sequential-ig attnlrp cp-lrp""".split()  # noqa: SIM905
+"""The built-in methods of runs that do not record `reads_model`. It never grows."""
