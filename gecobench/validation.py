@@ -1,16 +1,21 @@
-"""Checking what users name and set: one way to match a name, and one to report a bad value."""
+"""What users name and set: matching a name, reading a TOML file, and reporting a bad value."""
 
 import re
-from collections.abc import Iterable, Mapping
+import tomllib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from gecobench.errors import InputError, unknown_name
+from gecobench.files import read_text
 
 Model = TypeVar("Model", bound=BaseModel)
 Names = Iterable[str] | Mapping[str, Iterable[str]]
 """Names, or each name with its other spellings."""
+
+_CAUSES = {"missing": "must be given", "extra_forbidden": "unknown key"}
 
 
 def find_name(text: str, names: Names) -> str | None:
@@ -36,6 +41,28 @@ def _run_together(text: str) -> str:
     return re.sub(r"[-_ ]", "", text.lower().replace("×", "x"))
 
 
+def read_toml(
+    path: Path,
+    what: str,
+    *,
+    limit: int = 1_000_000,
+    entry_after: Callable[[str], str] = lambda _: "",
+) -> dict[str, Any]:
+    """The values in a user's file of at most `limit` bytes. `what` is such as "study file".
+
+    Given the text up to a syntax error, `entry_after` may name its entry, to follow the path.
+    """
+    text = read_text(path, limit)
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        line = re.search(r"at line (\d+)", str(error))
+        before = "\n".join(text.split("\n")[: int(line[1]) if line else None])
+        raise InputError(f"{path}{entry_after(before)}: not a TOML {what}: {error}") from None
+    except RecursionError:
+        raise InputError(f"{path}: not a TOML {what}: a value is nested too deeply") from None
+
+
 def validated(model: type[Model], values: Mapping[str, Any], where: str) -> Model:
     """`model` made from `values`, or an error of one line that starts with `where`."""
     for name in values:
@@ -44,10 +71,25 @@ def validated(model: type[Model], values: Mapping[str, Any], where: str) -> Mode
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        first = error.errors()[0]
-        cause = first["msg"].removeprefix("Value error, ")
-        if first["type"] == "missing":
-            cause = "must be given"
-        elif repr(first["input"]) not in cause:
-            cause += f" (got {first['input']!r})"
-        raise InputError(f"{where}{first['loc'][0]}: {cause}") from None
+        # A misspelt key is also a missing one, and the spelling is the better clue.
+        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        cause, given = first["msg"].removeprefix("Value error, "), first["input"]
+        place = _place(first["loc"], values, missing=first["type"] == "missing")
+        if first["type"] in _CAUSES:
+            cause = _CAUSES[first["type"]]
+        elif repr(given) not in cause and not isinstance(given, Mapping):
+            cause += f" (got {given!r})"
+        raise InputError(f"{where}{place}: {cause}" if place else f"{where}{cause}") from None
+
+
+def _place(steps: Sequence[int | str], value: Any, *, missing: bool) -> str:
+    """The way to a bad value, without the steps that only name pydantic's own types."""
+    names = []
+    for number, step in enumerate(steps, 1):
+        keys = range(len(value)) if isinstance(value, list | tuple) else ()
+        if step in (value if isinstance(value, Mapping) else keys):
+            value = value[step]
+        elif not (missing and number == len(steps)):
+            continue
+        names.append(f"no. {step + 1}" if isinstance(step, int) else step)
+    return " ".join(names)
