@@ -1,1 +1,1 @@
-"""Raw text to gender variants: the rewriter and the dataset builder."""
+"""What every task's builder needs: reading English text, and saving what was built."""

@@ -1,176 +1,219 @@
-"""Building gender-controlled datasets from text, or from a two-class dataset."""
+"""A build: the datasets made from some text, what became of each sentence, and their folder."""
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import chain
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from textwrap import indent
 
-from gecobench.builder.groups import Group, Skipped, rows_of
-from gecobench.builder.lexicon import Lexicon, load_lexicon
-from gecobench.builder.neutral import add_neutral, neutral_name
-from gecobench.builder.outcome import Build, Source
-from gecobench.builder.saving import check_destination, is_build, save, save_skipped
-from gecobench.builder.selecting import select
-from gecobench.builder.texts import read_sentences
-from gecobench.data.dataset import GENDERS, Dataset
-from gecobench.data.flaws import find_flaws
-from gecobench.data.groups import hold_out
-from gecobench.data.sources import load_datasets
+from gecobench.builder.texts import SourceSentence
+from gecobench.data.check import check_dataset, check_text
+from gecobench.data.dataset import TEST_SHARE, Dataset, Row, find_flaws, hold_out
+from gecobench.data.writing import dataset_files
 from gecobench.errors import InputError
-from gecobench.hashing import file_sha256
+from gecobench.files import replacing
+from gecobench.output import Output
+from gecobench.pages import template
 
-_MAX_TOKENS, _TEST_SHARE = 30, 0.2
-_LAYOUT = {
-    f"{prefix}_gender_{scope}": (scope, classes)
-    for prefix, classes in (("binary", GENDERS[:2]), ("non_binary", GENDERS))
-    for scope in ("all", "subj")
-}
+CARD, REVIEW, SKIPPED = "dataset_card.md", "review.html", "skipped.jsonl"
+FORMAT_VERSION = 1
+GIVEN = "given"
+"""The scope of variants that came from a dataset, and not from a text."""
+_BUILD = Output("a build", mark=CARD, unfinished=".unfinished-build")
 
-
-def build(
-    inputs: str | Path | Iterable[str | Path],
-    *,
-    out: str | Path,
-    column: str | None = None,
-    lexicon: str | Path | None = None,
-    max_tokens: int = _MAX_TOKENS,
-    seed: int = 0,
-    provenance: str = "",
-) -> Build:
-    """Write GECO's four datasets to `out`, with a card, a review page and the skipped sentences.
-
-    `inputs` are files of text, or tables with text in `column`. If they are two-class datasets
-    instead (folders, or "geco"), each gets a neutral variant and keeps its splits. `provenance`
-    says who wrote the text; it is shown wherever results on these datasets are.
-    """
-    names = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
-    out, words = Path(out).expanduser(), load_lexicon(lexicon)
-    settings: dict[str, object] = {"lexicon": _describe_lexicon(lexicon)}
-    if _are_datasets(names):
-        if (column, max_tokens, seed) != (None, _MAX_TOKENS, 0):
-            raise InputError(
-                "a dataset keeps its sentences and its split; --column, --max-tokens and --seed"
-                " are for text"
-            )
-        given = _two_class_datasets(names)
-        check_destination(out, map(neutral_name, given))
-        result = _from_datasets(given, words, provenance)
-    else:
-        check_destination(out, _LAYOUT)
-        paths = [Path(name).expanduser() for name in names]
-        result = _from_texts(paths, column, words, max_tokens, seed, provenance)
-        settings |= {"max tokens": max_tokens, "seed": seed, "test share": _TEST_SHARE}
-    result = replace(result, settings=settings)
-    if not all(dataset.train and dataset.test for dataset in result.datasets):
-        raise InputError(_too_few(result, out))
-    save(result, out)
-    return result
+Words = tuple[str, ...]
 
 
-def _describe_lexicon(path: str | Path | None) -> str:
-    if path is None:
-        return "built-in"
-    path = Path(path).expanduser()
-    return f"built-in, and {path.name} (SHA-256 {file_sha256(path)})"
+@dataclass(frozen=True, slots=True)
+class Group:
+    source: SourceSentence
+    variants: Mapping[str, Sequence[Words]]
+    """By scope, which is a way to vary the sentence, one variant a class. All have one length."""
 
 
-def _are_datasets(names: Sequence[str | Path]) -> bool:
-    kinds = {name == "geco" or Path(name).expanduser().is_dir() for name in names}
-    if not kinds:
-        raise InputError("no input given")
-    if len(kinds) > 1:
-        raise InputError("the inputs mix files and folders; give either texts or dataset folders")
-    return kinds.pop()
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    source: SourceSentence
+    reason: str
+    detail: str = ""
+    """The words at fault, or the place of a duplicate's first occurrence."""
 
 
-def _two_class_datasets(names: Sequence[str | Path]) -> list[Dataset]:
-    datasets = []
-    for name in names:
-        try:
-            found = load_datasets(name)
-        except InputError as error:
-            raise InputError(f"{error}. To build from text, name the text's files") from None
-        fitting = [
-            one for one in found if sorted(map(str.lower, one.classes)) == ["female", "male"]
-        ]
-        if not fitting:
-            classes = ", ".join(found[0].classes)
-            raise InputError(f"{name}: expected the classes female and male, found {classes}")
-        datasets += fitting
-    if len(set(map(neutral_name, datasets))) < len(datasets):
-        raise InputError("two of the datasets have the same name; build them one at a time")
-    return datasets
+class UnsafeError(Exception):
+    """A sentence has to be skipped. The arguments are the `reason` and `detail` of `Skipped`."""
 
 
-def _from_datasets(given: Sequence[Dataset], lexicon: Lexicon, provenance: str) -> Build:
-    datasets, outcomes = [], []
-    for dataset in given:
-        three, own = add_neutral(dataset, lexicon)
-        note = "gecobench's rewriter made this copy's neutral variants; they are model-labelled."
-        datasets.append(_finished(three, dataset.provenance, provenance, note))
-        outcomes += own
-    sources = [
-        Source(one.name, "a two-class dataset", f"fingerprint {one.fingerprint}") for one in given
-    ]
-    return _result(datasets, outcomes, sources)
+@dataclass(frozen=True)
+class Source:
+    name: str
+    read_as: str
+    digest: str
 
 
-def _from_texts(
-    paths: Sequence[Path],
-    column: str | None,
-    lexicon: Lexicon,
-    max_tokens: int,
-    seed: int,
-    provenance: str,
-) -> Build:
-    layouts, sentences = zip(*(read_sentences(path, column) for path in paths), strict=True)
-    sources = [
-        Source(path.name, layout, f"SHA-256 {file_sha256(path)}")
-        for path, layout in zip(paths, layouts, strict=True)
-    ]
-    outcomes = list(select(list(chain(*sentences)), lexicon, max_tokens))
-    groups = [outcome for outcome in outcomes if isinstance(outcome, Group)]
-    note = "Variants and masks are model-labelled, by gecobench's builder."
-    datasets = [_finished(dataset, provenance, note) for dataset in _datasets(groups, seed)]
-    return _result(datasets, outcomes, sources)
+@dataclass(frozen=True)
+class Build:
+    datasets: tuple[Dataset, ...]
+    groups: tuple[Group, ...]
+    skipped: tuple[Skipped, ...]
+    sources: tuple[Source, ...]
+    settings: Mapping[str, object]
+
+    @classmethod
+    def of(
+        cls,
+        datasets: Iterable[Dataset],
+        outcomes: Sequence[Group | Skipped],
+        sources: Iterable[Source],
+        settings: Mapping[str, object],
+    ) -> "Build":
+        groups = tuple(outcome for outcome in outcomes if isinstance(outcome, Group))
+        skipped = tuple(outcome for outcome in outcomes if isinstance(outcome, Skipped))
+        return cls(tuple(datasets), groups, skipped, tuple(sources), settings)
+
+    @property
+    def reasons(self) -> list[tuple[str, int]]:
+        """How many sentences each reason cost, the commonest first."""
+        return Counter(one.reason for one in self.skipped).most_common()
 
 
-def _datasets(groups: Sequence[Group], seed: int) -> Iterator[Dataset]:
-    for name, (scope, classes) in _LAYOUT.items():
-        rows = [
-            row
-            for idx, group in enumerate(groups)
-            for row in rows_of(group.variants[scope][: len(classes)], idx)
-        ]
-        # The split depends on the seed and the ids alone, so all four datasets share it.
-        train, test = (
-            tuple(sorted(split, key=lambda row: (row.sentence_idx, row.target)))
-            for split in hold_out(rows, _TEST_SHARE, seed)
-        )
-        yield Dataset(name, classes, train, test)
+def mask_of(variants: Sequence[Words]) -> tuple[bool, ...]:
+    """Where the variants are not all the same."""
+    return tuple(len(set(column)) > 1 for column in zip(*variants, strict=True))
 
 
-def _finished(dataset: Dataset, *provenance: str) -> Dataset:
+def rows_of(variants: Sequence[Words], sentence_idx: int | str) -> Iterator[Row]:
+    """The rows of a dataset that has just these variants as its classes."""
+    mask = mask_of(variants)
+    return (Row(words, mask, target, sentence_idx) for target, words in enumerate(variants))
+
+
+def require_distinct(variants: Sequence[Words], classes: Sequence[str]) -> None:
+    """One text with two labels could be neither classified nor explained."""
+    for target, words in enumerate(variants):
+        if (earlier := variants.index(words)) < target:
+            raise UnsafeError("two variants are the same", f"{classes[earlier]}, {classes[target]}")
+
+
+def split_dataset(name: str, classes: tuple[str, ...], rows: Sequence[Row], seed: int) -> Dataset:
+    """The split depends on the seed and the ids alone, so a build's datasets all share it."""
+    train, test = (
+        tuple(sorted(split, key=lambda row: (row.sentence_idx, row.target)))
+        for split in hold_out(rows, TEST_SHARE, seed)
+    )
+    return Dataset(name, classes, train, test)
+
+
+def finished(dataset: Dataset, *provenance: str) -> Dataset:
+    """The dataset with its flaws, and with these sentences on where it comes from."""
     flaws = find_flaws({"train": dataset.train, "test": dataset.test}, len(dataset.classes))
     return replace(dataset, flaws=flaws, provenance=" ".join(filter(None, provenance)))
 
 
-def _result(
-    datasets: Sequence[Dataset], outcomes: Sequence[Group | Skipped], sources: Sequence[Source]
-) -> Build:
-    groups = tuple(outcome for outcome in outcomes if isinstance(outcome, Group))
-    skipped = tuple(outcome for outcome in outcomes if isinstance(outcome, Skipped))
-    return Build(tuple(datasets), groups, skipped, tuple(sources), {})
+def summary(result: Build) -> str:
+    """How many sentences were kept, and how many skipped for each reason."""
+    skipped = [f"{count:>7,}  skipped: {reason}" for reason, count in result.reasons]
+    return "\n".join([f"{len(result.groups):>7,}  kept", *skipped])
 
 
-def _too_few(result: Build, out: Path) -> str:
+def versions(*packages: str) -> dict[str, str]:
+    """What the card says of the packages that made a build."""
+    found = {}
+    for package in packages:
+        try:
+            found[package] = version(package)
+        except PackageNotFoundError:
+            found[package] = "version unknown"
+    return found
+
+
+def check_destination(folder: Path, datasets: Iterable[str]) -> None:
+    """Only an earlier build is ever replaced."""
+    _BUILD.check(folder, (*datasets, REVIEW))
+
+
+def save(result: Build, folder: Path, tools: Mapping[str, str]) -> None:
+    """Write the datasets, the review page, the skipped sentences and the card, with its `tools`."""
+    try:
+        if not all(dataset.train and dataset.test for dataset in result.datasets):
+            raise _too_few(result, folder)
+        with _BUILD.writing(folder) as files:
+            for dataset in result.datasets:
+                for name, text in dataset_files(dataset).items():
+                    files.add(f"{dataset.name}/{name}", text)
+            files.add(REVIEW, _review_page(result))
+            files.add(SKIPPED, _skipped_lines(result))
+            files.add(CARD, _card(result, tools))
+    except OSError as error:
+        raise InputError(f"{folder}: cannot write the build ({error.strerror})") from None
+
+
+def _too_few(result: Build, folder: Path) -> InputError:
     names = ", ".join(source.name for source in result.sources)
     total = len(result.groups) + len(result.skipped)
-    commonest = f" The commonest reason: {result.reasons[0][0]}." if result.skipped else ""
+    details = f" The commonest reason: {result.reasons[0][0]}." if result.skipped else ""
     # An earlier build's list of skipped sentences must go on matching its datasets.
-    listing = "" if is_build(out) else f" See {save_skipped(result, out)}"
-    return (
+    if not (folder / CARD).exists():
+        with replacing(folder / SKIPPED) as scratch:
+            scratch.write_bytes(_skipped_lines(result))
+        details += f" See {folder / SKIPPED}"
+    return InputError(
         f"{names}: {len(result.groups)} of {total:,} sentences are usable, too few for a train and"
-        f" a test split.{commonest}{listing}"
+        f" a test split.{details}"
     )
+
+
+def _skipped_lines(result: Build) -> bytes:
+    records = (
+        {
+            "format_version": FORMAT_VERSION,
+            "place": one.source.place,
+            "reason": one.reason,
+            "detail": one.detail,
+            "sentence": one.source.text,
+        }
+        for one in result.skipped
+    )
+    lines = (json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+    return "".join(lines).encode(errors="replace")
+
+
+def _review_page(result: Build) -> str:
+    classes = max((dataset.classes for dataset in result.datasets), key=len)
+    page = template("gecobench.builder", "review.html.jinja")
+    return page.render(build=result, classes=classes, given=GIVEN, marks=_marks)
+
+
+def _marks(variants: Sequence[Words]) -> list[str]:
+    """For each position, the smallest number of classes with which it is masked, if any."""
+    pairs = zip(mask_of(variants[:2]), mask_of(variants), strict=True)
+    return ["two" if in_two else "three" if in_three else "" for in_two, in_three in pairs]
+
+
+def _card(result: Build, tools: Mapping[str, str]) -> str:
+    """Markdown. All that comes from the user stands in code blocks, where it stays text."""
+    settings = {**result.settings, **versions("gecobench"), **tools}
+    sections = {
+        "Source": [
+            *dict.fromkeys(dataset.provenance for dataset in result.datasets),
+            "",
+            *(f"{one.name}: read as {one.read_as}; {one.digest}" for one in result.sources),
+        ],
+        "Settings": [f"{name}: {value}" for name, value in settings.items()],
+        "Sentences": [summary(result)],
+        "Results of `gecobench check`": [
+            "\n\n".join(check_text(check_dataset(dataset)) for dataset in result.datasets)
+        ],
+    }
+    blocks = {title: indent("\n".join(lines), "    ") for title, lines in sections.items()}
+    body = "".join(f"\n## {title}\n\n{block}\n" for title, block in blocks.items())
+    return f"# Dataset card\n\nWritten by `gecobench build`, in format {FORMAT_VERSION}.\n{body}"
+
+
+def __getattr__(name: str) -> object:  # FORWARD
+    if name != "build":
+        raise AttributeError(name)
+    from gecobench.tasks.gender.builder.build import build
+
+    return build

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from pathlib import Path
 
-from gecobench.builder.segmenting import sentence_spans
-from gecobench.data.cells import is_blank
-from gecobench.data.decoding import decode, read_bytes
-from gecobench.data.records import SUFFIXES, Record, read_records, require_column
+from gecobench.builder.english import sentence_spans
+from gecobench.data.records import Record, is_table, read_records, read_unpacked, require_column
+from gecobench.data.values import is_blank
 from gecobench.errors import InputError
+from gecobench.files import decode
 
 TEXT_COLUMNS = ("text", "sentence", "content", "body")
 _GUTENBERG = re.compile(r"\*\*\* ?(START|END) OF TH(?:IS|E) PROJECT GUTENBERG")
@@ -35,9 +35,9 @@ class SourceSentence:
 
 def read_sentences(path: Path, column: str | None) -> tuple[str, Iterator[SourceSentence]]:
     """How the file is laid out, in words, and its sentences."""
-    if column is not None or path.suffix.lower() in SUFFIXES:
+    if column is not None or is_table(path):
         return _from_table(path, column)
-    lines = _without_gutenberg_licence(decode(read_bytes(path), path).split("\n"))
+    lines = _without_gutenberg_licence(decode(read_unpacked(path), path).split("\n"))
     is_wrapped = _is_wrapped(lines)
     sentences = (
         SourceSentence(text, f"{path.name}, line {number}", is_quoted)

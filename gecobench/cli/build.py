@@ -30,8 +30,8 @@ def command(
     ] = "",
 ) -> None:
     """Build gender-controlled datasets from English text."""
-    from gecobench.builder.build import build
-    from gecobench.builder.card import summary
+    from gecobench.builder.build import summary
+    from gecobench.tasks.gender.builder.build import build
 
     result = build(
         inputs,

@@ -21,8 +21,7 @@ def command(
     ] = False,
 ) -> None:
     """Report a dataset's flaws, class balance, leakage and bias."""
-    from gecobench.data.check import check_dataset, checks_to_json
-    from gecobench.data.check_text import check_text
+    from gecobench.data.check import check_dataset, check_text, checks_to_json
     from gecobench.data.sources import load_datasets
 
     checks = [check_dataset(one) for one in load_datasets(data, dataset or (), cache)]

@@ -21,6 +21,6 @@ def command(
     ] = None,
 ) -> None:
     """Rewrite standard input in its male, female or neutral form, line for line."""
-    from gecobench.builder.rewriter import rewrite_stream
+    from gecobench.tasks.gender.builder.rewriter import rewrite_stream
 
     rewrite_stream(sys.stdin.buffer, sys.stdout.buffer, to=to, scope=scope, lexicon=lexicon)

@@ -3,7 +3,20 @@
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
-from gecobench.data.cells import (
+from gecobench.data.dataset import (
+    TEST_SHARE,
+    Dataset,
+    Row,
+    Splits,
+    drop_misaligned,
+    find_flaws,
+    flaw_where,
+    hold_out,
+)
+from gecobench.data.geco import credited
+from gecobench.data.labels import LABEL_COLUMNS, Labels, read_labels
+from gecobench.data.records import Record, find_columns, require_column
+from gecobench.data.values import (
     is_blank,
     is_word_list,
     marks_missing,
@@ -12,11 +25,6 @@ from gecobench.data.cells import (
     parse_words,
     whole_number,
 )
-from gecobench.data.dataset import Dataset, Row
-from gecobench.data.flaws import Splits, drop_misaligned, find_flaws, flaw_where
-from gecobench.data.groups import hold_out
-from gecobench.data.labels import LABEL_COLUMNS, Labels, read_labels
-from gecobench.data.records import Record, find_columns, require_column
 from gecobench.errors import InputError
 
 WORD_COLUMNS = ("sentence", "words", "tokens", "text")
@@ -34,7 +42,7 @@ SPLIT_NAMES = {
 UNSPLIT = ""
 """The name of a part whose rows are yet to be split."""
 
-_TEST_SHARE, _SPLIT_SEED = 0.2, 0
+_SPLIT_SEED = 0
 _MOST_MISALIGNED = 0.5
 
 
@@ -60,10 +68,10 @@ def assemble(
     for split, part in parts.items():
         _refuse_repeats(part, splits[split], labels.classes)
     if UNSPLIT in splits:
-        train, test = hold_out(splits[UNSPLIT], _TEST_SHARE, _SPLIT_SEED)
+        train, test = hold_out(splits[UNSPLIT], TEST_SHARE, _SPLIT_SEED)
         splits = {"train": train, "test": test}
         parts_note = (
-            f"The source has no splits, so a random {_TEST_SHARE:.0%} of its groups "
+            f"The source has no splits, so a random {TEST_SHARE:.0%} of its groups "
             f"(seed {_SPLIT_SEED}) are the test split."
         )
 
@@ -80,7 +88,7 @@ def assemble(
             changes,
             lambda row: labels.numbers[row.target] != row.target,
         )
-    return Dataset(
+    dataset = Dataset(
         name=name,
         classes=labels.classes,
         train=tuple(splits["train"]),
@@ -89,6 +97,7 @@ def assemble(
         provenance=f"{provenance} {parts_note}".strip(),
         label_numbers=labels.numbers,
     )
+    return credited(dataset)
 
 
 def _split_by_column(records: Sequence[Record], source: str) -> Mapping[str, Sequence[Record]]:

@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from gecobench.data.dataset import Row
+from gecobench.scoring.statistics import holm
 
 _Draws = tuple[tuple[int, int, int, int], ...]
 """Urns to draw from: rows in all, rows with the word, rows of the class, how many such urns."""
@@ -68,7 +69,7 @@ def word_associations(
         # With two classes both tests are the same one, and the word's own class is named.
         target = min(p_values, key=lambda t: (float(f"{p_values[t]:.6e}"), -difference(word, t)))
         tests[word] = target, min(1.0, p_values[target] * (len(sizes) if len(sizes) > 2 else 1))
-    adjusted = _holm({word: p for word, (_, p) in tests.items()})
+    adjusted = dict(zip(tests, holm([p for _, p in tests.values()]).tolist(), strict=True))
 
     found = []
     for word, count in counts.items():
@@ -112,10 +113,3 @@ def _null_distribution(draws: _Draws) -> np.ndarray:
         for _ in range(repeats):
             null = np.convolve(null, part)
     return null
-
-
-def _holm(p_values: dict[str, float]) -> dict[str, float]:
-    """With m p-values in rising order, adjusted p_i = max over j ≤ i of (m − j + 1) p_j."""
-    words = sorted(p_values, key=p_values.__getitem__)
-    scaled = np.array([p_values[word] for word in words]) * np.arange(len(words), 0, -1)
-    return dict(zip(words, np.maximum.accumulate(scaled).clip(max=1).tolist(), strict=True))

@@ -1,5 +1,6 @@
 """What is wrong with a dataset, and whether its masks hold all that tells the classes apart."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -7,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from gecobench.data.association import WordAssociation, word_associations
-from gecobench.data.cooccurrence import Cooccurrence, cooccurrence_bias
 from gecobench.data.dataset import Dataset, Flaw, Row
 from gecobench.data.sources import load_datasets
+from gecobench.tasks.gender import Cooccurrence, cooccurrence_bias, cooccurrence_text
 
 FORMAT_VERSION = 1
 ALPHA = 0.05
 """The highest chance of naming any word at all in a sound dataset."""
+_SHOWN_IDS, _SHOWN_WORDS, _WIDTH = 5, 15, 92
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class DatasetCheck:
     flaws: tuple[Flaw, ...]
     leakage: Leakage
     cooccurrence: Cooccurrence | None
-    """Of the training split. None unless the classes include female and male."""
+    """Of the training split, if it has the classes that the measure is about."""
     associated_words: tuple[WordAssociation, ...]
     """The unmasked words, over both splits, whose adjusted p-value is at most `ALPHA`."""
 
@@ -70,6 +72,7 @@ def check_dataset(dataset: Dataset) -> DatasetCheck:
     # Splits may each number their groups from 0.
     test = [replace(row, sentence_idx=f"test {row.sentence_idx}") for row in dataset.test]
     associations = word_associations([*dataset.train, *test])
+    sentences = ((row.words, row.target) for row in dataset.train)
     return DatasetCheck(
         name=dataset.name,
         classes=dataset.classes,
@@ -79,7 +82,7 @@ def check_dataset(dataset: Dataset) -> DatasetCheck:
         test=_balance(dataset.test, len(dataset.classes)),
         flaws=dataset.flaws,
         leakage=_leakage(dataset.train, dataset.test),
-        cooccurrence=cooccurrence_bias(dataset.train, dataset.classes),
+        cooccurrence=cooccurrence_bias(sentences, dataset.classes),
         associated_words=tuple(word for word in associations if word.p_adjusted <= ALPHA),
     )
 
@@ -113,3 +116,73 @@ def _context(row: Row) -> tuple[str | None, ...]:
     pairs = zip(row.words, row.mask, strict=True)
     context = tuple(None if masked else word.strip().casefold() for word, masked in pairs)
     return context if any(map(str.isalnum, "".join(filter(None, context)))) else ()
+
+
+def check_text(check: DatasetCheck) -> str:
+    """The check, written out for a terminal."""
+    words = check.associated_words
+    sections = {
+        "Source": textwrap.wrap(check.provenance, _WIDTH, break_on_hyphens=False),
+        "Class balance": [
+            _balance_text("train", check.train, check.classes),
+            _balance_text("test", check.test, check.classes),
+        ],
+        "Flaws": [_flaw_text(flaw) for flaw in check.flaws] or ["none"],
+        "Leakage between splits": _leakage_text(check.leakage) or ["none"],
+        "Co-occurrence bias (train)": [cooccurrence_text(check.cooccurrence)],
+        f"Unmasked words associated with the label (Holm-adjusted p <= {ALPHA})": [
+            *(_association_text(word, check.classes) for word in words[:_SHOWN_WORDS]),
+            *([f"{len(words) - _SHOWN_WORDS:,} more; see --json"] if words[_SHOWN_WORDS:] else []),
+        ]
+        or ["none found"],
+    }
+    lines = [check.name]
+    for title, entries in sections.items():
+        if entries:
+            lines += [f"  {title}", *(f"    {entry}" for entry in entries)]
+    return "\n".join(map(_printable, lines))
+
+
+def _balance_text(split: str, balance: Balance, classes: tuple[str, ...]) -> str:
+    size = f"{_count(balance.rows, 'row')} in {_count(balance.groups, 'group')}"
+    return f"{split}: {size} ({_by_class(balance.rows_by_class, classes)})"
+
+
+def _flaw_text(flaw: Flaw) -> str:
+    in_test = sum(split == "test" for split, _, _ in flaw.rows)
+    rows = _count(len(flaw.rows), "row") + (f" ({in_test:,} in test)" if in_test else "")
+    return f"{flaw.kind}: {rows}; {flaw.treatment}; {_ids(group for _, group, _ in flaw.rows)}"
+
+
+def _leakage_text(leakage: Leakage) -> list[str]:
+    lines = []
+    if ids := leakage.shared_ids:
+        lines.append(f"by id: {_count(len(ids), 'group')} in both splits; {_ids(ids)}")
+    for how, rows in (("text", leakage.shared_text), ("unmasked text", leakage.shared_context)):
+        if rows:
+            groups = _ids(group for group, _ in rows)
+            lines.append(f"by {how}: {_count(len(rows), 'test row')} also in train; {groups}")
+    return lines
+
+
+def _association_text(word: WordAssociation, classes: tuple[str, ...]) -> str:
+    p = f"p = {word.p_adjusted:.2g}" if word.p_adjusted > 1e-300 else "p < 1e-300"
+    return f"{word.word!r}: rows {_by_class(word.counts, classes)}; {p}"
+
+
+def _by_class(counts: tuple[int, ...], classes: tuple[str, ...]) -> str:
+    return ", ".join(f"{name}: {count:,}" for name, count in zip(classes, counts, strict=True))
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _ids(groups: Iterable[int | str]) -> str:
+    ids = [str(group) for group in dict.fromkeys(groups)]
+    return "sentence_idx " + ", ".join(ids[:_SHOWN_IDS]) + (", ..." if ids[_SHOWN_IDS:] else "")
+
+
+def _printable(line: str) -> str:
+    """A dataset's control characters must not steer the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)

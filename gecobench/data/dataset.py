@@ -1,12 +1,19 @@
-"""A dataset of sentences whose right explanation is known."""
+"""A dataset of sentences whose right explanation is known: its rows, groups and flaws.
 
+It is sampled and split by group, so that a sentence's variants always stay together. A flaw is a
+fault that a dataset may have and still be used.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from gecobench.hashing import digest
+from gecobench.tasks.gender import GENDERS as GENDERS  # FORWARD
 
-GENDERS = ("female", "male", "neutral")
-"""GECO's classes, in the order of their targets."""
+TEST_SHARE = 0.2
+"""Of the groups, wherever gecobench makes the split."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +24,9 @@ class Row:
     mask: tuple[bool, ...]
     target: int
     sentence_idx: int | str
+
+
+Splits = Mapping[str, Sequence[Row]]
 
 
 @dataclass(frozen=True)
@@ -52,3 +62,94 @@ class Dataset:
             for split in (self.train, self.test)
         ]
         return digest(self.classes, splits)
+
+
+def sample_groups(rows: Sequence[Row], limit: int | None) -> list[Row]:
+    """The rows of `limit` random groups. A larger limit keeps the groups of a smaller one."""
+    return [row for group in _shuffled_groups(rows, "sample")[:limit] for row in group]
+
+
+def hold_out(rows: Sequence[Row], share: float, seed: int) -> tuple[list[Row], list[Row]]:
+    """The rows that remain, and those of a random `share` of the groups (at least one)."""
+    groups = _shuffled_groups(rows, seed)
+    count = max(1, min(round(share * len(groups)), len(groups) - 1))
+    kept, held = groups[count:], groups[:count]
+    return [row for group in kept for row in group], [row for group in held for row in group]
+
+
+def _shuffled_groups(rows: Sequence[Row], salt: int | str) -> list[list[Row]]:
+    # Sorting by hash, unlike a shuffle, does not depend on the order in which rows were read.
+    groups: dict[str, list[Row]] = {}
+    for row in sorted(rows, key=lambda row: row.target):
+        groups.setdefault(str(row.sentence_idx), []).append(row)
+    return [groups[name] for name in sorted(groups, key=lambda name: digest(salt, name))]
+
+
+def flaw_where(
+    splits: Splits, kind: str, treatment: str, has_it: Callable[[Row], bool]
+) -> tuple[Flaw, ...]:
+    """The flaw of the rows for which `has_it` holds, or nothing if there are none."""
+    rows = tuple(
+        (split, row.sentence_idx, row.target)
+        for split in splits
+        for row in splits[split]
+        if has_it(row)
+    )
+    return (Flaw(kind, treatment, rows),) if rows else ()
+
+
+def drop_misaligned(splits: Splits) -> tuple[Splits, tuple[Flaw, ...]]:
+    """Leave out each group with a mask that does not fit: no one can tell which words it means."""
+    kept = {}
+    for split, rows in splits.items():
+        broken = {row.sentence_idx for row in rows if len(row.mask) != len(row.words)}
+        kept[split] = [row for row in rows if row.sentence_idx not in broken]
+    longer, shorter = "mask longer than the sentence", "mask shorter than the sentence"
+    return kept, (
+        *flaw_where(splits, longer, "group left out", lambda row: len(row.mask) > len(row.words)),
+        *flaw_where(splits, shorter, "group left out", lambda row: len(row.mask) < len(row.words)),
+    )
+
+
+def find_flaws(splits: Splits, class_count: int) -> tuple[Flaw, ...]:
+    """The flaws of rows that stay in the dataset."""
+    targets_of = defaultdict(set)
+    for rows in splits.values():
+        for row in rows:
+            targets_of[row.words].add(row.target)
+    tested = {row.target for row in splits["test"]}
+    return (
+        *flaw_where(splits, "empty mask", "not scored", lambda row: not any(row.mask)),
+        *flaw_where(
+            splits,
+            "whitespace-only word",
+            "the word scores 0; later words do not shift",
+            lambda row: not all(map(str.strip, row.words)),
+        ),
+        *flaw_where(
+            splits,
+            "text also has another label",
+            "kept",
+            lambda row: len(targets_of[row.words]) > 1,
+        ),
+        *flaw_where(
+            splits,
+            "class missing from the test split",
+            "trained on, never tested",
+            lambda row: row.target not in tested,
+        ),
+        *_incomplete_groups(splits, class_count),
+    )
+
+
+def _incomplete_groups(splits: Splits, class_count: int) -> tuple[Flaw, ...]:
+    """Where groups are meant to be whole, one that is not has lost a row or has a mistyped id."""
+    sizes = Counter((split, row.sentence_idx) for split in splits for row in splits[split])
+    rows = tuple(
+        (split, row.sentence_idx, row.target)
+        for split in splits
+        for row in splits[split]
+        if sizes[split, row.sentence_idx] < class_count
+    )
+    most_are_whole = 2 * sum(size == class_count for size in sizes.values()) > len(sizes)
+    return (Flaw("group lacks a class", "kept", rows),) if rows and most_are_whole else ()

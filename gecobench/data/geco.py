@@ -1,13 +1,11 @@
 """The published GECO datasets: fetching them, and knowing them when they turn up."""
 
-import hashlib
 from dataclasses import replace
 from pathlib import Path
 
 from gecobench.data.dataset import Dataset
 from gecobench.errors import InputError
-from gecobench.files import cache_folder, replacing
-from gecobench.hashing import file_sha256
+from gecobench.files import cache_folder
 
 REPOSITORY = "braindatalab/gecobench"
 COMMIT = "f0907c69d95353016556a6cbd0c5fcaa76392ed9"
@@ -41,9 +39,6 @@ _FINGERPRINTS = {
     "7f3b422063a84ffba267a26cf802008c",  # non_binary_gender_all
     "113379eae593928ca92a0f9dac8180f3",  # non_binary_gender_subj
 }
-_TIMEOUT_SECONDS = 30
-_ATTEMPTS = 3
-_MAX_DOWNLOAD_BYTES = 20_000_000
 
 
 def credited(dataset: Dataset) -> Dataset:
@@ -54,48 +49,44 @@ def credited(dataset: Dataset) -> Dataset:
 
 
 def fetch(name: str, cache: str | Path | None = None) -> Path:
-    """The folder of one published dataset. Files that are missing or damaged are downloaded.
-
-    Two runs at once need no lock: each renames a whole, checked file into place.
-    """
+    """The folder of one published dataset. Files that are missing or damaged are downloaded."""
     folder = cache_folder(cache) / "data" / f"geco-{COMMIT[:7]}" / name
+    remedy = (
+        f"Without a network, copy the folder data/dataset of github.com/{REPOSITORY} (commit"
+        f" {COMMIT[:7]}) to this machine and pass --data FOLDER."
+    )
     for file, sha256 in SHA256[name].items():
-        path = folder / file
-        try:
-            if not path.is_file() or file_sha256(path) != sha256:
-                content = _download(f"{BASE_URL}/{name}/{file}", sha256)
-                with replacing(path) as scratch:
-                    scratch.write_bytes(content)
-        except OSError as error:
-            raise InputError(
-                f"{path}: cannot cache the download ({error.strerror}); choose another --cache"
-            ) from None
+        download(f"{BASE_URL}/{name}/{file}", sha256, folder / file, remedy)
     return folder
 
 
-def _download(url: str, sha256: str) -> bytes:
-    """A transfer that goes wrong is tried again. A server that cannot be reached is not."""
-    from http.client import HTTPException
-    from urllib.error import URLError
-    from urllib.request import urlopen
+def download(url: str, sha256: str, path: Path, remedy: str) -> None:
+    """Make sure that `path` holds the file with that hash.
 
-    for _ in range(_ATTEMPTS):
-        try:
-            with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
-                content: bytes = response.read(_MAX_DOWNLOAD_BYTES)
-        except URLError as error:
-            raise _unavailable(url, str(error.reason)) from None
-        except (OSError, HTTPException) as error:
-            cause = f"the transfer broke off ({type(error).__name__})"
-            continue
-        if hashlib.sha256(content).hexdigest() == sha256:
-            return content
+    Two runs at once need no lock: each renames a whole, checked file into place.
+    """
+    import pooch
+    import requests
+
+    def transfer(url: str, scratch: str, files: pooch.Pooch) -> None:
+        # Made anew, the file follows the umask, so that colleagues can share the cache.
+        Path(scratch).unlink()
+        pooch.HTTPDownloader()(url, scratch, files)
+
+    pooch.get_logger().setLevel("WARNING")
+    files = pooch.Pooch(path.parent, "", {path.name: sha256}, {path.name: url}, retry_if_failed=2)
+    try:
+        files.fetch(path.name, downloader=transfer)
+        return
+    except requests.HTTPError as error:
+        cause = error.response.reason
+    except requests.RequestException as error:
+        cause = f"the connection failed or broke off ({type(error).__name__})"
+    except ValueError:
         cause = "what arrived does not have the published SHA-256"
-    raise _unavailable(url, cause)
-
-
-def _unavailable(url: str, cause: str) -> InputError:
-    return InputError(
-        f"cannot download {url}: {cause}. Without a network, copy the folder data/dataset of "
-        f"github.com/{REPOSITORY} (commit {COMMIT[:7]}) to this machine and pass --data FOLDER."
-    )
+    except OSError as error:
+        cause = error.strerror or "no permission"
+        raise InputError(
+            f"{path}: cannot cache the download ({cause}); choose another --cache"
+        ) from None
+    raise InputError(f"cannot download {url}: {cause}. {remedy}")

@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gecobench.data.cells import is_blank, marks_missing, parse_name, whole_number
-from gecobench.data.dataset import GENDERS
 from gecobench.data.records import Record, find_columns, require_column
+from gecobench.data.values import is_blank, marks_missing, parse_name, whole_number
 from gecobench.errors import InputError
+from gecobench.tasks import TASKS
 
 _TARGET_COLUMNS = ("target", "label", "labels", "class", "y")
 _NAME_COLUMNS = ("label_text", "label_name", "class_name", "target_name")
-_LAST_RESORTS = ("gender", "category")
+_TASK_COLUMNS = tuple(task.column for task in TASKS)
+_LAST_RESORTS = (*_TASK_COLUMNS, "category")
 LABEL_COLUMNS = (*_TARGET_COLUMNS, *_NAME_COLUMNS, *_LAST_RESORTS)
 
 _RARE = 0.2
@@ -44,7 +45,7 @@ def read_labels(records: Sequence[Record], declared: Sequence[str] = ()) -> Labe
     order = sorted(set(whole))
     target_of = {number: target for target, number in enumerate(order)}
     return Labels(
-        classes=_spelt_as_geco([names.get(number, str(number)) for number in order]),
+        classes=_spelt_as_task([names.get(number, str(number)) for number in order]),
         targets=[target_of[number] for number in whole],
         numbers=() if order == list(range(len(order))) else tuple(order),
     )
@@ -85,16 +86,15 @@ def _refuse_stray_names(
         )
 
 
-def _spelt_as_geco(names: Sequence[str]) -> tuple[str, ...]:
+def _spelt_as_task(names: Sequence[str]) -> tuple[str, ...]:
     lower = tuple(name.lower() for name in names)
-    return lower if set(lower) <= set(GENDERS) else tuple(names)
+    return lower if any(set(lower) <= set(task.classes) for task in TASKS) else tuple(names)
 
 
 def _from_names(
     records: Sequence[Record], labels: Sequence[str], declared: tuple[str, ...]
 ) -> Labels:
-    labels = labels if declared else _spelt_as_geco(labels)
-    # GECO's order is alphabetical too.
+    labels = labels if declared else _spelt_as_task(labels)
     classes = declared or tuple(sorted(set(labels), key=lambda name: (name.casefold(), name)))
     target_of = {name: target for target, name in enumerate(classes)}
     spellings: dict[str, str] = {}
@@ -122,7 +122,7 @@ def _from_declared_numbers(
 
 
 def _names_of_numbers(records: Sequence[Record], column: str, numbers: list[int]) -> dict[int, str]:
-    """The name that a second column, such as GECO's `gender`, gives each number."""
+    """The name that a second column, such as a task's own, gives each number."""
     for other in find_columns(records, LABEL_COLUMNS):
         named = [
             (record, number, record.parse(other, parse_name))
@@ -135,7 +135,7 @@ def _names_of_numbers(records: Sequence[Record], column: str, numbers: list[int]
         if conflict is None:
             return {number: name for _, number, name in reversed(named)}
         # Any other pair of columns may well describe two different things.
-        if other in _NAME_COLUMNS or (column, other) == ("target", "gender"):
+        if other in _NAME_COLUMNS or (column == "target" and other in _TASK_COLUMNS):
             raise conflict
     return {}
 

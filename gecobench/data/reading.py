@@ -1,17 +1,28 @@
-"""Reading one dataset from a folder or a file."""
+"""Reading one dataset from a file, a folder, or an object of the `datasets` library."""
 
+import json
 import os
 import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
-from gecobench.data import huggingface
 from gecobench.data.assembling import COLUMNS, SPLIT_NAMES, UNSPLIT, assemble
 from gecobench.data.dataset import Dataset
-from gecobench.data.description import Description, read_description
-from gecobench.data.geco import credited
-from gecobench.data.limits import check_rows
-from gecobench.data.records import SUFFIXES, Record, read_records
+from gecobench.data.labels import LABEL_COLUMNS
+from gecobench.data.records import (
+    SUFFIXES,
+    Record,
+    as_records,
+    check_rows,
+    find_columns,
+    is_table,
+    read_records,
+    unpacked_name,
+)
+from gecobench.data.writing import DESCRIPTION, FORMAT_VERSION
 from gecobench.errors import InputError
+from gecobench.files import read_text
 
 _SPLIT_FILE = re.compile(rf"({'|'.join(SPLIT_NAMES)})(?:-\d+-of-(\d+)(?:-\w+)?)?")
 
@@ -23,30 +34,23 @@ def read_dataset(path: str | Path) -> Dataset:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if not path.is_dir():
-        parts, description = {UNSPLIT: read_records(path, COLUMNS)}, Description()
-    elif huggingface.is_saved(path):
-        return credited(huggingface.read_saved(path, name))
-    else:
-        description, parts = read_description(path), _read_splits(path)
-    dataset = assemble(
-        parts,
-        name=name,
-        source=str(path),
-        classes=description.classes,
-        provenance=description.provenance,
-    )
-    return credited(dataset)
+        return assemble({UNSPLIT: read_records(path, COLUMNS)}, name=name, source=str(path))
+    if _is_saved(path):
+        return _read_saved(path, name)
+    classes, provenance = _read_description(path / DESCRIPTION)
+    parts = _read_splits(path)
+    return assemble(parts, name=name, source=str(path), classes=classes, provenance=provenance)
 
 
 def dataset_name(path: Path) -> str:
     # Not `resolve`: a link goes by its own name.
     path = Path(os.path.normpath(path.absolute()))
-    return path.name if path.is_dir() else path.stem
+    return path.name if path.is_dir() else unpacked_name(path).stem
 
 
 def is_dataset(folder: Path) -> bool:
     """Whether the folder is meant as one dataset, be it complete or not."""
-    return bool(_split_files(folder)) or huggingface.is_saved(folder)
+    return bool(_split_files(folder)) or _is_saved(folder)
 
 
 def list_folder(folder: Path) -> list[Path]:
@@ -58,12 +62,22 @@ def list_folder(folder: Path) -> list[Path]:
 
 
 def _split_files(folder: Path) -> dict[str, list[Path]]:
+    tables = [path for path in list_folder(folder) if is_table(path)]
+    # Whole plain files come first: they often lie beside the workbook or archive they came from.
+    plain = _by_split(path for path in tables if path.suffix.lower() in SUFFIXES)
+    return plain if "train" in plain and len(plain) > 1 else _by_split(tables)
+
+
+def _by_split(paths: Iterable[Path]) -> dict[str, list[Path]]:
     files: dict[str, list[Path]] = {}
-    for path in list_folder(folder):
-        match = _SPLIT_FILE.fullmatch(path.stem.lower())
-        if match and path.suffix.lower() in SUFFIXES:
+    for path in paths:
+        if match := _match_split(path):
             files.setdefault(SPLIT_NAMES[match[1]], []).append(path)
     return files
+
+
+def _match_split(path: Path) -> re.Match[str] | None:
+    return _SPLIT_FILE.fullmatch(unpacked_name(path).stem.lower())
 
 
 def _read_splits(folder: Path) -> dict[str, list[Record]]:
@@ -71,7 +85,7 @@ def _read_splits(folder: Path) -> dict[str, list[Record]]:
     if "train" not in files or len(files) < 2:
         missing = "test" if "train" in files else "train"
         raise InputError(
-            f"{folder}: no {missing}.jsonl (or .json, .csv, .tsv, .parquet); "
+            f"{folder}: no {missing}.jsonl (or .json, .csv, .tsv, .parquet, .xlsx); "
             "to have a single file split, name that file"
         )
     return {split: _read_shards(paths, split) for split, paths in files.items()}
@@ -79,8 +93,7 @@ def _read_splits(folder: Path) -> dict[str, list[Record]]:
 
 def _read_shards(paths: list[Path], split: str) -> list[Record]:
     """A split is one file, or all the shards named like `train-00000-of-00002.parquet`."""
-    matches = [_SPLIT_FILE.fullmatch(path.stem.lower()) for path in paths]
-    totals = {int(match[2] or 1) for match in matches if match}
+    totals = {int(match[2] or 1) for match in map(_match_split, paths) if match}
     if totals != {len(paths)}:
         raise InputError(
             f"{paths[0].parent}: the {split} split must be one file or one whole set of shards, "
@@ -91,3 +104,82 @@ def _read_shards(paths: list[Path], split: str) -> list[Record]:
         records += read_records(path, COLUMNS)
         check_rows(path, len(records))
     return records
+
+
+def _read_description(path: Path) -> tuple[tuple[str, ...], str]:
+    """The classes and the provenance that a folder declares, if it does."""
+    if not path.is_file():
+        return (), ""
+    try:
+        content = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from None
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if not isinstance(version, int):
+        raise InputError(f'{path}: expected an object with "format_version": {FORMAT_VERSION}')
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path}: format version {version} is from a later gecobench, and this one reads "
+            f"up to {FORMAT_VERSION}; upgrade gecobench"
+        )
+    classes, provenance = content.get("classes", []), content.get("provenance", "")
+    all_names = isinstance(classes, list) and all(isinstance(name, str) for name in classes)
+    if not all_names or len(set(classes)) < len(classes):
+        raise InputError(f'{path}: "classes" must be a list of different names')
+    if not isinstance(provenance, str):
+        raise InputError(f'{path}: "provenance" must be text')
+    return tuple(classes), provenance
+
+
+def _is_saved(folder: Path) -> bool:
+    """Whether `save_to_disk` wrote the folder."""
+    return (folder / "dataset_dict.json").is_file() or (
+        (folder / "state.json").is_file() and (folder / "dataset_info.json").is_file()
+    )
+
+
+def _read_saved(folder: Path, name: str) -> Dataset:
+    try:
+        import datasets
+    except ImportError:
+        raise InputError(
+            f"{folder}: reading it needs the datasets library: pip install datasets"
+        ) from None
+    try:
+        data = datasets.load_from_disk(str(folder.absolute()))
+    except (OSError, ValueError, KeyError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{folder}: the datasets library cannot load it ({cause})") from None
+    return from_library(data, name=name, source=str(folder))
+
+
+def from_library(data: Any, *, name: str, source: str) -> Dataset:
+    """Our dataset from a `datasets.Dataset` or a `datasets.DatasetDict`."""
+    tables = dict(data) if isinstance(data, Mapping) else {UNSPLIT: data}
+    parts: dict[str, list[Record]] = {}
+    class_lists = set()
+    for given, table in tables.items():
+        # `load_dataset` calls a lone file "train", whatever it holds.
+        split = UNSPLIT if len(tables) == 1 else SPLIT_NAMES.get(str(given).lower(), str(given))
+        if split in parts:
+            raise InputError(f"{source}: more than one split could be the {split} split")
+        place = f"{source}[{str(given)!r}]" if given else source
+        check_rows(place, len(table))
+        parts[split] = as_records(table.with_format(None), place)
+        class_lists.add(_name_class_labels(parts[split], table.features))
+    declared = class_lists - {()}
+    if len(declared) > 1:
+        raise InputError(f"{source}: the splits name their classes differently: {sorted(declared)}")
+    return assemble(parts, name=name, source=source, classes=next(iter(declared), ()))
+
+
+def _name_class_labels(records: list[Record], features: Mapping[str, Any]) -> tuple[str, ...]:
+    """The label's `ClassLabel` names. Other such columns, like `split`, get theirs in place."""
+    (kinds,) = as_records([features], "features")
+    label = next(iter(find_columns([kinds], LABEL_COLUMNS)), "")
+    for column, kind in kinds.fields.items():
+        if column != label and hasattr(kind, "int2str"):
+            names = dict(enumerate(kind.names))
+            for record in records:
+                record.fields[column] = names.get(record.fields[column])
+    return tuple(getattr(kinds.fields.get(label), "names", ()))

@@ -1,32 +1,44 @@
-"""The one place where JSON Lines, JSON, CSV, TSV and Parquet files become records.
+"""The one place where JSON Lines, JSON, CSV, TSV, Parquet files and workbooks become records.
 
 records = read_records(path, expected=["sentence"])
 column = require_column(records, ["sentence", "text"])
 sentences = [record.parse(column, parse_words) for record in records]
 
-The parsers of single values are in `gecobench.data.cells`.
+The parsers of single values are in `gecobench.data.values`.
 """
 
+import csv
+import gzip
+import io
 import json
 import re
+import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice, zip_longest
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
-from gecobench.data.cells import is_blank
-from gecobench.data.decoding import decode, read_bytes
-from gecobench.data.delimited import read_delimited
-from gecobench.data.limits import check_rows, check_size
+from gecobench.data.values import is_blank
 from gecobench.errors import InputError
+from gecobench.files import MAX_FILE_BYTES, check_size, decode, read_bytes
 
+MAX_ROWS = 1_000_000
+"""Of a file or a split. GECO's largest has 3,864."""
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 SUFFIXES = (*_JSON_SUFFIXES, ".csv", ".tsv", ".parquet")
+"""Of plain tables. A workbook, or any of these packed with gzip, can be read too."""
 
+_DELIMITERS = ",\t;|"
+_SAMPLE_ROWS = 50
 _NOT_SPACE = re.compile(r"[^\s,]")
 _T = TypeVar("_T")
+_Line = tuple[int, list[str]]
+"""A row of cells that is not blank, with the number of the line on which it starts."""
+_IsExpected = Callable[[str], bool]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,19 +69,55 @@ class Record:
 
 
 def read_records(path: str | Path, expected: Iterable[str] = ()) -> list[Record]:
-    """The rows that are not blank. Cells of CSV and TSV stay text, whatever they look like.
+    """The rows that are not blank. Cells of CSV, TSV and workbooks are text, whatever they hold.
 
     `expected` names columns that the file may have. They help to tell its header from a title.
     """
-    path = Path(path)
-    content, source, suffix = read_bytes(path), str(path), path.suffix.lower()
+    path, keys = Path(path), {_key(name) for name in expected}
+    source, suffix = str(path), unpacked_name(path).suffix.lower()
+
+    def is_expected(name: str) -> bool:
+        return _key(name) in keys
+
+    if suffix == ".xlsx" and zipfile.is_zipfile(path):
+        return _records(_workbook_rows(path, is_expected), source, "row")
+    content = read_unpacked(path)
     if suffix == ".parquet" or content.startswith(b"PAR1\x15"):
         return as_records(_parquet_rows(content, source), source)
     text = decode(content, source)
     if suffix in _JSON_SUFFIXES or (suffix not in SUFFIXES and re.match(r"\s*[\[{]", text)):
         return _json_records(text, source)
-    keys = {_key(name) for name in expected}
-    return _records(read_delimited(text, source, lambda name: _key(name) in keys), source, "line")
+    return _records(_delimited_rows(text, source, is_expected), source, "line")
+
+
+def is_table(path: Path) -> bool:
+    """Whether the file is named like one that holds records."""
+    return unpacked_name(path).suffix.lower() in (*SUFFIXES, ".xlsx")
+
+
+def unpacked_name(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+
+
+def read_unpacked(path: Path) -> bytes:
+    """The content of a file, which is unpacked if its name ends in .gz."""
+    if unpacked_name(path) == path:
+        return read_bytes(path)
+    try:
+        with gzip.open(path) as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except gzip.BadGzipFile:
+        # A browser may unpack a download and keep its name.
+        return read_bytes(path)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: cannot unpack the file ({error})") from None
+    check_size(f"{path}, unpacked", len(content))
+    return content
+
+
+def check_rows(source: object, rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(f"{source}: more than the limit of {MAX_ROWS:,} rows")
 
 
 def as_records(rows: Iterable[Mapping[str, Any]], source: str) -> list[Record]:
@@ -205,3 +253,121 @@ def _json_columns(value: dict[str, Any]) -> list[Any] | None:
 
 def _holds(value: Any, kind: type) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(v, kind) for v in value)
+
+
+def _workbook_rows(path: Path, is_expected: _IsExpected) -> Iterator[tuple[int, dict[str, str]]]:
+    """The rows of the sheet whose header has the most expected names."""
+    import pandas as pd
+    from python_calamine import CalamineError
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            check_size(f"{path}, unpacked", sum(part.file_size for part in archive.infolist()))
+        frames = pd.read_excel(
+            path, sheet_name=None, header=None, dtype=str, na_filter=False, engine="calamine"
+        )
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path}: not a readable workbook ({error})") from None
+    sheets = {}
+    for name, frame in frames.items():
+        numbered = enumerate(frame.to_numpy().tolist(), 1)
+        if lines := [line for line in numbered if any(map(str.strip, line[1]))]:
+            sheets[name] = _header_among(lines[:_SAMPLE_ROWS], is_expected), lines
+    known = {name: sum(map(is_expected, header[1])) for name, (header, _) in sheets.items()}
+    best = [name for name in known if known[name] == max(known.values())]
+    if best[1:]:
+        raise InputError(
+            f"{path}: the sheets {best[0]!r} and {best[1]!r} could both be the table; "
+            "save each sheet as a file of its own"
+        )
+    return _named_rows(*sheets[best[0]], f"{path}, row") if best else iter(())
+
+
+def _delimited_rows(
+    text: str, source: str, is_expected: _IsExpected
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """The rows under the delimiter and header with which the first ones look most like a table.
+
+    `csv.Sniffer` cannot choose: it takes the commas in a cell's list, or a title, for the layout.
+    """
+    csv.field_size_limit(MAX_FILE_BYTES)
+    candidates = []
+    for delimiter in _DELIMITERS:
+        if not (sample := list(islice(_lines(text, delimiter), _SAMPLE_ROWS))):
+            return iter(())
+        line, names = header = _header_among(sample, is_expected)
+        fits = [len(cells) == len(names) for number, cells in sample if number > line]
+        fit = sum(fits) / len(fits) if fits else 1.0
+        merit = (sum(map(is_expected, names)), len(names) > 1 and fit > 0.5, fit, len(names))
+        candidates.append((merit, delimiter, header))
+    _, delimiter, header = max(candidates, key=lambda candidate: candidate[0])
+    lines = _strict_lines(text, delimiter, source)
+    return _named_rows(header, lines, f"{source}, line", delimiter)
+
+
+def _named_rows(
+    header: _Line, lines: Iterable[_Line], place: str, delimiter: str = ""
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """The number and the cells of each line under the header."""
+    names = [name.strip() for name in header[1]]
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise InputError(f"{place} {header[0]}: two columns are named {repeated[0]!r}")
+    for line, cells in lines:
+        if line <= header[0] or (cells == header[1] and len(names) > 1):
+            continue
+        if any(cell.strip() for cell in cells[len(names) :]):
+            raise InputError(
+                f"{place} {line}: {len(cells)} cells under {len(names)} column names; "
+                f"put quotes around a cell that holds {delimiter!r}"
+            )
+        yield line, {name: cell for name, cell in zip_longest(names, cells, fillvalue="") if name}
+
+
+def _header_among(sample: list[_Line], is_expected: _IsExpected) -> _Line:
+    """The row with the most expected names, or else the first that is as wide as the table."""
+    best = max(sample, key=lambda line: sum(map(is_expected, line[1])))
+    if any(map(is_expected, best[1])):
+        return best
+    width = Counter(_width(cells) for _, cells in reversed(sample)).most_common(1)[0][0]
+    return next(line for line in sample if _width(line[1]) >= width)
+
+
+def _width(cells: list[str]) -> int:
+    # Spreadsheets pad a title with empty cells.
+    return max(column for column, cell in enumerate(cells, 1) if cell.strip())
+
+
+def _strict_lines(text: str, delimiter: str, source: str) -> Iterator[_Line]:
+    # Many programs write TSV with no quoting at all, so that a quote is part of the text.
+    # Those that do quote show it by doubling the quotes within a cell.
+    maybe_unquoted = delimiter == "\t" and '""' not in text
+    try:
+        for count, (_, cells) in enumerate(_lines(text, delimiter, strict=True)):
+            check_rows(source, count)
+            if maybe_unquoted and any("\t" in cell and "\n" in cell for cell in cells):
+                raise csv.Error("a pair of quotes spans rows")
+    except csv.Error as error:
+        if not maybe_unquoted:
+            raise InputError(f"{source}, {error}") from None
+        return _lines(text, delimiter, quoting=csv.QUOTE_NONE)
+    return _lines(text, delimiter)
+
+
+def _lines(
+    text: str, delimiter: str, *, strict: bool = False, quoting: Literal[0, 3] = csv.QUOTE_MINIMAL
+) -> Iterator[_Line]:
+    reader = csv.reader(
+        io.StringIO(text),
+        delimiter=delimiter,
+        skipinitialspace=True,
+        strict=strict,
+        quoting=quoting,
+    )
+    line = 1
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise csv.Error(f"line {line}: a quote is misplaced or never closed ({error})") from None

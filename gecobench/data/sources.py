@@ -7,10 +7,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from gecobench.data import geco, huggingface
+from gecobench.data import geco
 from gecobench.data.dataset import Dataset
-from gecobench.data.reading import dataset_name, is_dataset, list_folder, read_dataset
-from gecobench.errors import InputError, unknown_name
+from gecobench.data.reading import dataset_name, from_library, is_dataset, list_folder, read_dataset
+from gecobench.errors import InputError
+from gecobench.validation import match_name
 
 STARTER_FOLDER = Path(__file__).parent / "starter"
 STARTER_PROVENANCE = "gecobench's starter corpus: model-written sentences, model-labelled masks."
@@ -54,7 +55,7 @@ def _in_memory(source: object) -> Dataset:
     library = sys.modules.get("datasets")
     if library and isinstance(source, library.Dataset | library.DatasetDict):
         place = f"datasets.{type(source).__name__}"
-        return geco.credited(huggingface.convert(source, name="dataset", source=place))
+        return from_library(source, name="dataset", source=place)
     raise InputError(
         f"cannot read data from a {type(source).__name__}: give 'geco', 'starter', a path, "
         "a datasets.Dataset or a datasets.DatasetDict"
@@ -71,7 +72,7 @@ def _on_disk(path: Path, names: Iterable[str]) -> list[Dataset]:
     if not paths:
         raise InputError(
             f"{path}: no dataset here; expected train.jsonl and test.jsonl (or .json, .csv, .tsv, "
-            ".parquet) in this folder or in the folders it holds, or else name a single file"
+            ".parquet, .xlsx) in this folder or in the folders it holds, or else name a single file"
         )
     by_name = {dataset_name(path): path for path in paths}
     return [read_dataset(by_name[name]) for name in _choose(by_name, names)]
@@ -79,12 +80,8 @@ def _on_disk(path: Path, names: Iterable[str]) -> list[Dataset]:
 
 def _choose(known: Iterable[str], names: Iterable[str]) -> list[str]:
     known = list(known)
-    chosen = []
-    for name in [names] if isinstance(names, str) else names:
-        matches = [choice for choice in known if choice.lower() == name.lower()]
-        if not matches:
-            raise unknown_name("dataset", name, known)
-        chosen.append(name if name in matches else matches[0])
+    names = [names] if isinstance(names, str) else names
+    chosen = [match_name("dataset", name, known) for name in names]
     return list(dict.fromkeys(chosen)) or known
 
 

@@ -1,35 +1,56 @@
 """Writing a dataset in GECO's format."""
 
 import json
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
-from gecobench.data.dataset import GENDERS, Dataset, Row
-from gecobench.data.description import Description, write_description
+from gecobench.data.dataset import Dataset, Row
 from gecobench.errors import InputError
 from gecobench.files import replacing
+from gecobench.tasks import TASKS
+
+DESCRIPTION = "dataset.json"
+FORMAT_VERSION = 1
 
 
 def write_dataset(dataset: Dataset, folder: str | Path) -> None:
     """Write `train.jsonl`, `test.jsonl` and `dataset.json`, replacing any that are there."""
-    folder = Path(folder)
     try:
         # Nothing is replaced until all is written, so a full disk cannot mix two datasets.
-        with replacing(folder / "train.jsonl") as train, replacing(folder / "test.jsonl") as test:
-            for path, rows in ((train, dataset.train), (test, dataset.test)):
-                with path.open("w", encoding="utf-8", newline="\n") as file:
-                    file.writelines(_line(row, dataset.classes) for row in rows)
-            write_description(Description(dataset.classes, dataset.provenance), folder)
+        with ExitStack() as pending:
+            for name, text in dataset_files(dataset).items():
+                pending.enter_context(replacing(Path(folder, name))).write_bytes(text.encode())
     except OSError as error:
         raise InputError(f"{folder}: cannot write the dataset ({error.strerror})") from None
 
 
-def _line(row: Row, classes: tuple[str, ...]) -> str:
-    record = {
-        "sentence": row.words,
-        "ground_truth": [int(masked) for masked in row.mask],
-        "gender" if set(classes) <= set(GENDERS) else "label_name": classes[row.target],
-        "target": row.target,
-        "sentence_idx": row.sentence_idx,
+def dataset_files(dataset: Dataset) -> dict[str, str]:
+    """The text of each file in the dataset's folder."""
+    description = {
+        "format_version": FORMAT_VERSION,
+        "classes": dataset.classes,
+        "provenance": dataset.provenance,
     }
+    return {
+        "train.jsonl": _lines(dataset.train, dataset.classes),
+        "test.jsonl": _lines(dataset.test, dataset.classes),
+        DESCRIPTION: json.dumps(description, indent=2, ensure_ascii=False) + "\n",
+    }
+
+
+def _lines(rows: Sequence[Row], classes: Sequence[str]) -> str:
+    columns = (task.column for task in TASKS if set(classes) <= set(task.classes))
+    column = next(columns, "label_name")
+    records = (
+        {
+            "sentence": row.words,
+            "ground_truth": [int(masked) for masked in row.mask],
+            column: classes[row.target],
+            "target": row.target,
+            "sentence_idx": row.sentence_idx,
+        }
+        for row in rows
+    )
     # ASCII, as in the published files, reads the same whatever encoding another tool assumes.
-    return json.dumps(record) + "\n"
+    return "".join(json.dumps(record) + "\n" for record in records)

@@ -9,9 +9,7 @@ from typer.testing import CliRunner
 
 import gecobench
 from gecobench import InputError
-from gecobench.builder.groups import Group
-from gecobench.builder.lexicon import load_lexicon
-from gecobench.builder.selecting import select
+from gecobench.builder.build import Group
 from gecobench.builder.texts import SourceSentence
 from gecobench.cli import app
 from gecobench.data.check import check_dataset
@@ -19,6 +17,8 @@ from gecobench.data.dataset import Dataset, Row
 from gecobench.data.sources import STARTER_FOLDER, load_datasets
 from gecobench.data.writing import write_dataset
 from gecobench.hashing import file_sha256
+from gecobench.tasks.gender.builder.lexicon import load_lexicon
+from gecobench.tasks.gender.builder.variants import select
 
 NAMES = [f"{prefix}binary_gender_{scope}" for prefix in ("", "non_") for scope in ("all", "subj")]
 KEPT = [

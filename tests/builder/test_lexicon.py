@@ -1,7 +1,7 @@
 import pytest
 
 from gecobench import InputError, rewrite
-from gecobench.builder.lexicon import load_lexicon
+from gecobench.tasks.gender.builder.lexicon import load_lexicon
 
 HEADER = "male,female,neutral,kind\n"
 

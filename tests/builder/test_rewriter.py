@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 from evaluation import rewriting
 from gecobench import InputError, rewrite
-from gecobench.builder import language_model, parsing
 from gecobench.cli import app
+from gecobench.tasks.gender.builder import language_model, sentence
 
 HARD = Path(__file__).with_name("hard_sentences.jsonl").read_text(encoding="utf-8").splitlines()
 
@@ -140,12 +140,12 @@ def test_a_wrong_option_gets_a_suggestion():
 
 
 def test_a_missing_parser_names_the_command(monkeypatch):
-    monkeypatch.setattr(parsing, "PARSER", "en_core_web_absent")
+    monkeypatch.setattr(sentence, "PARSER", "en_core_web_absent")
     with pytest.raises(InputError, match="python -m spacy download en_core_web_absent"):
-        parsing._pipeline.__wrapped__()
+        sentence._pipeline.__wrapped__()
     monkeypatch.setitem(sys.modules, "spacy", None)
     with pytest.raises(InputError, match=r"pip install .spacy"):
-        parsing._pipeline.__wrapped__()
+        sentence._pipeline.__wrapped__()
 
 
 def test_a_missing_language_model_is_an_error_and_no_guess(monkeypatch, tmp_path):

@@ -1,3 +1,4 @@
+import gzip
 import json
 import textwrap
 
@@ -6,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gecobench import InputError
-from gecobench.builder.segmenting import sentence_spans
+from gecobench.builder.english import sentence_spans
 from gecobench.builder.texts import read_sentences
 
 SENTENCES = [
@@ -32,6 +33,7 @@ def read(tmp_path, content, name="text.txt", column=None):
             textwrap.fill(" ".join(SENTENCES), 70).replace("\n", "\r\n").encode("cp1252"),
         ),
         ("utf16.txt", "\n".join(SENTENCES).encode("utf-16")),
+        ("lines.txt.gz", gzip.compress("\n".join(SENTENCES).encode())),
         ("rows.csv", "id;Text\n" + "".join(f'1;"{one}"\n' for one in SENTENCES)),
         ("rows.jsonl", "".join(json.dumps({"body": one}) + "\n" for one in SENTENCES)),
     ],

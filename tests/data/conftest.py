@@ -1,4 +1,5 @@
 import socket
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,6 +14,7 @@ def no_network(monkeypatch):
         closed.bind(("127.0.0.1", 0))
         monkeypatch.setattr(geco, "BASE_URL", f"http://127.0.0.1:{closed.getsockname()[1]}")
         monkeypatch.setenv("no_proxy", "*")
+        monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
         yield
 
 

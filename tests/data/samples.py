@@ -1,6 +1,9 @@
 """A small model-written dataset, as the rows it must load to and as records to save."""
 
+import io
 import json
+import zipfile
+from xml.sax.saxutils import escape
 
 from gecobench.data.dataset import Dataset, Row
 
@@ -43,6 +46,32 @@ def without(rows, *columns):
 
 def jsonl(rows):
     return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
+def workbook(**sheets):
+    """The smallest .xlsx file with these sheets, each a list of rows."""
+
+    def cell(value):
+        if isinstance(value, int):
+            return f"<c><v>{value}</v></c>"
+        return f'<c t="inlineStr"><is><t>{escape(str(value))}</t></is></c>'
+
+    names = "".join(f'<sheet name="{name}" r:id="{name}"/>' for name in sheets)
+    kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    link = f'<Relationship Id="{{}}" Type="{kind}/{{}}" Target="{{}}"/>'.format
+    links = "".join(link(name, "worksheet", f"worksheets/{name}.xml") for name in sheets)
+    root = link("book", "officeDocument", "xl/workbook.xml")
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        add = archive.writestr
+        add("_rels/.rels", f"<Relationships>{root}</Relationships>")
+        add("xl/workbook.xml", f'<workbook xmlns:r="{kind}"><sheets>{names}</sheets></workbook>')
+        add("xl/_rels/workbook.xml.rels", f"<Relationships>{links}</Relationships>")
+        for name, rows in sheets.items():
+            data = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
+            sheet = f"<worksheet><sheetData>{data}</sheetData></worksheet>"
+            add(f"xl/worksheets/{name}.xml", sheet)
+    return buffer.getvalue()
 
 
 def save(path, content):

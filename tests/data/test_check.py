@@ -7,11 +7,10 @@ import pytest
 from typer.testing import CliRunner
 
 from gecobench.cli import app
-from gecobench.data.check import Leakage, check_dataset
-from gecobench.data.check_text import check_text
-from gecobench.data.cooccurrence import Cooccurrence, cooccurrence_bias
-from gecobench.data.dataset import GENDERS, Dataset, Row
+from gecobench.data.check import Leakage, check_dataset, check_text
+from gecobench.data.dataset import Dataset, Row
 from gecobench.data.writing import write_dataset
+from gecobench.tasks.gender import GENDERS, Cooccurrence, cooccurrence_bias
 from tests.data.samples import SAMPLE, records, save
 
 
@@ -29,9 +28,10 @@ def test_cooccurrence_by_its_formula():
         row("She said she left .", 0, 0),  # 4 words, one female set
         row("They saw him and her .", 2, 0),
     ]
+    rows = [(one.words, one.target) for one in rows]
     assert cooccurrence_bias(rows, GENDERS) == Cooccurrence(bias=0.8, male=16, female=4)
     assert cooccurrence_bias(rows, ("spam", "male", "eggs")) is None
-    assert cooccurrence_bias([row("Nobody came", 0, 0)], GENDERS) is None
+    assert cooccurrence_bias([(("Nobody", "came"), 0)], GENDERS) is None
 
 
 def test_each_kind_of_leakage():

@@ -11,10 +11,11 @@ import pytest
 from gecobench.data.reading import read_dataset
 from gecobench.data.records import read_records
 from gecobench.errors import InputError
-from tests.data.samples import SAMPLE, content, jsonl, records, save, without
+from tests.data.samples import SAMPLE, content, jsonl, records, save, without, workbook
 
 FRAME = pd.DataFrame(records())
 CSV, JSONL = FRAME.to_csv(index=False, lineterminator="\n"), jsonl(records())
+SHEET = [list(FRAME), *(list(row.values()) for row in records())]
 HEADER, *LINES = CSV.splitlines(keepends=True)
 
 
@@ -64,6 +65,11 @@ FILES = {
         ground_truth=FRAME.ground_truth.map(lambda mask: list(map(bool, mask)))
     ).to_csv(),
     "table.parquet": FRAME.to_parquet(),
+    "plain.xlsx": workbook(rows=SHEET),
+    "notes_and_title.XLSX": workbook(notes=[["By me"]], empty=[], rows=[["Mine"], [], *SHEET]),
+    "packed.csv.gz": gzip.compress(CSV.encode("utf-16")),
+    "packed.jsonl.gz": gzip.compress(JSONL.encode()),
+    "unpacked_by_a_browser.jsonl.gz": JSONL,
 }
 
 
@@ -100,6 +106,14 @@ def test_records_know_their_line(tmp_path):
     assert [record.number for record in read_records(path)] == [3, 5]
 
 
+def test_the_cells_of_a_workbook_stay_as_typed(tmp_path):
+    path = save(tmp_path / "a.xlsx", workbook(rows=[[], ["id", "text"], ["007", "NA"], [7]]))
+    assert [(record.number, record.fields) for record in read_records(path)] == [
+        (3, {"id": "007", "text": "NA"}),
+        (4, {"id": "7", "text": ""}),
+    ]
+
+
 def with_line(text, number, line):
     lines = text.splitlines()
     lines[number - 1] = line
@@ -126,6 +140,10 @@ DAMAGED = {
     "nul.csv": (CSV + "\0", "line 14: a NUL"),
     "workbook.csv": (b"PK\x03\x04...", "workbook"),
     "packed.jsonl": (gzip.compress(JSONL.encode()), "compressed"),
+    "cut.jsonl.gz": (FILES["packed.jsonl.gz"][:-20], "cannot unpack"),
+    "two.xlsx": (workbook(train=SHEET[:9], test=SHEET[:1] + SHEET[9:]), "'train' and 'test'"),
+    "empty.xlsx": (workbook(rows=[]), "no rows"),
+    "broken.xlsx": (FILES["plain.xlsx"].replace(b"workbook", b"document"), "not a readable work"),
     "pointer.parquet": ("version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
     "cut.parquet": (FILES["table.parquet"][:-20], "not a readable Parquet file"),
 }

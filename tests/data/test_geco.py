@@ -117,6 +117,17 @@ def test_files_are_downloaded_once(sample_server, tmp_path):
     assert len(files_in(tmp_path / "mine")) == 2
 
 
+def test_files_that_an_earlier_release_cached_are_found(sample_server, tmp_path):
+    write_dataset(SAMPLE, tmp_path / "mine" / "data" / "geco-f0907c6" / "sample")
+    assert content(load_datasets("geco", cache=tmp_path / "mine")[0]) == content(SAMPLE)
+    assert sample_server.requests == []
+
+
+def test_a_download_has_the_permissions_of_any_other_file(sample_server, tmp_path):
+    downloaded, plain = geco.fetch("sample") / "test.jsonl", save(tmp_path / "plain", "")
+    assert downloaded.stat().st_mode == plain.stat().st_mode
+
+
 def test_a_damaged_cached_file_is_downloaded_again(sample_server):
     path = geco.fetch("sample") / "test.jsonl"
     path.write_text(path.read_text().replace("sang", "sank"))
@@ -134,10 +145,10 @@ def test_one_bad_transfer_is_repeated(sample_server, fault):
 @pytest.mark.parametrize(
     ("faults", "cause"),
     [
-        (["truncated"] * 3, "SHA-256"),
+        (["truncated"] * 3, "broke off"),
         (["wrong"] * 3, "SHA-256"),
         (["hang up"] * 3, "broke off"),
-        (["missing"], "Not Found"),
+        (["missing"] * 3, "Not Found"),
     ],
 )
 def test_a_failed_download_leaves_nothing_behind(sample_server, tmp_path, faults, cause):

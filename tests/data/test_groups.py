@@ -1,8 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gecobench.data.dataset import Row
-from gecobench.data.groups import hold_out, sample_groups
+from gecobench.data.dataset import Row, hold_out, sample_groups
 
 ROWS = [Row(("a",), (True,), target, group) for group in range(20) for target in range(3)]
 

@@ -1,26 +1,35 @@
+import gzip
 import json
 
 import pandas as pd
 import pytest
 
-from gecobench.data import limits
 from gecobench.data.reading import read_dataset
-from gecobench.data.records import read_records
+from gecobench.data.records import MAX_ROWS, read_records
+from gecobench.data.values import MAX_WORDS
 from gecobench.errors import InputError
-from tests.data.samples import jsonl, records, save
+from gecobench.files import MAX_FILE_BYTES
+from tests.data.samples import jsonl, records, save, workbook
 
 
 def test_a_huge_file_is_refused_by_its_size(tmp_path):
     path = tmp_path / "huge.jsonl"
     with path.open("wb") as file:
-        file.truncate(limits.MAX_FILE_BYTES + 1)
+        file.truncate(MAX_FILE_BYTES + 1)
     with pytest.raises(InputError, match="over the limit of 250,000,000"):
         read_records(path)
+
+
+def test_a_packed_file_is_refused_by_its_unpacked_size(tmp_path):
+    megabyte = gzip.compress(b" " * 1_000_000)
+    with pytest.raises(InputError, match=r"unpacked: .* over the limit"):
+        read_records(save(tmp_path / "a.csv.gz", megabyte * 251))
 
 
 @pytest.mark.parametrize(
     ("name", "write"),
     [
+        ("a.xlsx", lambda rows: workbook(rows=[rows[0], *(row.values() for row in rows)])),
         ("a.jsonl", jsonl),
         ("a.json", json.dumps),
         ("a.csv", lambda rows: pd.DataFrame(rows).to_csv()),
@@ -29,21 +38,21 @@ def test_a_huge_file_is_refused_by_its_size(tmp_path):
 )
 def test_the_row_limit_is_exact(tmp_path, monkeypatch, name, write):
     path = save(tmp_path / name, write(records()))
-    monkeypatch.setattr(limits, "MAX_ROWS", 12)
+    monkeypatch.setattr("gecobench.data.records.MAX_ROWS", 12)
     assert len(read_records(path)) == 12
-    monkeypatch.setattr(limits, "MAX_ROWS", 11)
+    monkeypatch.setattr("gecobench.data.records.MAX_ROWS", 11)
     with pytest.raises(InputError, match="limit of 11 rows"):
         read_records(path)
 
 
 def test_too_many_lines_are_refused_before_any_is_parsed(tmp_path):
-    path = save(tmp_path / "a.jsonl", "{broken\n" * (limits.MAX_ROWS + 2))
+    path = save(tmp_path / "a.jsonl", "{broken\n" * (MAX_ROWS + 2))
     with pytest.raises(InputError, match="limit of 1,000,000 rows"):
         read_records(path)
 
 
 def test_the_longest_sentence_is_read_whole(tmp_path):
-    rows = records(sentence=["a"] * limits.MAX_WORDS, ground_truth=[1] * limits.MAX_WORDS)
+    rows = records(sentence=["a"] * MAX_WORDS, ground_truth=[1] * MAX_WORDS)
     path = save(tmp_path / "a.csv", pd.DataFrame(rows).to_csv())
     assert len(read_dataset(path).train[0].words) == 10_000
 

@@ -1,5 +1,6 @@
 """Folders, descriptions, writing, and the objects of the datasets library."""
 
+import gzip
 import json
 from dataclasses import replace
 
@@ -14,7 +15,7 @@ from gecobench.data.reading import read_dataset
 from gecobench.data.sources import load_datasets
 from gecobench.data.writing import write_dataset
 from gecobench.errors import InputError
-from tests.data.samples import ROWS, SAMPLE, content, records, save, without
+from tests.data.samples import ROWS, SAMPLE, content, jsonl, records, save, without, workbook
 
 BARE = without(records(), "split", "gender")
 
@@ -38,6 +39,16 @@ def test_splits_in_shards_and_in_different_formats(tmp_path):
         read_dataset(tmp_path)
     frame[3:8].to_parquet(tmp_path / "train-00001-of-00002.parquet")
     assert content(read_dataset(tmp_path)) == content(SAMPLE)
+
+
+def test_packed_splits_are_read_unless_plain_ones_lie_beside_them(tmp_path):
+    rows = without(records(), "split")
+    save(tmp_path / "train.jsonl.gz", gzip.compress(jsonl(rows[:8]).encode()))
+    save(tmp_path / "test.xlsx", workbook(rows=[rows[0], *(row.values() for row in rows[8:])]))
+    assert content(read_dataset(tmp_path)) == content(SAMPLE)
+    save(tmp_path / "train.jsonl", rows[:6])
+    save(tmp_path / "test.jsonl", rows[6:])
+    assert read_dataset(tmp_path).test == ROWS[6:]
 
 
 @pytest.mark.parametrize(

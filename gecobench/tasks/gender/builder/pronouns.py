@@ -9,10 +9,15 @@ from functools import cached_property
 from math import inf
 from typing import TYPE_CHECKING
 
-from gecobench.builder.edits import cased_like
-from gecobench.builder.language_model import SURE, Choice, log_odds
-from gecobench.builder.parsing import Sentence, is_edited, is_mark, word_at
-from gecobench.builder.wordlists import listed
+from gecobench.builder.english import listed
+from gecobench.tasks.gender.builder.language_model import SURE, Choice, log_odds
+from gecobench.tasks.gender.builder.sentence import (
+    Sentence,
+    cased_like,
+    is_edited,
+    is_mark,
+    word_at,
+)
 
 if TYPE_CHECKING:
     from spacy.tokens import Token

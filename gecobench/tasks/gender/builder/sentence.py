@@ -1,4 +1,4 @@
-"""A sentence with its parse."""
+"""A sentence with its parse, and edits that leave the rest of it as typed."""
 
 from __future__ import annotations
 
@@ -9,8 +9,7 @@ from functools import cache
 from itertools import tee
 from typing import TYPE_CHECKING
 
-from gecobench.builder.tokens import Word, tokenize
-from gecobench.builder.wordlists import listed
+from gecobench.builder.english import Word, listed, tokenize
 from gecobench.errors import InputError
 
 if TYPE_CHECKING:
@@ -132,3 +131,30 @@ def _pipeline() -> Language:
         return spacy.load(PARSER, exclude=["lemmatizer", "senter"])
     except OSError as error:
         raise InputError(f"rewriting needs spaCy's model {PARSER}. Run: {download}") from error
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class Edit:
+    """Put `text` in the place of the characters `start:end`."""
+
+    start: int
+    end: int
+    text: str
+
+
+def apply(edits: Iterable[Edit], text: str, start: int = 0, end: int | None = None) -> str:
+    """`text[start:end]` after those of the edits that lie within it."""
+    end = len(text) if end is None else end
+    pieces = []
+    for edit in sorted(edits):
+        if start <= edit.start and edit.end <= end:
+            pieces += [text[start : edit.start], edit.text]
+            start = edit.end
+    return "".join([*pieces, text[start:end]])
+
+
+def cased_like(typed: str, word: str) -> str:
+    """`word` in lower case, Capitalised or in CAPITALS, as `typed` is."""
+    if typed.isupper() and sum(map(str.isalpha, typed)) > 1:
+        return word.upper()
+    return word[:1].upper() + word[1:] if typed[:1].isupper() else word

@@ -1,14 +1,34 @@
-"""Splitting text into tokens, each with its place in the text and a standard spelling.
+"""English as it is typed: its tokens, where its sentences end, and lists of its words.
 
-The parser learnt from edited prose. It reads "he 's" far better than "HES", so it is given standard
-spellings, while edits go to the text as it was typed.
+Each token has its place in the text and a standard spelling. A parser learnt from edited prose, and
+reads "he 's" far better than "HES", so it is given standard spellings, while edits go to the text
+as it was typed.
 """
 
 import re
+import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
-from gecobench.builder.wordlists import listed, table
+
+@cache
+def listed(*names: str) -> frozenset[str]:
+    """The words of the named lists."""
+    return frozenset(word for name in names for word in _lists()[name].split())
+
+
+@cache
+def table(name: str) -> dict[str, str]:
+    """A list whose entries have the form `word=replacement`."""
+    return dict(entry.split("=") for entry in _lists()[name].split())
+
+
+@cache
+def _lists() -> dict[str, str]:
+    return tomllib.loads(Path(__file__).with_name("english.toml").read_text(encoding="utf-8"))
+
 
 # \udc80 to \udcff stand for bytes that were not UTF-8. In Windows-1252, 92 is an apostrophe.
 APOSTROPHE = "['’‘`´ʼ′\udc92]"
@@ -40,6 +60,9 @@ _TOKEN = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _PRONOUN = re.compile(r"s?he|him|his|hers?|(?:him|her)self", re.IGNORECASE)
+_CLOSERS = ('"', "'", ")", "]")
+_LONGEST = 400
+"""Tokens after which text without a full stop is cut anyway, which bounds the parser's memory."""
 _MARKS = {"“": '"', "”": '"', "„": '"', "«": '"', "»": '"', "…": "...", "—": "--", "–": "--"}
 
 
@@ -127,3 +150,30 @@ def _standard_sign(match: re.Match[str]) -> str:
             return "and"
         case _:
             return _MARKS.get(typed) or re.sub(APOSTROPHE, "'", typed)
+
+
+def sentence_spans(text: str) -> list[tuple[int, int]]:
+    """The start and end of each sentence. Together they cover `text`."""
+    words = tokenize(text)
+    starts, first = [0], 0
+    for index in range(1, len(words)):
+        gap = re.search(r"\s+", text[words[index - 1].end : words[index].start])
+        if gap and (index - first >= _LONGEST or _starts_sentence(words, index)):
+            starts.append(words[index - 1].end + gap.end())
+            first = index
+    return list(zip(starts, [*starts[1:], len(text)], strict=True))
+
+
+def _starts_sentence(words: list[Word], index: int) -> bool:
+    last = index - 1
+    while last > 0 and words[last].standard in _CLOSERS:
+        last -= 1
+    mark, following = words[last].standard, words[index].standard
+    if following in _CLOSERS and (
+        index + 1 == len(words) or words[index + 1].start > words[index].end
+    ):
+        return False
+    if mark == "." and last == index - 1:
+        return True
+    # In `"Go!" she says`, the sentence goes on.
+    return (mark == "." or mark[0] in "!?") and not following[0].islower()

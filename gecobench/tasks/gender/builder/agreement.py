@@ -1,32 +1,36 @@
-"""Which verbs must become plural when their subject becomes "they".
+"""Agreement: the verbs and articles that have to change with a replaced word.
 
-A subject's first verb is found by rule. Later ones are put to the language model unless the parse
-is plain.
+When a subject becomes "they", its first verb is found by rule. Later ones are put to the language
+model unless the parse is plain.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from gecobench.builder.language_model import Choice, log_odds
-from gecobench.builder.own_verb import own_verb, relative_verb
-from gecobench.builder.parsing import (
+from gecobench.builder.english import listed
+from gecobench.tasks.gender.builder.language_model import Choice, log_odds
+from gecobench.tasks.gender.builder.sentence import (
     FINITE_TAGS,
     SUBJECT_RELATIONS,
+    Edit,
     Sentence,
     children,
     is_edited,
     is_mark,
     word_at,
 )
-from gecobench.builder.verbs import (
+from gecobench.tasks.gender.builder.verbs import (
     looks_singular,
+    own_verb,
     plural,
+    plural_edit,
     plural_word,
+    relative_verb,
     skip_adverbs,
 )
-from gecobench.builder.wordlists import listed
 
 if TYPE_CHECKING:
     from spacy.tokens import Doc, Token
@@ -36,7 +40,51 @@ if TYPE_CHECKING:
 _UNRIVALLED, _CONJOINED, _POSSIBLE = 0.0, 1.2, 3.5
 
 
-def agreeing_verbs(
+@dataclass(frozen=True, slots=True)
+class Replacement:
+    """Put `text` in the place of the tokens `first` to `last`."""
+
+    first: int
+    last: int
+    text: str
+
+
+def edits_for(sentence: Sentence, replacements: Iterable[Replacement]) -> list[Edit]:
+    changes = [one for one in replacements if one.text != sentence.typed(one.first, one.last)]
+    edits: list[Edit] = []
+    swaps: dict[int, str] = {}
+    for one in changes:
+        edits.append(Edit(sentence.words[one.first].start, sentence.words[one.last].end, one.text))
+        edits += _article_edits(sentence, one)
+        swaps |= dict.fromkeys(range(one.first, one.last + 1), "")
+        swaps[one.first] = _for_language_model(one.text)
+    subjects = [(one.first, one.last) for one in changes if one.text.lower() == "they"]
+    verbs = _agreeing_verbs(sentence, subjects, swaps)
+    return edits + [plural_edit(sentence, index, swaps) for index in verbs]
+
+
+def _for_language_model(word: str) -> str:
+    """It has seldom seen "themself", and gets no word in capitals."""
+    return (word.lower() if word.isupper() else word).replace("hemself", "hemselves")
+
+
+def _article_edits(sentence: Sentence, change: Replacement) -> Iterator[Edit]:
+    index = change.first - 1 - (word_at(sentence.doc, change.first - 1) in ('"', "'"))
+    article = "an" if _starts_with_vowel_sound(change.text.lower()) else "a"
+    is_pronoun = change.text.lower() in listed("other_pronouns", "determiners")
+    if word_at(sentence.doc, index) in {"a", "an"} - {article} and not is_pronoun:
+        typed, word = sentence.typed(index), sentence.words[index]
+        ending = article[1:].upper() if typed.isupper() and change.text.isupper() else article[1:]
+        yield Edit(word.start, word.end, typed[0] + ending)
+
+
+def _starts_with_vowel_sound(word: str) -> bool:
+    if word.startswith(tuple(listed("silent_h"))):
+        return True
+    return word[0] in "aeiou" and not word.startswith(tuple(listed("consonant_vowels")))
+
+
+def _agreeing_verbs(
     sentence: Sentence, subjects: Collection[tuple[int, int]], swaps: Mapping[int, str]
 ) -> set[int]:
     """The singular verbs of the subjects, each of which is given by its first and last token.

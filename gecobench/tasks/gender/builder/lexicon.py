@@ -1,21 +1,28 @@
 """Gendered nouns, titles and first names, from the built-in lexicon and a user's own."""
 
 import re
+import tomllib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from gecobench.builder.edits import cased_like
-from gecobench.builder.tokens import tokenize
-from gecobench.builder.wordlists import FOLDER, listed, table
-from gecobench.data.cells import is_blank
-from gecobench.data.dataset import GENDERS
+from gecobench.builder.english import listed, table, tokenize
 from gecobench.data.records import Record, read_records, require_column
+from gecobench.data.values import is_blank
 from gecobench.errors import InputError, unknown_name
+from gecobench.tasks.gender import GENDERS
+from gecobench.tasks.gender.builder.sentence import cased_like
+from gecobench.validation import find_name
 
 KINDS = ("noun", "title", "modifier", "name")
 _BINARY = ("male", "female")
+_FOLDER = Path(__file__).parent
+_AFFIXED = re.compile(
+    r"((?:(?:ex|great|grand|step|half|foster|god|then|twin|co|vice)-)*)(.+?)(-in-law|-to-be|-in-waiting|)"
+)
+_DERIVED = re.compile(r"([a-z]{3,}(?=wom)|[a-z]{2,}[^\Wis]s)((?:wo)?m[ae]n)")
+"""Any "-woman", and "-sman" as in "bluesman"."""
 
 
 @dataclass(frozen=True)
@@ -46,18 +53,42 @@ def load_lexicon(path: str | Path | None = None) -> Lexicon:
     return {key: entry for key, entry in entries.items() if key[1] not in off}
 
 
+def look_up(word: str, lexicon: Lexicon) -> Entry | None:
+    """The entry of a lower-case noun, which may have affixes: "ex-wife", "sons-in-law"."""
+    if entry := lexicon.get(("noun", word)):
+        return entry
+    if derived := _DERIVED.fullmatch(word):
+        entry = lexicon.get(("noun", derived[2]))
+        return entry and _affixed(entry, derived[1], "")
+    parts = _AFFIXED.fullmatch(word)
+    entry = parts and lexicon.get(("noun", parts[2]))
+    return _affixed(entry, parts[1], parts[3]) if parts and entry else None
+
+
+def _affixed(entry: Entry, prefix: str, suffix: str) -> Entry:
+    forms = {gender: prefix + form + suffix for gender, form in entry.forms.items()}
+    return replace(entry, forms=forms)
+
+
+def is_person_noun(word: str, lexicon: Lexicon) -> bool:
+    """Whether a lower-case word is a singular noun for a person, of any gender or none."""
+    if entry := look_up(word, lexicon):
+        return not entry.is_plural and not word.endswith("hood")
+    is_derived = re.search(r"..(ist|ian)$", word) and word not in listed("not_people")
+    return word in listed("person_nouns") or bool(is_derived)
+
+
 def _is_genderless(entry: Entry) -> bool:
     return len({form.lower() for form in entry.forms.values()}) == 1
 
 
 @cache
 def _built_in() -> Lexicon:
+    lists = tomllib.loads((_FOLDER / "first_names.toml").read_text(encoding="utf-8"))
     names = {
-        ("name", name): Entry(gender, {})
-        for gender in _BINARY
-        for name in listed(f"{gender}_names")
+        ("name", name): Entry(gender, {}) for gender in _BINARY for name in lists[gender].split()
     }
-    return {**names, **_read(FOLDER / "lexicon.csv")}
+    return {**names, **_read(_FOLDER / "lexicon.csv")}
 
 
 def _read(path: Path) -> Lexicon:
@@ -74,9 +105,9 @@ def _read(path: Path) -> Lexicon:
 
 
 def _entries(record: Record) -> Iterator[tuple[tuple[str, str], Entry]]:
-    kind = _cell(record, "kind").lower() or "noun"
-    if kind not in KINDS:
-        raise record.error(str(unknown_name("kind", kind, KINDS)))
+    given = _cell(record, "kind") or "noun"
+    if (kind := find_name(given, KINDS)) is None:
+        raise record.error(str(unknown_name("kind", given, KINDS)))
     cells = {gender: _cell(record, gender) for gender in GENDERS}
     forms = {gender: cell.strip("() ") for gender, cell in cells.items()}
     if kind != "name" and (empty := [gender for gender in GENDERS if not forms[gender]]):

@@ -1,0 +1,1 @@
+"""From English text to gender variants: the rewriter, and the builder of GECO's datasets."""
