@@ -1,19 +1,29 @@
-"""What a run found, in plain sentences. Each is computed from a table of the report."""
+"""What a run found, and what a reader must know before quoting it, in plain sentences."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import pandas as pd
 
-from gecobench.report.names import listed, method_label, place
-from gecobench.report.numbers import SIGNIFICANT, fixed, percent, several, with_interval
-from gecobench.results.grid import CLASSIFIER, MODEL_FREE, Run, in_order, title
-from gecobench.results.results import Results
-from gecobench.results.variants import (
+from gecobench.report.wording import (
+    SIGNIFICANT,
+    fixed,
+    listed,
+    method_label,
+    method_notes,
+    percent,
+    place,
+    several,
+    with_interval,
+)
+from gecobench.results.bias import (
     attribution_gaps,
-    explains_model,
     prediction_gaps,
     prediction_sensitivity,
 )
+from gecobench.results.results import Results
+from gecobench.results.run import CLASSIFIER, FLOOR, REFERENCES, Run
+from gecobench.scoring.metrics import MASS_ACCURACY, Metric
 
 _TEST = f"paired, Holm-corrected p<{SIGNIFICANT}"
 
@@ -26,20 +36,19 @@ def findings(results: Results, *, complete: bool = False) -> list[str]:
     return [sentence for make in makers for sentence in make(results)]
 
 
-def verdict(results: Results) -> Iterator[str]:
+def verdict(results: Results, metric: Metric = MASS_ACCURACY) -> Iterator[str]:
     """Which methods lead, and where each stands to the one that all are compared with."""
-    run, board = results.run, _model_based(results, results.leaderboard())
+    run, board = results.description, _model_based(results, results.leaderboard(metric=metric))
     if board["method"].nunique() > 1:
-        best = board["ma_mean"] == board.groupby(CLASSIFIER)["ma_mean"].transform("max")
+        best = board["rank"] == board.groupby(CLASSIFIER)["rank"].transform("min")
+        end = "highest" if metric.higher_is_better else "lowest"
         leaders = _tally(run, board, best)
-        yield f"The highest mean Mass Accuracy of a model-based method goes to {leaders}."
+        yield f"The {end} mean {metric.title} of a model-based method goes to {leaders}."
     tested = board[board["p_holm"].notna()]
     if tested.empty:
         return
-    rival, significant = (
-        method_label(run, tested["against"].iloc[0]),
-        tested["p_holm"] < SIGNIFICANT,
-    )
+    rival = method_label(run, tested["against"].iloc[0])
+    significant = tested["p_holm"] < SIGNIFICANT
     if above := _tally(run, tested, significant & (tested["difference"] > 0)):
         yield f"Significantly above {rival} ({_TEST}): {above}."
     else:
@@ -51,20 +60,23 @@ def verdict(results: Results) -> Iterator[str]:
 
 
 def _floor(results: Results) -> Iterator[str]:
-    if "random" not in results.leaderboard()["method"].to_numpy():
+    if FLOOR not in results.leaderboard()["method"].to_numpy():
         return
-    board = _model_based(results, results.leaderboard("random"))
+    board = _model_based(results, results.leaderboard(FLOOR))
     tested = board[board["p_holm"].notna()]
     if not tested.empty:
         ahead = (tested["p_holm"] < SIGNIFICANT) & (tested["difference"] > 0)
-        if found := _tally(results.run, tested, ~ahead):
+        if found := _tally(results.description, tested, ~ahead):
             yield f"Not shown to beat a random attribution: {found}."
         else:
             yield "Every model-based method beats a random attribution on every classifier."
 
 
 def _ceiling(results: Results) -> Iterator[str]:
-    run, summary = results.run, _model_based(results, results.summary).dropna(subset="rma_pattern")
+    run, summary = (
+        results.description,
+        _model_based(results, results.summary).dropna(subset="rma_pattern"),
+    )
     if not summary.empty:
         best = summary.loc[summary["rma_pattern"].idxmax()]
         reached = summary["rma_pattern"] >= 1
@@ -79,15 +91,14 @@ def _ceiling(results: Results) -> Iterator[str]:
         )
 
 
-def _regimes(results: Results) -> Iterator[str]:
+def _regimes(results: Results, metric: Metric = MASS_ACCURACY) -> Iterator[str]:
     """How much one method's score depends on how the model was trained."""
-    run, board = results.run, results.leaderboard()
-    own = board[(board["method"] == board["against"]) & ~board["method"].isin(MODEL_FREE)]
+    run, board = results.description, results.leaderboard(metric=metric)
+    own = board[(board["method"] == board["against"]) & ~board["method"].isin(REFERENCES)]
     for (dataset, model), scores in own.groupby(["dataset", "model"], sort=False):
         ends = [
-            f"{with_interval(row.ma_mean, row.ma_low, row.ma_high)} on "
-            + title(run, "regime", row.regime)
-            for row in scores.sort_values("ma_mean").itertuples()
+            f"{with_interval(*row[metric.estimate])} on {run.title('regime', row['regime'])}"
+            for _, row in scores.sort_values(metric.mean).iterrows()
         ]
         span = f"from {ends[0]} to {ends[-1]}" if len(ends) > 1 else ends[0]
         method = method_label(run, scores["method"].iloc[0])
@@ -95,8 +106,9 @@ def _regimes(results: Results) -> Iterator[str]:
 
 
 def _accuracy(results: Results) -> Iterator[str]:
+    run = results.description
     ends = [
-        f"{percent(row.accuracy)} ({place(results.run, row.dataset, row.model, row.regime)})"
+        f"{percent(row.accuracy)} ({place(run, row.dataset, row.model, row.regime)})"
         for row in results.accuracy.sort_values("accuracy").itertuples()
     ]
     if ends:
@@ -109,7 +121,7 @@ def _sensitivity(results: Results) -> Iterator[str]:
         return
     for (dataset, model, _), pairs in table.groupby(CLASSIFIER, sort=False):
         worst, largest = pairs.loc[pairs["changed"].idxmax()], pairs["difference"].abs().max()
-        classes = results.run["datasets"][dataset]["classes"]
+        classes = results.description.datasets[dataset].classes
         yield (
             f"On {dataset}, {model} changes its label between the {classes[worst['first']]} and "
             f"{classes[worst['second']]} variants of {percent(worst['changed'])} of the sentences. "
@@ -120,7 +132,7 @@ def _sensitivity(results: Results) -> Iterator[str]:
 def _variants(results: Results) -> Iterator[str]:
     gaps = {
         "the probability of the true class": prediction_gaps(results),
-        "Mass Accuracy": attribution_gaps(results),
+        MASS_ACCURACY.title: attribution_gaps(results),
     }
     for measure, table in gaps.items():
         if tests := table["p_holm"].count():
@@ -131,17 +143,110 @@ def _variants(results: Results) -> Iterator[str]:
 
 
 def _model_based(results: Results, table: pd.DataFrame) -> pd.DataFrame:
-    return table[explains_model(results.run, table)]
+    return table[results.description.model_based(table)]
 
 
 def _tally(run: Run, table: pd.DataFrame, holds: pd.Series) -> str:
     """The methods for which something holds, and on how many of their classifiers."""
     counts = holds.groupby(table["method"]).agg(found="sum", total="size")
-    counts = in_order(run, counts[counts["found"] > 0].reset_index())
+    counts = run.in_order(counts[counts["found"] > 0].reset_index())
     parts: list[str] = []
     for (found, total), same in reversed(list(counts.groupby(["found", "total"]))):
         methods = listed(method_label(run, method) for method in same["method"])
         on = "each on" if len(same) > 1 else "on"
         out_of = total if parts else several(total, "classifier")
-        parts.append(f"{methods} {on} {found} of {out_of}" if len(run["cells"]) > 1 else methods)
+        parts.append(f"{methods} {on} {found} of {out_of}" if len(run.cells) > 1 else methods)
     return "; ".join(parts)
+
+
+def notes(results: Results) -> list[str]:
+    """What a reader must know before quoting the numbers."""
+    run = results.description
+    return [
+        *run.notes,
+        *run.added_notes,
+        *_skipped(run),
+        *_few_seeds(results),
+        *_missing_seeds(results),
+        *_other_task(run),
+        *_at_chance(results),
+        *_counts(results, "n_underdetermined", "are underdetermined by their samples"),
+        *_counts(results, "n_all_zero", "have an all-zero attribution and score 0"),
+        *_unconverged(results),
+        *method_notes(run, results.summary["method"]),
+    ]
+
+
+def _skipped(run: Run) -> Iterator[str]:
+    """One sentence for each thing that was skipped for one reason, however many cells it took."""
+    cells = defaultdict(list)
+    for cell in run.skipped:
+        cells[cell.model, cell.method, cell.reason].append(cell)
+    for (model, method, reason), same in cells.items():
+        regimes = listed(dict.fromkeys(run.title("regime", cell.regime) for cell in same))
+        datasets = dict.fromkeys(cell.dataset for cell in same)
+        what = f"{run.title('method', method)} on {regimes}" if method else regimes
+        of_model = f" of {model}" if len(run.models) > 1 else ""
+        where = "" if len(datasets) == len(run.datasets) else f" ({listed(datasets)})"
+        yield f"Skipped {what}{of_model}{where}: {reason.rstrip('.')}."
+
+
+def _few_seeds(results: Results) -> Iterator[str]:
+    seeds = results.training["seed"].nunique()
+    if seeds == 1:
+        yield "With one seed, intervals and tests describe these trained models, not their regimes."
+    elif seeds == 2:
+        yield "Two seeds say little about the spread over seeds, so p-values may be too small."
+
+
+def _missing_seeds(results: Results) -> Iterator[str]:
+    run, summary = results.description, results.summary
+    summary = summary.assign(most=summary.groupby(CLASSIFIER)["seeds"].transform("max"))
+    for row in summary[summary["seeds"] < summary["most"]].itertuples():
+        yield (
+            f"{run.title('method', row.method)} covers {row.seeds} of {row.most} seeds on "
+            f"{place(run, row.dataset, row.model, row.regime)}; only its paired difference "
+            "compares like with like."
+        )
+
+
+def _other_task(run: Run) -> Iterator[str]:
+    for model in dict.fromkeys(model for _, model, _ in run.other_task_labels):
+        yield (
+            f"{model} was trained on another task, so it has no Mass Accuracy. Its predicted label "
+            "is explained, and mass on the masked words is a warning, not a score."
+        )
+
+
+def _at_chance(results: Results) -> Iterator[str]:
+    run, weak = results.description, results.accuracy[results.accuracy["at_chance"]]
+    for regime, own in weak.groupby("regime", sort=False):
+        where = "; ".join(place(run, row.dataset, row.model) for row in own.itertuples())
+        effect = "RMA there is" if regime == run.zero_shot_regime else "its scores there are"
+        yield (
+            f"{run.title('regime', regime)} recalls a class no better than chance on {where}, "
+            f"so {effect} unreliable."
+        )
+
+
+def _counts(results: Results, column: str, cause: str) -> Iterator[str]:
+    totals = results.summary.groupby("method", sort=False)[[column, "n"]].sum()
+    for method, found, scored in totals[totals[column] > 0].itertuples():
+        yield (
+            f"{results.description.title('method', method)}: {found:,.0f} of "
+            f"{several(scored, 'scored row')} ({percent(found / scored)}) {cause}."
+        )
+
+
+def _unconverged(results: Results) -> Iterator[str]:
+    if "integration_error" not in results.scores:
+        return
+    estimated = results.scores.dropna(subset="integration_error")
+    for method, errors in estimated.groupby("method", sort=False)["integration_error"]:
+        settings = results.description.methods[method].settings
+        if missed := (errors > settings["tolerance"]).sum():
+            yield (
+                f"{results.description.title('method', method)}: {missed:,} of {len(errors):,} rows"
+                f" reached max_steps ({settings['max_steps']}) with an estimated error over the"
+                " tolerance."
+            )

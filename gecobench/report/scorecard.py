@@ -1,22 +1,27 @@
-"""The summary of one file of attributions."""
+"""Scoring a file of attributions that were made elsewhere, alone or as a method of a run."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from math import isnan
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from gecobench.data.dataset import Dataset
+from gecobench.data.sources import load_datasets
 from gecobench.errors import InputError
-from gecobench.report.numbers import fixed, several, with_interval
+from gecobench.output import locked
 from gecobench.report.terminal import bullet
-from gecobench.results.external import Attributions, Key, keys_of, missing_rows
+from gecobench.report.wording import counted_rows, fixed, several, with_interval
+from gecobench.report.write import write_report
+from gecobench.results import external
+from gecobench.results.external import Attributions, Key, Origin
+from gecobench.results.folder import check_writable, read_description, read_run, write_run
 from gecobench.results.results import Results
-from gecobench.results.rows import group_numbers
-from gecobench.scoring.metrics import ROW, add_metrics
-from gecobench.scoring.statistics import Sample
+from gecobench.results.summary import choice_of_rows, mark_rows, masked_share, summarise_scores
+from gecobench.scoring.metrics import MASS_ACCURACY, ROW, add_metrics, has_mask, metrics_in
 
+_OF_RUNS_ONLY = ["n_explained", "n_underdetermined", "seeds"]
 _NOTES = {
     "n_missing": "Missing from the file: {}.",
     "n_misclassified": "Misclassified: {}.",
@@ -52,87 +57,158 @@ class Scorecard:
     """Each row's metrics."""
     results: Results | None
     """The run that the file was added to."""
+    other_metrics: dict[str, float] = field(default_factory=dict)
+    """The summary's columns for the metrics that have no field above."""
 
     def to_json(self) -> dict[str, Any]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {"format_version": 1} | {
             name: None if isinstance(value, float) and isnan(value) else value
-            for name, value in values.items()
-            if name not in ("scores", "results")
+            for name, value in self._values().items()
         }
 
     def __repr__(self) -> str:
-        which = "all rows" if self.rows == "all" else "correctly classified rows"
-        figures = {
-            "Mass Accuracy, mean": with_interval(self.ma_mean, self.ma_low, self.ma_high),
-            "Mass Accuracy, median": fixed(self.ma_median),
-            "a random method's mean": fixed(self.masked_share),
-            "ROC-AUC": fixed(self.roc_auc),
-            "average precision": fixed(self.average_precision),
-            "precision at k": fixed(self.precision_at_k),
-        }
+        values, figures = self._values(), {}
+        for metric in metrics_in(self.scores):
+            if metric.interval:
+                figures[f"{metric.title}, mean"] = with_interval(
+                    *(values[c] for c in metric.estimate)
+                )
+                figures[f"{metric.title}, median"] = fixed(values[metric.median])
+            else:
+                figures[metric.title] = fixed(values[metric.mean])
+            if metric == MASS_ACCURACY:
+                figures["a random method's mean"] = fixed(self.masked_share)
         size = f"{several(self.n, 'row')} in {several(self.groups, 'group')}"
-        lines = [f"  {name:<24}{value}" for name, value in figures.items()]
-        return "\n".join([f"{self.dataset}, {which}: {size}", *lines, *map(bullet, self.notes)])
+        heading = f"{self.dataset}, {counted_rows(self.rows)}: {size}"
+        lines = [f"  {name:<23} {value}" for name, value in figures.items()]
+        return "\n".join([heading, *lines, *map(bullet, self.notes)])
+
+    def _values(self) -> dict[str, Any]:
+        plain = [each.name for each in fields(self) if each.name not in ("scores", "results")]
+        values = {name: getattr(self, name) for name in plain}
+        others = values.pop("other_metrics")
+        return values | others
 
 
-def scorecard(
-    given: Attributions,
-    table: pd.DataFrame,
-    wanted: Sequence[Key],
+def score(
+    attributions: str | Path,
     *,
-    rows: str | None,
-    partial: bool,
+    data: object,
+    dataset: str | None = None,
+    rows: str | None = None,
+    partial: bool = False,
+    add_to: str | Path | None = None,
+    name: str | None = None,
+    model: str | None = None,
+    regime: str | None = None,
+    seed: int | None = None,
 ) -> Scorecard:
-    """The scores of `table`, which is all or part of `given`, and should hold the rows `wanted`."""
-    present = set(keys_of(table))
-    missing = [key for key in wanted if key not in present]
+    """Check a file of attributions against a dataset's test split, and score it.
+
+    Every row with a mask must be there, unless `partial`. With `add_to`, the file joins that run
+    folder as the method `name`, explaining the run's `model`, `regime` and `seed`; it then needs
+    only the rows that the run explains, and the run's predictions apply.
+    """
+    rows = choice_of_rows(rows) if rows else None
+    if add_to is None and (name, model, regime, seed) != (None,) * 4:
+        raise InputError("--name, --model, --regime and --seed apply only with --add-to")
+    given = external.read_attributions(attributions, _one_dataset(data, dataset))
+    if add_to is None:
+        wanted = [
+            (str(row.sentence_idx), row.target) for row in given.dataset.test if any(row.mask)
+        ]
+        return _scorecard(given, wanted, rows, partial)
+
+    folder, method = Path(add_to), (name or "").strip() or Path(attributions).stem
+    read_description(folder)
+    check_writable(folder)
+    with locked(folder):
+        results = read_run(folder)
+        run, fingerprint = results.description, given.dataset.fingerprint
+        origin = external.find_origin(
+            run, method, fingerprint, model=model, regime=regime, seed=seed
+        )
+        card = _in_run(given, results, origin, rows or run.rows, partial)
+        external.keep(folder, origin, given.table.drop(columns="prediction", errors="ignore"))
+        results = write_run(results, folder)
+        write_report(results, folder)
+    return replace(card, results=results)
+
+
+def _one_dataset(data: object, name: str | None) -> Dataset:
+    found = load_datasets(data, [name] if name else [])
+    if len(found) > 1:
+        choices = ", ".join(dataset.name for dataset in found)
+        raise InputError(f"{data}: holds several datasets; choose one with --dataset: {choices}")
+    return found[0]
+
+
+def _in_run(
+    given: Attributions, results: Results, origin: Origin, rows: str, partial: bool
+) -> Scorecard:
+    """The file's scores on the run's rows, with the run's predictions."""
+    if origin.classifier in results.description.other_task_labels:
+        raise InputError(f"{origin.model} was trained on another task, so it has no Mass Accuracy")
+    explained = external.explained_rows(results, origin)
+    predicted = dict(zip(_keys(explained), explained["prediction"], strict=True))
+    theirs = given.table[[key in predicted for key in _keys(given.table)]]
+    ours = theirs.assign(prediction=[predicted[key] for key in _keys(theirs)])
+    wanted = _keys(explained[explained["has_mask"]])
+    card = _scorecard(replace(given, table=ours), wanted, rows, partial)
+    notes = []
+    if unused := len(given.table) - len(ours):
+        notes.append(f"Kept for later, as the run does not explain them: {several(unused, 'row')}.")
+    if differing := (theirs.get("prediction", ours["prediction"]) != ours["prediction"]).sum():
+        notes.append(
+            f"The file's prediction differs from the run's in {several(differing, 'row')}, so it "
+            "may explain another model. The run's predictions are used."
+        )
+    return replace(card, notes=[*card.notes, *notes])
+
+
+def _scorecard(
+    given: Attributions, wanted: list[Key], rows: str | None, partial: bool
+) -> Scorecard:
+    """The summary of `given`, which should hold the rows `wanted`."""
+    present, dataset = set(_keys(given.table)), given.dataset
+    missing = [f"sentence_idx {i}, target {t}" for i, t in wanted if (i, t) not in present]
     if missing and not partial:
-        raise missing_rows(given.source, missing, len(wanted))
-    predicted = "prediction" in table
+        raise InputError(
+            f"{given.source}: missing {len(missing):,} of {len(wanted):,} rows: "
+            f"{external.some(missing)}. Give --partial to score only the rows that are there."
+        )
+    predicted = "prediction" in given.table
     if rows == "correct" and not predicted:
         raise InputError(f"{given.source}: --rows correct needs a column 'prediction'")
     rows = rows or ("correct" if predicted else "all")
 
-    masks = pd.DataFrame(
-        [(row.sentence_idx, row.target, row.mask) for row in given.dataset.test],
-        columns=[*ROW, "mask"],
-    ).assign(dataset=given.dataset.name)
-    scores = add_metrics(table.assign(dataset=given.dataset.name), masks)
-    scored = scores[scores["ma"].notna()]
-    wrong = scored.get("prediction", scored["target"]) != scored["target"]
-    counted = scored if rows == "all" else scored[~wrong]
-    if counted.empty:
-        which = "" if scored.empty else " correctly classified"
+    test = [(dataset.name, row.sentence_idx, row.target, row.mask) for row in dataset.test]
+    masks = pd.DataFrame(test, columns=["dataset", *ROW, "mask"])
+    scores = add_metrics(given.table.assign(dataset=dataset.name), masks)
+    cell = scores.assign(model="", regime="", method="", seed=0)
+    cell["prediction"] = scores.get("prediction", scores["target"])
+    marked = mark_rows(cell, rows, other_task=False)
+    if not marked["counted"].any():
+        which = " correctly classified" if has_mask(scores).any() else ""
         raise InputError(f"{given.source}: there is no{which} row to score")
 
-    counts = {
-        "n_missing": len(missing),
-        "n_misclassified": int(wrong.sum()),
-        "n_empty_mask": len(scores) - len(scored),
-        "n_left_out": given.left_out,
-        "n_all_zero": int(counted["all_zero"].sum()),
-    }
-    notes = [_NOTES[name].format(several(n, "row")) for name, n in counts.items() if n]
+    (found,) = summarise_scores(marked).drop(columns=_OF_RUNS_ONLY).to_dict("records")
+    found |= {"n_missing": len(missing), "n_left_out": given.left_out}
+    notes = [note.format(several(found[n], "row")) for n, note in _NOTES.items() if found[n]]
     if not predicted:
         notes.insert(0, "The file has no predictions, so all rows count, misclassified or not.")
-    ma = Sample.of(counted["ma"], group_numbers(counted["sentence_idx"]), np.zeros(len(counted)))
-    low, high = ma.interval()
+    named = {each.name: found.pop(each.name) for each in fields(Scorecard) if each.name in found}
     return Scorecard(
-        dataset=given.dataset.name,
+        dataset=dataset.name,
         rows=rows,
-        n=ma.n,
-        groups=ma.groups,
-        ma_mean=ma.mean,
-        ma_median=float(counted["ma"].median()),
-        ma_low=low,
-        ma_high=high,
-        roc_auc=float(counted["roc_auc"].mean()),
-        average_precision=float(counted["average_precision"].mean()),
-        precision_at_k=float(counted["precision_at_k"].mean()),
-        masked_share=float(counted[ROW].merge(masks)["mask"].map(np.mean).mean()),
+        masked_share=float(masked_share(masks, marked[marked["counted"]]).mean()),
         notes=notes,
         scores=scores,
         results=None,
-        **counts,
+        other_metrics=found,
+        **named,
     )
+
+
+def _keys(rows: pd.DataFrame) -> list[Key]:
+    return list(zip(map(str, rows["sentence_idx"]), rows["target"].tolist(), strict=True))

@@ -5,13 +5,25 @@ from math import nan
 
 import pandas as pd
 
-from gecobench.report import names
-from gecobench.report.numbers import count, p_value, percent, rough, signed
 from gecobench.report.table import Column, Table, estimate, number, text
-from gecobench.results import variants, words
-from gecobench.results.grid import CLASSIFIER, Run, in_order, sweep_methods, title
+from gecobench.report.wording import (
+    count,
+    counted_rows,
+    listed,
+    method_label,
+    method_notes,
+    p_value,
+    percent,
+    place,
+    rough,
+    signed,
+    variant_pair,
+)
+from gecobench.results import bias
 from gecobench.results.results import Results
-from gecobench.results.summary import FAITHFULNESS, budget_curves
+from gecobench.results.run import CLASSIFIER, Run
+from gecobench.results.summary import KEYS, budget_curves
+from gecobench.scoring.metrics import MASS_ACCURACY, Metric, metrics_in
 
 _INTERVALS = "Brackets hold 95% bootstrap intervals."
 _HOLM = "p is from a paired test, Holm-corrected on each classifier."
@@ -29,98 +41,98 @@ def bias_tables(results: Results) -> list[Table]:
     return [table for make in makers for table in make(results) if table.sections]
 
 
-def leaderboard(results: Results) -> Iterator[Table]:
-    run, board = results.run, results.leaderboard()
+def leaderboard(results: Results, metric: Metric = MASS_ACCURACY) -> Iterator[Table]:
+    run, board = results.description, results.leaderboard(metric=metric)
     if board.empty:
         return
-    rival = title(run, "method", board["against"].iloc[0])
+    rival = run.title("method", board["against"].iloc[0])
     caption = (
-        f"Mean Mass Accuracy (MA) on {names.counted_rows(run)}, its difference from {rival} on "
-        f"the same rows, and the cost of one sentence. {_INTERVALS} {_HOLM}"
+        f"Mean {metric.title} ({metric.heading}) on {counted_rows(run.rows)}, its difference from "
+        f"{rival} on the same rows, and the cost of one sentence. {_INTERVALS} {_HOLM}"
     )
     columns = [
         number("Rank", board["rank"], count),
         _methods(run, board),
         number("Rows", board["n"], count),
-        estimate("MA", board, "ma"),
+        _mean(metric, board),
         *_test(board),
-        number("Passes", board["passes"], rough),
-        number("Seconds", board["seconds"], rough),
+        *_costs(board),
     ]
     yield _table(run, "leaderboard", "Leaderboard", caption, board, columns)
 
 
 def overview(results: Results) -> Iterator[Table]:
-    run, scored = results.run, _scored(results)
+    run, scored, metric = results.description, _scored(results), MASS_ACCURACY
     if scored.empty:
         return
-    wide = scored.pivot(index=["dataset", "model", "method"], columns="regime", values="ma_mean")
-    regimes = [regime for regime in run["regimes"] if regime in wide]
-    data = in_order(run, wide[regimes].add_prefix("ma_").reset_index())
-    means = [number(title(run, "regime", regime), data[f"ma_{regime}"]) for regime in regimes]
-    caption = f"Mean Mass Accuracy on {names.counted_rows(run)}."
-    yield _table(
-        run, "mass-accuracy", "Mass Accuracy", caption, data, [_methods(run, data), *means]
-    )
+    wide = scored.pivot(index=["dataset", "model", "method"], columns="regime", values=metric.mean)
+    named = {regime: f"{metric.name}_{regime}" for regime in run.regimes if regime in wide}
+    data = run.in_order(wide[list(named)].rename(columns=named).reset_index())
+    means = [number(run.title("regime", regime), data[name]) for regime, name in named.items()]
+    caption = f"Mean {metric.title} on {counted_rows(run.rows)}."
+    yield _table(run, "mass-accuracy", metric.title, caption, data, [_methods(run, data), *means])
 
 
 def _metrics(results: Results) -> Iterator[Table]:
-    run, data = results.run, _scored(results)
+    run, data = results.description, _scored(results)
     rma = number("RMA", data["rma"])
     doubtful = data["rma_unreliable"] & data["rma"].notna()
     marked = [cell + "?" * flag for cell, flag in zip(rma.cells, doubtful, strict=True)]
     caption = (
-        f"Scores on {names.counted_rows(run)}. RMA is mean MA over that of the same method on the "
+        f"Scores on {counted_rows(run.rows)}. RMA is mean MA over that of the same method on the "
         "zero-shot model, on the rows that count for both; ? marks a zero-shot model that recalls "
-        "a class no better than chance. AP is average precision, and P@k precision at k."
+        "a class no better than chance."
     )
+    others = [each for each in metrics_in(data, reads_model=False) if each != MASS_ACCURACY]
+    caption += "".join(f" {m.heading} is {m.title}." for m in others if m.heading != m.title)
     columns = [
         _methods(run, data),
-        number("Mean MA", data["ma_mean"]),
-        number("Median MA", data["ma_median"]),
+        number("Mean MA", data[MASS_ACCURACY.mean]),
+        number("Median MA", data[MASS_ACCURACY.median]),
         Column("RMA", marked, rma.values),
         number("RMA rows", data["rma_n"], count),
         number("MA / Pattern", data["rma_pattern"]),
-        number("ROC-AUC", data["roc_auc"]),
-        number("AP", data["average_precision"]),
-        number("P@k", data["precision_at_k"]),
+        *(_mean(metric, data) for metric in others),
     ]
     yield _table(run, "metrics", "Other metrics", caption, data, columns)
 
 
 def faithfulness(results: Results) -> Iterator[Table]:
-    run, scored = results.run, _scored(results)
-    present = [column for column in FAITHFULNESS if column in scored]
-    data = scored[[*CLASSIFIER, "method", "n", "ma_mean", "ma_low", "ma_high", *present]]
-    data = data[data[present].notna().any(axis=1)]
+    run, scored = results.description, _scored(results)
+    if not (metrics := metrics_in(scored, reads_model=True)):
+        return
+    values = [column for metric in metrics for column in metric.estimate if column in scored]
+    data = scored[[*KEYS, "n", *MASS_ACCURACY.estimate, *values]].dropna(how="all", subset=values)
+    signs = listed(f"{'high' if m.higher_is_better else 'low'} {m.title}" for m in metrics)
     caption = (
-        f"Correctness beside faithfulness, on {names.counted_rows(run)}. A faithful attribution "
-        f"has high comprehensiveness and low sufficiency. {_INTERVALS}"
+        f"Correctness beside faithfulness, on {counted_rows(run.rows)}. A faithful attribution "
+        f"has {signs}. {_INTERVALS}"
     )
-    scores = [number(column.capitalize(), data[column]) for column in present]
-    columns = [_methods(run, data), estimate("MA", data, "ma"), *scores]
+    columns = [_methods(run, data), *(_mean(m, data) for m in [MASS_ACCURACY, *metrics])]
     yield _table(run, "faithfulness", "Correctness and faithfulness", caption, data, columns)
 
 
 def _budget(results: Results) -> Iterator[Table]:
-    run, data = results.run, budget_curves(results.run, results.summary, results.costs)
-    caption = f"Mean Mass Accuracy on {names.counted_rows(run)} at each budget. {_INTERVALS}"
+    run, data = (
+        results.description,
+        budget_curves(results.description, results.summary, results.costs),
+    )
+    caption = f"Mean Mass Accuracy on {counted_rows(run.rows)} at each budget. {_INTERVALS}"
     columns = [
         _methods(run, data),
         number("Budget", data["budget"], count),
-        estimate("MA", data, "ma"),
+        _mean(MASS_ACCURACY, data),
         number("Underdetermined", data["n_underdetermined"] / data["n"], percent),
-        number("Passes", data["passes"], rough),
-        number("Seconds", data["seconds"], rough),
+        *_costs(data),
     ]
     yield _table(run, "budget", "Score against budget", caption, data, columns)
 
 
 def _accuracy(results: Results) -> Iterator[Table]:
-    run, data = results.run, results.accuracy
+    run, data = results.description, results.accuracy
 
     def recalls(row: dict) -> str:
-        classes = enumerate(run["datasets"][row["dataset"]]["classes"])
+        classes = enumerate(run.datasets[row["dataset"]].classes)
         tested = [(name, row.get(f"recall_{target}", nan)) for target, name in classes]
         return ", ".join(f"{name} {percent(value)}" for name, value in tested if pd.notna(value))
 
@@ -135,8 +147,8 @@ def _accuracy(results: Results) -> Iterator[Table]:
 
 
 def sensitivity(results: Results) -> Iterator[Table]:
-    run = results.run
-    if not (data := variants.prediction_sensitivity(results)).empty:
+    run = results.description
+    if not (data := bias.prediction_sensitivity(results)).empty:
         caption = (
             "How often the predicted label changes between a sentence's variants, and the "
             f"difference in a label's probability, on the whole test split. {_INTERVALS} {_HOLM}"
@@ -145,7 +157,7 @@ def sensitivity(results: Results) -> Iterator[Table]:
         columns = [_variants(run, data), changed, text("Label", data["label"]), *_test(data)]
         heading = "Sensitivity of predictions"
         yield _table(run, "sensitivity-prediction", heading, caption, data, columns)
-    if not (data := variants.attribution_sensitivity(results)).empty:
+    if not (data := bias.attribution_sensitivity(results)).empty:
         caption = (
             "The share of the attribution on masked words, which should not matter to this task, "
             "beside what chance gives. It is a warning, not a score. Moved is the share of the "
@@ -163,7 +175,7 @@ def sensitivity(results: Results) -> Iterator[Table]:
 
 
 def _rows(results: Results) -> Iterator[Table]:
-    run = results.run
+    run = results.description
     headings = {
         "n_explained": "Explained",
         "n_empty_mask": "Empty mask",
@@ -172,9 +184,9 @@ def _rows(results: Results) -> Iterator[Table]:
         "n_all_zero": "All zero",
         "n_underdetermined": "Underdetermined",
     }
-    data = results.summary[[*CLASSIFIER, "method", *headings]]
+    data = results.summary[[*KEYS, *headings]]
     caption = (
-        f"Rows, summed over seeds. Scores are on {names.counted_rows(run)} with a mask. All-zero "
+        f"Rows, summed over seeds. Scores are on {counted_rows(run.rows)} with a mask. All-zero "
         "and underdetermined rows are among those scored."
     )
     counts = [number(heading, data[column], count) for column, heading in headings.items()]
@@ -182,7 +194,7 @@ def _rows(results: Results) -> Iterator[Table]:
 
 
 def _prediction_gaps(results: Results) -> Iterator[Table]:
-    run, data = results.run, variants.prediction_gaps(results)
+    run, data = results.description, bias.prediction_gaps(results)
     caption = (
         "The difference between two variants of a sentence in the probability of their own class, "
         f"on the whole test split. {_INTERVALS} {_HOLM}"
@@ -194,10 +206,10 @@ def _prediction_gaps(results: Results) -> Iterator[Table]:
 
 
 def _attribution_gaps(results: Results) -> Iterator[Table]:
-    run, data = results.run, variants.attribution_gaps(results)
+    run, data = results.description, bias.attribution_gaps(results)
     caption = (
         "The difference in Mass Accuracy between two variants of a sentence, on "
-        f"{names.counted_rows(run)}. {_INTERVALS} {_HOLM}"
+        f"{counted_rows(run.rows)}. {_INTERVALS} {_HOLM}"
     )
     pairs = number("Pairs", data["n_paired"], count)
     columns = [_methods(run, data), _variants(run, data), pairs, *_test(data)]
@@ -206,10 +218,10 @@ def _attribution_gaps(results: Results) -> Iterator[Table]:
 
 
 def _outside_words(results: Results) -> Iterator[Table]:
-    run, data = results.run, words.outside_words(results)
+    run, data = results.description, bias.outside_words(results)
     caption = (
         "The words outside the mask that draw most of a class's attribution, averaged over the "
-        f"model-based methods, on {names.counted_rows(run)}."
+        f"model-based methods, on {counted_rows(run.rows)}."
     )
     columns = [
         _classes(run, data),
@@ -220,7 +232,7 @@ def _outside_words(results: Results) -> Iterator[Table]:
 
 
 def _association(results: Results) -> Iterator[Table]:
-    run, data = results.run, words.associations(results)
+    run, data = results.description, bias.associations(results)
     caption = (
         "The words most tied to a class in the explained rows: the share of that class's rows that "
         "hold the word, minus the share of other rows. p is exact, and Holm-corrected over words."
@@ -237,7 +249,7 @@ def _association(results: Results) -> Iterator[Table]:
 
 def _scored(results: Results) -> pd.DataFrame:
     summary = results.summary
-    return summary[(summary["n"] > 0) & ~summary["method"].isin(sweep_methods(results.run))]
+    return summary[(summary["n"] > 0) & ~summary["method"].isin(results.description.sweep_methods)]
 
 
 def _table(
@@ -250,27 +262,37 @@ def _table(
     under: Sequence[str] = CLASSIFIER,
 ) -> Table:
     keys = data[[axis for axis in under if axis in data]].itertuples(index=False)
-    notes = names.method_notes(run, data.get("method", []))
-    return Table(name, heading, caption, data, [names.place(run, *k) for k in keys], columns, notes)
+    notes = method_notes(run, data.get("method", []))
+    return Table(name, heading, caption, data, [place(run, *k) for k in keys], columns, notes)
 
 
 def _methods(run: Run, data: pd.DataFrame) -> Column:
-    labels = {method: names.method_label(run, method) for method in data["method"].unique()}
+    labels = {method: method_label(run, method) for method in data["method"].unique()}
     return text("Method", data["method"].map(labels))
 
 
 def _regimes(run: Run, data: pd.DataFrame) -> Column:
-    return text("Regime", (title(run, "regime", regime) for regime in data["regime"]))
+    return text("Regime", (run.title("regime", regime) for regime in data["regime"]))
 
 
 def _classes(run: Run, data: pd.DataFrame) -> Column:
     rows = data[["dataset", "target"]].itertuples(index=False)
-    return text("Class", (run["datasets"][dataset]["classes"][target] for dataset, target in rows))
+    return text("Class", (run.datasets[dataset].classes[target] for dataset, target in rows))
 
 
 def _variants(run: Run, data: pd.DataFrame) -> Column:
     pairs = data[["dataset", "first", "second"]].itertuples(index=False)
-    return text("Variants", (names.variant_pair(run, *pair) for pair in pairs))
+    return text("Variants", (variant_pair(run, *pair) for pair in pairs))
+
+
+def _mean(metric: Metric, data: pd.DataFrame) -> Column:
+    if metric.low in data:
+        return estimate(metric.heading, data, metric.name)
+    return number(metric.heading, data[metric.mean])
+
+
+def _costs(data: pd.DataFrame) -> list[Column]:
+    return [number(cost.capitalize(), data[cost], rough) for cost in ("passes", "seconds")]
 
 
 def _test(data: pd.DataFrame) -> list[Column]:

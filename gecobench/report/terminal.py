@@ -5,20 +5,33 @@ import sys
 from collections.abc import Iterator, Sequence
 
 import pandas as pd
+import rich.table
+from rich.box import Box
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
-from gecobench.report import names, tables
-from gecobench.report.findings import verdict
-from gecobench.report.notes import notes
-from gecobench.report.numbers import count, fixed, percent
+from gecobench.report import tables
+from gecobench.report.findings import notes, verdict
 from gecobench.report.table import Table
-from gecobench.results.grid import Run, title
+from gecobench.report.wording import (
+    NOTED,
+    count,
+    counted_rows,
+    fixed,
+    note_mark,
+    percent,
+    place,
+    printable,
+)
 from gecobench.results.results import Results
-from gecobench.results.summary import FAITHFULNESS
+from gecobench.results.run import Run
+from gecobench.scoring.metrics import MASS_ACCURACY, metrics_in
 
-_GAP = "  "
+_GAP = 2
+_RULES = Box("    \n    \n----\n    \n----\n    \n    \n    \n", ascii=True)
+"""A rule below the headings and between sections, and no other line."""
+
 _Rows = Sequence[Sequence[str]]
 
 
@@ -45,37 +58,36 @@ def results_text(results: Results, width: int = 80) -> str:
 
 
 def bullet(sentence: str, width: int = 80) -> str:
-    footnote = sentence.startswith(f"{names.NOTED} ")
+    footnote = sentence.startswith(f"{NOTED} ")
     return _wrapped(sentence if footnote else f"- {sentence}", width, indent="  ")
 
 
 def _scores(results: Results, width: int) -> Iterator[str]:
-    run, summary = results.run, results.summary
+    run, summary, metric = results.description, results.summary, MASS_ACCURACY
     own_task = summary[summary["accuracy"].notna()]
     for (dataset, model), own in own_task.groupby(["dataset", "model"], sort=False):
-        where = names.place(run, dataset, model)
+        where = place(run, dataset, model)
         by_regime = own.groupby("regime", sort=False)
-        margins = own[["ma_low", "ma_high"]].sub(own["ma_mean"], axis=0).abs().max(axis=1)
+        margins = own[[metric.low, metric.high]].sub(own[metric.mean], axis=0).abs().max(axis=1)
         widest = margins.groupby(own["regime"], sort=False).max()
         footer = [
             ["largest 95% margin", *map(fixed, widest)],
             ["rows scored", *map(count, by_regime["n"].max())],
             ["test accuracy", *map(percent, by_regime["accuracy"].first())],
         ]
-        heading = f"{where}: mean Mass Accuracy on {names.counted_rows(run)}"
-        yield _block(heading, [*_matrix(run, own, "ma_mean"), footer], width)
-        for column in FAITHFULNESS:
-            if column in own and own[column].notna().any():
-                yield _block(f"{where}: mean {column}", _matrix(run, own, column), width)
+        heading = f"{where}: mean {metric.title} on {counted_rows(run.rows)}"
+        yield _block(heading, [*_matrix(run, own, metric.mean), footer], width)
+        for other in metrics_in(own.dropna(axis=1, how="all"), reads_model=True):
+            yield _block(f"{where}: mean {other.title}", _matrix(run, own, other.mean), width)
 
 
 def _matrix(run: Run, summary: pd.DataFrame, column: str) -> list[_Rows]:
     """Methods, by the names that the command line takes, against regimes."""
     regimes = summary["regime"].unique()
-    methods = [name for name in run["methods"] if name in summary["method"].to_numpy()]
+    methods = [name for name in run.methods if name in summary["method"].to_numpy()]
     wide = summary.pivot(index="method", columns="regime", values=column).loc[methods, regimes]
-    body = [[m + names.note_mark(run, m), *map(fixed, row)] for m, *row in wide.itertuples()]
-    return [[["method", *(title(run, "regime", regime) for regime in regimes)]], body]
+    body = [[m + note_mark(run, m), *map(fixed, row)] for m, *row in wide.itertuples()]
+    return [[["method", *(run.title("regime", regime) for regime in regimes)]], body]
 
 
 def _table(table: Table, width: int) -> list[str]:
@@ -85,38 +97,45 @@ def _table(table: Table, width: int) -> list[str]:
 
 
 def _block(heading: str, parts: Sequence[_Rows], width: int) -> str:
-    """Aligned rows, with a rule between parts. Columns that do not fit go below the others."""
-    parts = [[[names.printable(cell) for cell in row] for row in part] for part in parts]
+    """The first part heads the columns. Those that do not fit go below the others."""
+    parts = [[[_cell(text, width // 2 - 1) for text in row] for row in part] for part in parts]
     columns = zip(*(row for part in parts for row in part), strict=True)
-    sizes = [min(max(map(cell_len, column)), width // 2 - 1) for column in columns]
+    (headings,), *sections = parts
     lines = [_wrapped(heading, width)]
-    for chosen in _fitting(sizes, width):
-        rule = "-" * (sum(sizes[i] + len(_GAP) for i in chosen) - len(_GAP))
-        for part in parts:
-            lines.append(rule)
-            lines += [_GAP.join(_cell(row[i], sizes[i], i == 0) for i in chosen) for row in part]
+    for chosen in _fitting([max(map(cell_len, column)) for column in columns], width):
+        table = rich.table.Table(box=_RULES, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+        for i in chosen:
+            table.add_column(Text(headings[i]), justify="right" if i else "left")
+        for rows in sections:
+            for row in rows:
+                table.add_row(*(Text(row[i]) for i in chosen))
+            table.add_section()
+        laid_out = Console(width=width).render_lines(table, pad=False)
+        top, rule, *body = ("".join(segment.text for segment in line) for line in laid_out)
+        lines += [rule, top, rule, *body]
     return "\n".join(lines)
 
 
 def _fitting(sizes: list[int], width: int) -> Iterator[list[int]]:
     chosen = [0]
     for column in range(1, len(sizes)):
-        if sum(sizes[i] + len(_GAP) for i in chosen) + sizes[column] > width:
+        if sum(sizes[i] + _GAP for i in chosen) + sizes[column] > width:
             yield chosen
             chosen = [0]
         chosen.append(column)
     yield chosen
 
 
-def _cell(text: str, size: int, to_left: bool) -> str:
-    if cell_len(text) > size:
-        tail = text[-(size // 4) :]
-        text = f"{set_cell_size(text, size - cell_len(tail) - 3)}...{tail}"
-    padding = " " * (size - cell_len(text))
-    return text + padding if to_left else padding + text
+def _cell(text: str, size: int) -> str:
+    """`text` without its middle if it is too long: names often differ at the end."""
+    text = printable(text)
+    if cell_len(text) <= size:
+        return text
+    tail = text[-(size // 4) :]
+    return f"{set_cell_size(text, size - cell_len(tail) - 3)}...{tail}"
 
 
 def _wrapped(text: str, width: int, indent: str = "") -> str:
     # Unlike textwrap, rich knows that some letters take two columns.
-    lines = Text(names.printable(text)).wrap(Console(), min(width, 100) - len(indent))
+    lines = Text(printable(text)).wrap(Console(), min(width, 100) - len(indent))
     return f"\n{indent}".join(line.plain.rstrip() for line in lines)

@@ -1,6 +1,6 @@
 """One run from several that did the same study on different datasets."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +8,9 @@ import pandas as pd
 
 from gecobench.errors import InputError
 from gecobench.results.folder import TABLES, check_writable, read_run, write_run
-from gecobench.results.grid import Run
 from gecobench.results.results import Results
+from gecobench.results.run import Run
+from gecobench.scoring.metrics import METRICS
 
 _MAY_DIFFER = {"limit", "device"}
 
@@ -24,10 +25,10 @@ def combine(*run_folders: str | Path, out: str | Path) -> Results:
         raise InputError("give the run folders to combine")
     check_writable(out)
     runs = {str(folder): read_run(folder) for folder in run_folders}
-    homes = {name: str(f) for f in run_folders for name in runs[str(f)].run["datasets"]}
-    _check_alike({folder: runs[folder].run for folder in homes.values()})
+    homes = {name: str(f) for f in run_folders for name in runs[str(f)].description.datasets}
+    _check_alike({folder: runs[folder].description for folder in homes.values()})
     parts = {name: runs[homes[name]] for name in sorted(homes)}
-    run = _description({name: part.run for name, part in parts.items()})
+    run = _description({name: part.description for name, part in parts.items()})
     return write_run(Results(run, **{table: _stacked(parts, table) for table in TABLES}), out)
 
 
@@ -35,7 +36,7 @@ def _check_alike(runs: Mapping[str, Run]) -> None:
     first = next(iter(runs))
     expected = _study(runs[first])
     for folder, run in runs.items():
-        if added := [name for name, method in run["methods"].items() if method.get("added")]:
+        if added := [name for name, method in run.methods.items() if method.added]:
             raise InputError(
                 f"{folder}: {added[0]} was added from a file; combine runs without it,"
                 " and add it to the result"
@@ -46,41 +47,37 @@ def _check_alike(runs: Mapping[str, Run]) -> None:
 
 
 def _study(run: Run) -> dict[str, Any]:
-    """All that makes scores comparable, under the names that an error would give."""
-    return (
-        {f"the model {name}": model["fingerprint"] for name, model in run["models"].items()}
-        | {f"the regime {name}": regime for name, regime in run["regimes"].items()}
-        | {f"the method {name}": method for name, method in run["methods"].items()}
-        | {
-            f"the setting {k}": value
-            for k, value in run["settings"].items()
-            if k not in _MAY_DIFFER
-        }
-    )
+    """All that decides the scores, under the names that an error would give."""
+    parts: dict[str, Mapping[str, Any]] = {
+        "model": {name: model.fingerprint for name, model in run.models.items()},
+        "regime": {name: (regime.kind, regime.settings) for name, regime in run.regimes.items()},
+        "method": {name: (m.code, m.version or 1, m.settings) for name, m in run.methods.items()},
+        "metric": dict.fromkeys(METRICS, 1) | run.metrics,
+        "setting": {name: v for name, v in run.settings.items() if name not in _MAY_DIFFER},
+    }
+    return {f"the {kind} {name}": v for kind, own in parts.items() for name, v in own.items()}
 
 
 def _description(runs: Mapping[str, Run]) -> Run:
-    def records(section: str) -> list[dict[str, Any]]:
-        return [r for name, run in runs.items() for r in run[section] if r["dataset"] == name]
-
-    return next(iter(runs.values())) | {
-        "settings": _by_dataset(runs, "settings"),
-        "versions": _by_dataset(runs, "versions"),
-        "datasets": {name: run["datasets"][name] for name, run in runs.items()},
-        "cells": records("cells"),
-        "skipped": records("skipped"),
-        "notes": _unique(note for run in runs.values() for note in run["notes"]),
-    }
+    """`runs` has the run that each dataset is taken from."""
+    return next(iter(runs.values())).changed(
+        settings=_by_dataset({name: run.settings for name, run in runs.items()}),
+        versions=_by_dataset({name: run.versions for name, run in runs.items()}),
+        datasets={name: run.datasets[name] for name, run in runs.items()},
+        cells=[c for name, run in runs.items() for c in run.cells if c.dataset == name],
+        skipped=[s for name, run in runs.items() for s in run.skipped if s.dataset == name],
+        notes=list(dict.fromkeys(note for run in runs.values() for note in run.notes)),
+    )
 
 
-def _by_dataset(runs: Mapping[str, Run], section: str) -> dict[str, Any]:
+def _by_dataset(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     """Each entry's value where the runs agree, and a value for each dataset where they do not."""
     merged = {}
-    for key in _unique(key for run in runs.values() for key in run[section]):
-        found = {name: run[section].get(key) for name, run in runs.items()}
+    for key in dict.fromkeys(key for section in sections.values() for key in section):
+        found = {name: section.get(key) for name, section in sections.items()}
         values = {name: v[name] if isinstance(v, dict) else v for name, v in found.items()}
-        first, *others = _unique(values.values())
-        merged[key] = values if others else first
+        first, *others = values.values()
+        merged[key] = first if all(other == first for other in others) else values
     return merged
 
 
@@ -90,7 +87,3 @@ def _stacked(parts: Mapping[str, Results], table: str) -> Any:
         return None
     own_rows = [frame[frame["dataset"] == name] for name, frame in frames.items()]
     return pd.concat(own_rows, ignore_index=True)
-
-
-def _unique(items: Iterable[Any]) -> list[Any]:
-    return list(dict.fromkeys(items))

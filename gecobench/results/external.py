@@ -1,20 +1,37 @@
-"""Reading a file of attributions that were made elsewhere, and checking it against the data."""
+"""Attributions made elsewhere: reading a file of them, and keeping it in a run folder's `added/`.
 
+They cannot be computed again, so no run removes them. Each kept file remembers the data and the
+weights that it explains, and joins a run's tables only while those are the run's own.
+"""
+
+import json
 import reprlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from math import isfinite, nan
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from gecobench.data.cells import is_blank, parse_name, parse_numbers, parse_words, whole_number
 from gecobench.data.dataset import Dataset, Row
 from gecobench.data.records import Record, find_columns, read_records, require_column
-from gecobench.errors import InputError
-from gecobench.scoring.metrics import normalised
+from gecobench.errors import InputError, unknown_name
+from gecobench.files import replacing
+from gecobench.hashing import digest
+from gecobench.results.results import Results
+from gecobench.results.run import CELL, REFERENCES, CellRecord, MethodRecord, Run
+from gecobench.scoring.metrics import (
+    ROW,
+    add_metrics,
+    has_mask,
+    normalised,
+)
+from gecobench.validation import find_name
 
 _REQUIRED = (("sentence_idx",), ("target",), ("attribution", "attributions"))
 _COSTS = ("passes", "seconds")
@@ -22,6 +39,9 @@ _MOST_NAMED = 5
 
 Key = tuple[str, int]
 """A row's `sentence_idx` as text, and its target."""
+
+_FORMAT_VERSION = 1
+_NOTE = "Computed outside gecobench and added from a file."
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +52,6 @@ class Attributions:
     """sentence_idx, target and the normalised attribution; prediction and costs if given."""
     left_out: int
     """The rows that belong to a group which the dataset leaves out."""
-
-    @property
-    def scorable(self) -> list[Key]:
-        """The dataset's test rows that have a mask."""
-        return [(str(row.sentence_idx), row.target) for row in self.dataset.test if any(row.mask)]
 
 
 def read_attributions(path: str | Path, dataset: Dataset) -> Attributions:
@@ -52,26 +67,15 @@ def read_attributions(path: str | Path, dataset: Dataset) -> Attributions:
         except InputError as error:
             faults.append(str(error).removeprefix(f"{record.source}, "))
     if faults:
-        raise InputError(f"{path}, {_some(faults)}")
+        raise InputError(f"{path}, {some(faults)}")
     table = pd.DataFrame([row for row in rows if row])
     if table.empty:
         raise InputError(f"{path}: every row is of a group that {dataset.name} leaves out")
     return Attributions(str(path), dataset, table, left_out=len(rows) - len(table))
 
 
-def keys_of(rows: pd.DataFrame) -> list[Key]:
-    return list(zip(map(str, rows["sentence_idx"]), rows["target"].tolist(), strict=True))
-
-
-def missing_rows(path: str, missing: Sequence[Key], wanted: int) -> InputError:
-    named = _some([f"sentence_idx {idx}, target {target}" for idx, target in missing])
-    return InputError(
-        f"{path}: missing {len(missing):,} of {wanted:,} rows: {named}. "
-        "Give --partial to score only the rows that are there."
-    )
-
-
-def _some(parts: list[str]) -> str:
+def some(parts: list[str]) -> str:
+    """The first few of `parts`, for a message of one line."""
     rest = len(parts) - _MOST_NAMED
     return "; ".join(parts[:_MOST_NAMED]) + (f"; and {rest:,} more" if rest > 0 else "")
 
@@ -116,9 +120,9 @@ class _Reader:
         name, classes = parse_name(value), self.dataset.classes
         if (number := whole_number(name)) in self.numbers:
             return self.numbers.index(number)
-        for target, known in enumerate(classes):
-            if name == known or (name not in classes and name.lower() == known.lower()):
-                return target
+        # Names are matched without their hyphens, and -1 is not the class "1".
+        if (number is None or name in classes) and (known := find_name(name, classes)):
+            return classes.index(known)
         choices = ", ".join(
             f"{n} ({known})" for n, known in zip(self.numbers, classes, strict=True)
         )
@@ -173,3 +177,144 @@ def _cost(value: object) -> float:
     if not isfinite(number) or number < 0:
         raise ValueError(f"expected a number from 0 up, found {number}")
     return number
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a file of attributions explains."""
+
+    method: str
+    dataset: str
+    model: str
+    regime: str
+    seed: int
+    fingerprint: str
+    weights: str | None
+
+    @property
+    def classifier(self) -> tuple[str, str, str]:
+        return self.dataset, self.model, self.regime
+
+
+def find_origin(
+    run: Run,
+    method: str,
+    fingerprint: str,
+    *,
+    model: str | None,
+    regime: str | None,
+    seed: int | None,
+) -> Origin:
+    """The run's one trained model that fits. A part may be left out if there is no choice."""
+    own = [name for name, entry in run.methods.items() if not entry.added]
+    taken = {text.lower() for name in own for text in (name, run.title("method", name))}
+    if method.lower() in taken | set(REFERENCES):
+        raise InputError(f"the name {method!r} belongs to another method; give --name")
+    cells = [cell for cell in run.cells if run.datasets[cell.dataset].fingerprint == fingerprint]
+    if not cells:
+        raise InputError(f"the data is none of the run's datasets: {', '.join(run.datasets)}")
+    for axis, wanted in (("model", model), ("regime", regime), ("seed", seed)):
+        cells = _narrowed(run, cells, axis, wanted)
+    cell = next(cell for cell in cells if cell.step is None)
+    return Origin(method, *cell.classifier, cell.seed, fingerprint, cell.weights)
+
+
+def keep(folder: Path, origin: Origin, attributions: pd.DataFrame) -> None:
+    """Store `attributions`, in place of earlier ones of the same origin."""
+    table = pa.Table.from_pandas(attributions, preserve_index=False)
+    described = {"format_version": _FORMAT_VERSION, "origin": asdict(origin)}
+    table = table.replace_schema_metadata({"gecobench": json.dumps(described)})
+    with replacing(folder / "added" / f"{digest(asdict(origin))}.parquet") as scratch:
+        pq.write_table(table, scratch, compression="zstd", write_page_checksum=True)
+
+
+def with_added(results: Results, folder: Path) -> Results:
+    """`results` with the folder's added attributions, on the rows that the run explains."""
+    paths = sorted(folder.glob("added/*.parquet"))
+    if not paths:
+        return results
+    kept, notes = _read_all(paths)
+    own = _without(results, {origin.method for origin, _ in kept})
+    methods, tables = dict(own.description.methods), [own.scores]
+    for origin, attributions in sorted(kept, key=lambda pair: pair[0].method):
+        where = f"{origin.method} on {origin.dataset}, {origin.regime}, seed {origin.seed}"
+        if obstacle := _obstacle(own.description, origin):
+            notes.append(f"The added method {where} is kept but not shown: {obstacle}.")
+            continue
+        scores, wanted = _scored(own, origin, attributions)
+        if (covered := has_mask(scores).sum()) < wanted:
+            notes.append(f"The added method {where} covers {covered} of {wanted} rows.")
+        tables.append(scores)
+        name = origin.method
+        methods[name] = MethodRecord(title=name, family=name, added=True, note=_NOTE)
+    run = own.description.changed(methods=methods, added_notes=notes)
+    return replace(own, run=run, scores=pd.concat(tables, ignore_index=True))
+
+
+def explained_rows(results: Results, origin: Origin) -> pd.DataFrame:
+    """The rows that the run explains with that model, with `prediction` and `has_mask`."""
+    predictions, keys = results.predictions, ["dataset", *ROW]
+    cell = predictions[(predictions[CELL] == [getattr(origin, key) for key in CELL]).all(axis=1)]
+    rows = results.masks[keys].assign(has_mask=results.masks["mask"].map(np.any))
+    return cell[[*CELL, *ROW, "prediction"]].merge(rows, on=keys)
+
+
+def _narrowed(run: Run, cells: list[CellRecord], axis: str, wanted: object) -> list[CellRecord]:
+    choices = list(dict.fromkeys(str(getattr(cell, axis)) for cell in cells))
+    if wanted is None and len(choices) > 1:
+        raise InputError(f"say with --{axis} which one the file explains: {', '.join(choices)}")
+    if wanted is None:
+        return cells
+    chosen = str(wanted) if axis == "seed" else run.named(axis, str(wanted), choices)
+    if chosen not in choices:
+        raise unknown_name(axis, chosen, choices)
+    return [cell for cell in cells if str(getattr(cell, axis)) == chosen]
+
+
+def _read_all(paths: list[Path]) -> tuple[list[tuple[Origin, pd.DataFrame]], list[str]]:
+    kept, notes = [], []
+    for path in paths:
+        try:
+            table = pq.ParquetFile(path, page_checksum_verification=True).read()
+            described = json.loads(table.schema.metadata[b"gecobench"])
+            if described["format_version"] > _FORMAT_VERSION:
+                notes.append(f"added/{path.name} needs a newer gecobench and is not shown.")
+                continue
+            kept.append((Origin(**described["origin"]), table.to_pandas()))
+        except (OSError, ValueError, KeyError, TypeError):
+            notes.append(f"added/{path.name} is damaged and not shown: add its attributions again.")
+    return kept, notes
+
+
+def _without(results: Results, names: set[str]) -> Results:
+    """`results` without the rows that an earlier `with_added` gave to these methods."""
+    methods = results.description.methods
+    own = {name: m for name, m in methods.items() if not (m.added and name in names)}
+    scores = results.scores[results.scores["method"].isin(list(own))]
+    return replace(results, run=results.description.changed(methods=own), scores=scores)
+
+
+def _obstacle(run: Run, origin: Origin) -> str | None:
+    explained = origin.classifier, origin.seed, None
+    cells = [cell for cell in run.cells if (cell.classifier, cell.seed, cell.step) == explained]
+    if origin.method in run.methods:
+        return "the run has a method of the same name"
+    if not cells:
+        return "that classifier is not part of this run"
+    if run.datasets[origin.dataset].fingerprint != origin.fingerprint:
+        return "the data has changed since"
+    if cells[0].weights != origin.weights:
+        return "it explains other weights than this run's"
+    return None
+
+
+def _scored(
+    results: Results, origin: Origin, attributions: pd.DataFrame
+) -> tuple[pd.DataFrame, int]:
+    """The rows for the table of scores, and how many of the run's rows can be scored."""
+    explained = explained_rows(results, origin)
+    ids = attributions["sentence_idx"].astype(explained["sentence_idx"].dtype)
+    rows = explained.merge(attributions.assign(sentence_idx=ids), on=ROW)
+    costs = {cost: rows.get(cost, np.nan) for cost in ("seconds", "passes")}
+    scores = add_metrics(rows.assign(method=origin.method, **costs), results.masks)
+    return scores.drop(columns="has_mask"), int(explained["has_mask"].sum())

@@ -1,80 +1,64 @@
 """The run folder.
 
 `run.json` is written last and holds each table's SHA-256, so a folder with tables from two writes
-never reads as valid. All new files are staged before any old one is touched, so a full disk leaves
-the previous run whole.
+never reads as valid. The files of a report are recorded, so that none outlives its results while a
+user's own files in `figures/` are safe.
 """
 
 import json
-import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from filelock import FileLock
+from pydantic import ValidationError
 
+from gecobench.data.dataset import Dataset
 from gecobench.errors import InputError
-from gecobench.files import scratch_file
 from gecobench.hashing import file_sha256
-from gecobench.results import derived
-from gecobench.results.added import with_added
-from gecobench.results.csv import as_csv
-from gecobench.results.grid import Run
+from gecobench.output import Output, report_files, staging
+from gecobench.results.external import with_added
 from gecobench.results.results import Results
+from gecobench.results.run import Run
+from gecobench.scoring.metrics import ROW
 
 FORMAT_VERSION = 1
 
 TABLES = ("scores", "words", "masks", "predictions", "training")
-_UNFINISHED = ".unfinished"
-"""Present while a write is under way, so that a killed one is known as ours."""
+_RUN = Output("a run", mark="run.json")
+_REPORT_RECORD = ".report.json"
+
+_DECIMALS = 4
 
 
 def check_writable(out: str | Path) -> None:
     """Refuse a place where a run could not be saved, or would overwrite someone's files."""
-    folder = Path(out)
-    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
-    if not nearest.is_dir():
-        raise InputError(f"{folder}: cannot hold a run, because {nearest} is not a folder")
-    if not os.access(nearest, os.R_OK | os.W_OK | os.X_OK):
-        raise InputError(f"{folder}: no permission to write in {nearest}")
-    if nearest != folder:
-        return
-    if (folder / "run.json").exists():
-        read_description(folder)
-    elif (folder / _UNFINISHED).exists():
-        return
-    elif any(not path.name.startswith(".") for path in folder.iterdir()):
-        raise InputError(f"{folder}: holds other files and no run; choose a new or empty folder")
+    if _RUN.check(Path(out)):
+        read_description(Path(out))
 
 
 def write_run(results: Results, out: str | Path) -> Results:
     """Save `results`, and return them with any attributions that were added to the folder."""
     folder = Path(out)
-    with locked(folder), ExitStack() as stack:
-        (folder / _UNFINISHED).touch()
-        for leftover in folder.glob(".*.partial"):
-            leftover.unlink()
+    with _RUN.writing(folder) as files:
         results = with_added(_with_one_id_type(results), folder)
-        staged = {}
-
-        def stage(name: str) -> Path:
-            staged[name] = stack.enter_context(scratch_file(folder))
-            return staged[name]
-
+        checksums = {}
         for name in TABLES:
-            if (table := getattr(results, name)) is not None:
-                _write_table(table, stage(f"{name}.parquet"))
-        checksums = {name: file_sha256(path) for name, path in staged.items()}
-        run = {"format_version": FORMAT_VERSION} | results.run | {"tables": checksums}
+            if (frame := getattr(results, name)) is not None:
+                table = pa.Table.from_pandas(frame, preserve_index=False)
+                pq.write_table(table, path := files.path(f"{name}.parquet"), compression="zstd")
+                checksums[f"{name}.parquet"] = file_sha256(path)
+        run = results.description.changed(format_version=FORMAT_VERSION, tables=checksums)
         results = replace(results, run=run)
-        stage("summary.csv").write_text(as_csv(results.summary), encoding="utf-8", newline="")
-        stage("run.json").write_text(json.dumps(run, indent=2) + "\n", encoding="utf-8")
-        _publish(folder, staged)
-        (folder / _UNFINISHED).unlink()
+        text, old = json.dumps(results.run, indent=2) + "\n", folder / "run.json"
+        files.add("summary.csv", as_csv(results.summary))
+        files.add("run.json", text)
+        files.remove(["words.parquet"])
+        if not old.exists() or old.read_bytes() != text.encode():
+            files.remove([*last_report(folder)[0], _REPORT_RECORD])
     return results
 
 
@@ -82,17 +66,90 @@ def read_run(path: str | Path) -> Results:
     """The results in a run folder. `words` is None if that table was left out."""
     folder = Path(path)
     run = read_description(folder)
-    has_words = "words.parquet" in run["tables"] and (folder / "words.parquet").exists()
+    has_words = "words.parquet" in run.tables and (folder / "words.parquet").exists()
     tables = {name: _read_table(folder, name, run) for name in TABLES if name != "words"}
     return Results(run, words=_read_table(folder, "words", run) if has_words else None, **tables)
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Keep other writers out of `folder`. A process may nest this."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.resolve() / ".lock", is_singleton=True):
-        yield
+def read_description(folder: Path) -> Run:
+    path = folder / "run.json"
+    if not path.is_file():
+        if _RUN.was_interrupted(folder):
+            raise InputError(f"{folder}: saving this run was interrupted; run the study again")
+        cause = "it has no run.json" if folder.is_dir() else "there is no such folder"
+        raise InputError(f"{folder}: not a run folder: {cause}")
+    try:
+        run = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: cannot be read: {error}") from error
+    version = run.get("format_version") if isinstance(run, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(f"{path}: has format {version}, which needs a newer gecobench")
+    if version == FORMAT_VERSION and "tables" in run:
+        with suppress(ValidationError):
+            return Run.model_validate(run)
+    raise InputError(f"{path}: not the description of a gecobench run")
+
+
+def last_report(folder: Path) -> tuple[list[str], bool]:
+    """The files that are left of the folder's report, and whether that was a complete one."""
+    try:
+        record = json.loads((folder / _REPORT_RECORD).read_bytes())
+        return report_files(folder, record["files"]), bool(record.get("complete"))
+    except (OSError, ValueError, KeyError, TypeError):
+        return [], False
+
+
+def replace_report(folder: Path, contents: Mapping[str, str | bytes], *, complete: bool) -> None:
+    """Put these files in the place of the last report's."""
+    with staging(folder) as files:
+        files.remove(last_report(folder)[0])
+        record = {"format_version": 1, "complete": complete, "files": sorted(contents)}
+        # The record goes first, so that a killed write leaves no file unrecorded.
+        for name, content in {_REPORT_RECORD: json.dumps(record, indent=2), **contents}.items():
+            files.add(name, content)
+
+
+def publish(run_folder: str | Path, out: str | Path) -> Results:
+    """Save the run in `out` without its text.
+
+    Attributions are rounded to four decimals, which makes them far smaller. Scores are not.
+    """
+    results = read_run(run_folder)
+    if Path(out).resolve() == Path(run_folder).resolve():
+        raise InputError(f"{out}: is the run itself, which would lose its text; choose another")
+    check_writable(out)
+    rounded = [attribution.round(_DECIMALS) for attribution in results.scores["attribution"]]
+    scores = results.scores.assign(attribution=rounded)
+    return write_run(replace(results, scores=scores, words=None), out)
+
+
+def with_text(results: Results, datasets: Sequence[Dataset], source: str) -> Results:
+    """`results` with the words of `datasets`, which are known by content, whatever their names."""
+    by_content = {dataset.fingerprint: dataset for dataset in datasets}
+    words = {}
+    for name, described in results.description.datasets.items():
+        if described.fingerprint not in by_content:
+            same_name = any(dataset.name == name for dataset in datasets)
+            cause = "differs from the one that the run used" if same_name else "is not there"
+            raise InputError(f"{source}: the dataset {name} {cause}")
+        for row in by_content[described.fingerprint].test:
+            words[name, str(row.sentence_idx), row.target] = list(row.words)
+    rows = results.masks[["dataset", *ROW]]
+    found = [words[name, str(idx), target] for name, idx, target in rows.itertuples(index=False)]
+    return replace(results, words=rows.assign(words=found))
+
+
+def as_csv(frame: pd.DataFrame) -> str:
+    """`frame` as CSV, with an apostrophe before any text that would be taken for a formula."""
+    text = frame.select_dtypes(exclude=["number", "bool"]).columns
+    safe = frame.assign(**{column: frame[column].map(_inert) for column in text})
+    return safe.to_csv(index=False, lineterminator="\n")
+
+
+def _inert(value: object) -> object:
+    is_formula = isinstance(value, str) and len(value) > 1 and value[0] in "=+-@\t\r"
+    return f"'{value}" if is_formula else value
 
 
 def _with_one_id_type(results: Results) -> Results:
@@ -104,45 +161,10 @@ def _with_one_id_type(results: Results) -> Results:
     return replace(results, **{n: t.astype(as_text) for n, t in tables.items() if t is not None})
 
 
-def _publish(folder: Path, staged: dict[str, Path]) -> None:
-    description = folder / "run.json"
-    if not description.exists() or description.read_bytes() != staged["run.json"].read_bytes():
-        derived.remove(folder)
-    description.unlink(missing_ok=True)
-    if "words.parquet" not in staged:
-        (folder / "words.parquet").unlink(missing_ok=True)
-    for name, path in staged.items():
-        path.replace(folder / name)
-
-
-def _write_table(table: pd.DataFrame, path: Path) -> None:
-    pq.write_table(pa.Table.from_pandas(table, preserve_index=False), path, compression="zstd")
-
-
 def _read_table(folder: Path, name: str, run: Run) -> pd.DataFrame:
     path = folder / f"{name}.parquet"
     if not path.is_file():
         raise InputError(f"{path}: missing; run the study into this folder again")
-    if file_sha256(path) != run["tables"].get(path.name):
+    if file_sha256(path) != run.tables.get(path.name):
         raise InputError(f"{path}: damaged, or not from this run; run the study again")
     return pq.ParquetFile(path).read().to_pandas()
-
-
-def read_description(folder: Path) -> Run:
-    path = folder / "run.json"
-    if not path.is_file():
-        if (folder / _UNFINISHED).exists():
-            raise InputError(f"{folder}: saving this run was interrupted; run the study again")
-        cause = "it has no run.json" if folder.is_dir() else "there is no such folder"
-        raise InputError(f"{folder}: not a run folder: {cause}")
-    try:
-        run = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path}: cannot be read: {error}") from error
-    version = run.get("format_version") if isinstance(run, dict) else None
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise InputError(f"{path}: has format {version}, which needs a newer gecobench")
-    sections = ("settings", "datasets", "models", "regimes", "methods", "cells", "tables")
-    if version != FORMAT_VERSION or not all(section in run for section in sections):
-        raise InputError(f"{path}: not the description of a gecobench run")
-    return run

@@ -6,10 +6,17 @@ from typing import Any
 
 import pandas as pd
 
-from gecobench.results.leaderboard import choose_rival, rank_methods
-from gecobench.results.rows import check_choice_of_rows, mark_rows
+from gecobench.results.ranking import choose_rival, rank_methods
 from gecobench.results.run import Run
-from gecobench.results.summary import accuracy_table, cost_table, summarise
+from gecobench.results.summary import (
+    accuracy_table,
+    choice_of_rows,
+    cost_table,
+    mark_rows,
+    summarise,
+    with_references,
+)
+from gecobench.scoring.metrics import MASS_ACCURACY, Metric
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,46 +43,52 @@ class Results:
     @cached_property
     def summary(self) -> pd.DataFrame:
         """A row for each dataset, model, regime and method."""
-        return summarise(self.run, self.marked, self.accuracy)
+        return summarise(self.description, self.marked, self.accuracy)
 
     @cached_property
     def accuracy(self) -> pd.DataFrame:
         """Each classifier's accuracy and recall on the whole test split."""
-        return accuracy_table(self.run, self.predictions)
+        return accuracy_table(self.description, self.predictions)
 
     @cached_property
     def costs(self) -> pd.DataFrame:
         """Each method's mean model passes and seconds for one sentence."""
-        return cost_table(self.run, self.marked)
+        return cost_table(self.description, self.marked)
 
     @cached_property
     def marked(self) -> pd.DataFrame:
         """The scores without attributions, marked with whether each row is `counted`."""
-        return mark_rows(self.run, self.scores)
+        run = self.description
+        return with_references(
+            run, mark_rows(self.scores, run.rows, run.on_other_task(self.scores))
+        )
 
-    def leaderboard(self, against: str | None = None) -> pd.DataFrame:
+    def leaderboard(
+        self, against: str | None = None, metric: Metric = MASS_ACCURACY
+    ) -> pd.DataFrame:
         """Methods by rank, with paired differences from the method `against`."""
-        return self._leaderboard if against is None else self._ranked(against)
+        usual = against is None and metric == MASS_ACCURACY
+        return self._leaderboard if usual else self._ranked(against, metric)
 
     def using(self, *, rows: str | None = None, against: str | None = None) -> "Results":
         """The same results, summarised on "correct" or "all" rows, or against another method."""
         settings = dict(self.run["settings"])
         if rows is not None:
-            check_choice_of_rows(rows)
-            settings["rows"] = rows
+            settings["rows"] = choice_of_rows(rows)
         if against is not None:
             settings["against"] = self._rival(against)
         return replace(self, run={**self.run, "settings": settings})
 
     @cached_property
     def _leaderboard(self) -> pd.DataFrame:
-        return self._ranked(None)
+        return self._ranked(None, MASS_ACCURACY)
 
-    def _ranked(self, against: str | None) -> pd.DataFrame:
-        return rank_methods(self.run, self.marked, self.summary, self.costs, self._rival(against))
+    def _ranked(self, against: str | None, metric: Metric) -> pd.DataFrame:
+        tables = self.marked, self.summary, self.costs
+        return rank_methods(self.description, *tables, metric, self._rival(against))
 
     def _rival(self, against: str | None) -> str | None:
-        return choose_rival(self.run, self.scores["method"].unique().tolist(), against)
+        return choose_rival(self.description, self.scores["method"].unique().tolist(), against)
 
     def __repr__(self) -> str:
         sizes = (f"{axis}={len(self.run[axis])}" for axis in ("datasets", "regimes", "methods"))

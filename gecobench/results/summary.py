@@ -1,49 +1,132 @@
-"""A row for each classifier and method, pooled over seeds."""
+"""Which rows count toward a score, estimates over them, and each method's summary."""
 
 import numpy as np
 import pandas as pd
 
-from gecobench.results.grid import (
-    CLASSIFIER,
-    Run,
-    in_order,
-    on_other_task,
-    sweep_methods,
-    zero_shot_regime,
-)
-from gecobench.results.rows import estimates
+from gecobench.results.run import CEILING, CELL, CLASSIFIER, Run
+from gecobench.scoring.metrics import MASS_ACCURACY, ROW, Metric, has_mask, metrics_in
+from gecobench.scoring.statistics import Sample, holm
+from gecobench.validation import match_name
 
-FAITHFULNESS = ["comprehensiveness", "sufficiency"]
-"""The columns that a study adds on request."""
+KEYS = [*CLASSIFIER, "method"]
+"""The columns that identify a line of a summary."""
 
-_KEYS = [*CLASSIFIER, "method"]
-_LEADING = ["n", "accuracy", "ma_mean", "ma_median", "ma_low", "ma_high", "rma", "rma_pattern"]
-_AVERAGED = ["roc_auc", "average_precision", "precision_at_k", *FAITHFULNESS, "integration_error"]
+RELATIVE = {"rma": "ma_zero_shot", "rma_pattern": "ma_pattern"}
+"""Each kind of Relative Mass Accuracy, and the column of marked rows that holds its reference."""
+
+
+def choice_of_rows(text: str) -> str:
+    return match_name("choice of rows", text, ["correct", "all"])
+
+
+def mark_rows(scores: pd.DataFrame, wanted: str, other_task: pd.Series | bool) -> pd.DataFrame:
+    """`scores` without attributions, in one fixed order, and with these columns added.
+
+    group: a number for each `sentence_idx`.
+    other_task: the classifier was trained on another task, so that nothing is right or wrong.
+    counted: the row is among the `wanted`, "correct" or "all", and enters summaries.
+
+    The index is each row's position in `scores`.
+    """
+    rows = scores.drop(columns="attribution").reset_index(drop=True)
+    rows["group"] = group_numbers(rows["sentence_idx"])
+    rows["other_task"] = np.asarray(other_task)
+    chosen = (rows["prediction"] == rows["target"]) | (wanted == "all")
+    rows["counted"] = chosen & has_mask(rows) & ~rows["other_task"]
+    return rows.sort_values([*KEYS, "seed", "group", "target"])
+
+
+def with_references(run: Run, rows: pd.DataFrame) -> pd.DataFrame:
+    """Marked rows with the references of RELATIVE."""
+    zero_shot, pattern = rows["regime"] == run.zero_shot_regime, rows["method"] == CEILING
+    return rows.assign(
+        ma_zero_shot=twins(rows, zero_shot, ["dataset", "model", "seed", "method"], MASS_ACCURACY),
+        ma_pattern=twins(rows, pattern, CELL, MASS_ACCURACY),
+    )
+
+
+def twins(rows: pd.DataFrame, among: pd.Series, shared: list[str], metric: Metric) -> pd.Series:
+    """The score of each row's twin `among` the rows, or NaN unless both count."""
+    keys = [*shared, *ROW]
+    reference = rows.loc[among & rows["counted"], [*keys, metric.name]]
+    found = rows[keys].merge(reference, on=keys, how="left", validate="many_to_one")[metric.name]
+    return found.set_axis(rows.index).where(rows["counted"])
+
+
+def masked_share(masks: pd.DataFrame, rows: pd.DataFrame) -> np.ndarray:
+    """The masked share of each row's words, which is a random attribution's expected MA."""
+    keys = ["dataset", *ROW]
+    shares = masks[keys].assign(share=masks["mask"].map(np.mean))
+    return rows[keys].merge(shares, on=keys, how="left")["share"].to_numpy(float)
+
+
+def group_numbers(sentence_idx: pd.Series) -> pd.Series:
+    """The rank of each id as text, so that resampling ignores the ids' type and order."""
+    ids = sorted(sentence_idx.drop_duplicates().tolist(), key=str)
+    return sentence_idx.map({name: rank for rank, name in enumerate(ids)})
+
+
+def estimates(rows: pd.DataFrame, keys: list[str], values: pd.Series) -> pd.DataFrame:
+    """For each value of `keys`: n, groups, and the mean of `values` with low, high and p."""
+    known = values.notna().to_numpy()
+    numbers = values.to_numpy(float)[known]
+    groups, seeds = rows["group"].to_numpy()[known], rows["seed"].to_numpy()[known]
+    cells = rows.loc[known, keys].groupby(keys)
+    labels = cells.size()
+    by_cell = np.argsort(cells.ngroup().to_numpy(), kind="stable")
+    members = np.split(by_cell, labels.cumsum().to_numpy())[:-1]
+    samples = (Sample.of(numbers[own], groups[own], seeds[own]) for own in members)
+    found = [(each.n, each.groups, each.mean, *each.interval(), each.p_value()) for each in samples]
+    columns = ["n", "groups", "mean", "low", "high", "p"]
+    table = pd.DataFrame(np.reshape(found, (-1, len(columns))), labels.index, columns)
+    return table.astype({"n": int, "groups": int})
+
+
+def differences(rows: pd.DataFrame, keys: list[str], values: pd.Series) -> pd.DataFrame:
+    """The estimates of paired differences, Holm-corrected over the tests on one classifier."""
+    names = {"mean": "difference", "low": "difference_low", "high": "difference_high"}
+    table = estimates(rows, keys, values).drop(columns="groups").reset_index()
+    corrected = table.groupby(CLASSIFIER)["p"].transform(holm)
+    return table.rename(columns=names | {"n": "n_paired"}).assign(p_holm=corrected)
+
+
+def metric_estimates(rows: pd.DataFrame, metric: Metric) -> pd.DataFrame:
+    """A metric's mean with its interval, and its median, on the marked rows that count."""
+    counted = rows[rows["counted"]]
+    found = estimates(counted, KEYS, counted[metric.name])[["mean", "low", "high"]]
+    median = counted.groupby(KEYS)[metric.name].median().rename(metric.median)
+    return found.set_axis(metric.estimate, axis=1).join(median)
+
+
+def summarise_scores(rows: pd.DataFrame) -> pd.DataFrame:
+    """The counts of marked rows, and every metric that they have."""
+    summary, counted = _counts(rows), rows[rows["counted"]].groupby(KEYS)
+    summary["groups"] = counted["group"].nunique().reindex(summary.index, fill_value=0)
+    for metric in metrics_in(rows):
+        if metric.interval:
+            summary = summary.join(metric_estimates(rows, metric))
+    averaged = {metric.name: metric.mean for metric in metrics_in(rows) if not metric.interval}
+    if "integration_error" in rows:
+        averaged["integration_error"] = "integration_error"
+    return summary.join(counted[list(averaged)].mean().rename(columns=averaged))
 
 
 def summarise(run: Run, rows: pd.DataFrame, accuracy: pd.DataFrame) -> pd.DataFrame:
-    """The table of `summary.csv`, from marked rows and the classifiers' accuracy."""
-    counted = rows[rows["counted"]]
-    averaged = [column for column in _AVERAGED if column in rows]
-    parts = [
-        _mass_accuracy(counted),
-        counted.groupby(_KEYS)[averaged].mean(),
-        _relative(counted, "ma_zero_shot", "rma"),
-        _relative(counted, "ma_pattern", "rma_pattern"),
-    ]
-    summary = _counts(rows).reset_index()
-    for part in parts:
-        summary = summary.merge(part.reset_index(), on=_KEYS, how="left")
-    summary = summary.merge(accuracy.drop(columns=["n", "seeds", "at_chance"]), how="left")
-    for count in ("groups", "rma_n", "rma_pattern_n"):
-        summary[count] = summary[count].fillna(0).astype(int)
+    """The table of `summary.csv`, from marked rows with their references."""
+    summary = summarise_scores(rows)
+    for name, reference in RELATIVE.items():
+        summary = summary.join(_relative(rows, reference, name))
+        summary[f"{name}_n"] = summary[f"{name}_n"].fillna(0).astype(int)
+    recall = accuracy.drop(columns=["n", "seeds", "at_chance"])
+    summary = summary.reset_index().merge(recall, how="left")
 
-    weak = accuracy[(accuracy["regime"] == zero_shot_regime(run)) & accuracy["at_chance"]]
+    weak = accuracy[(accuracy["regime"] == run.zero_shot_regime) & accuracy["at_chance"]]
     pairs = pd.MultiIndex.from_frame(summary[["dataset", "model"]])
     summary["rma_unreliable"] = pairs.isin(list(zip(weak["dataset"], weak["model"], strict=True)))
-    summary["rows"] = run["settings"].get("rows", "correct")
-    first = [*_KEYS, *_LEADING]
-    return in_order(run, summary[[*first, *summary.columns.drop(first)]])
+    summary["rows"] = run.rows
+    ma = MASS_ACCURACY
+    first = [*KEYS, "n", "accuracy", ma.mean, ma.median, ma.low, ma.high, *RELATIVE]
+    return run.in_order(summary[[*first, *summary.columns.drop(first)]])
 
 
 def accuracy_table(run: Run, predictions: pd.DataFrame) -> pd.DataFrame:
@@ -51,44 +134,45 @@ def accuracy_table(run: Run, predictions: pd.DataFrame) -> pd.DataFrame:
 
     `at_chance` marks a classifier that recalls some class no better than 1 / classes.
     """
-    own = predictions[~on_other_task(run, predictions)]
+    own = predictions[~run.on_other_task(predictions)]
     own = own.assign(right=own["prediction"] == own["target"])
     table = own.groupby(CLASSIFIER).agg(
         n=("right", "size"), seeds=("seed", "nunique"), accuracy=("right", "mean")
     )
     recall = own.groupby([*CLASSIFIER, "target"])["right"].mean().unstack().reindex(table.index)
-    chance = [1 / len(run["datasets"][dataset]["classes"]) for dataset, *_ in table.index]
+    chance = [1 / len(run.datasets[dataset].classes) for dataset, *_ in table.index]
     table["at_chance"] = recall.min(axis=1).to_numpy(float) <= np.array(chance) + 1e-12
-    return in_order(run, table.join(recall.add_prefix("recall_")).reset_index())
+    return run.in_order(table.join(recall.add_prefix("recall_")).reset_index())
 
 
 def cost_table(run: Run, rows: pd.DataFrame) -> pd.DataFrame:
     """The mean model passes and seconds that one explained sentence took."""
-    costs = rows.groupby(_KEYS).agg(
+    costs = rows.groupby(KEYS).agg(
         n=("passes", "size"), passes=("passes", "mean"), seconds=("seconds", "mean")
     )
-    return in_order(run, costs.reset_index())
+    return run.in_order(costs.reset_index())
 
 
-def budget_curves(run: Run, summary: pd.DataFrame, costs: pd.DataFrame) -> pd.DataFrame:
+def budget_curves(
+    run: Run, summary: pd.DataFrame, costs: pd.DataFrame, metric: Metric = MASS_ACCURACY
+) -> pd.DataFrame:
     """The score and cost of each swept method at each of its budgets, the usual one included."""
-    methods = run["methods"]
-    swept = {name: methods[name]["family"] for name in sweep_methods(run)}
-    usual = {name: name for name in swept.values() if methods.get(name, {}).get("budget")}
-    family = swept | usual
+    swept = {name: run.methods[name].family for name in run.sweep_methods}
+    usual = [name for name, each in run.methods.items() if name in swept.values() and each.budget]
+    family = swept | {name: name for name in usual}
     points = summary[summary["method"].isin(list(family)) & (summary["n"] > 0)]
-    points = points[[*_KEYS, "n", "n_underdetermined", "ma_mean", "ma_low", "ma_high"]]
-    points = points.merge(costs[[*_KEYS, "passes", "seconds"]], on=_KEYS)
-    points.insert(len(_KEYS), "budget", [methods[name]["budget"] for name in points["method"]])
+    points = points.filter([*KEYS, "n", "n_underdetermined", *metric.estimate])
+    points = points.merge(costs[[*KEYS, "passes", "seconds"]], on=KEYS)
+    points.insert(len(KEYS), "budget", [run.methods[name].budget for name in points["method"]])
     points["method"] = [family[name] for name in points["method"]]
-    return in_order(run, points.drop_duplicates([*_KEYS, "budget"]).sort_values("budget"))
+    return run.in_order(points.drop_duplicates([*KEYS, "budget"]).sort_values("budget"))
 
 
 def _counts(rows: pd.DataFrame) -> pd.DataFrame:
-    scored = rows["ma"].notna()
+    scored = has_mask(rows)
     # NaN for a method that does not report it, as 0 would be a claim.
     underdetermined = rows["underdetermined"].astype(float) if "underdetermined" in rows else np.nan
-    flags = rows[_KEYS].assign(
+    flags = rows[KEYS].assign(
         n=rows["counted"],
         n_explained=True,
         n_empty_mask=~scored,
@@ -96,24 +180,19 @@ def _counts(rows: pd.DataFrame) -> pd.DataFrame:
         n_all_zero=rows["counted"] & rows["all_zero"],
         n_underdetermined=rows["counted"] * underdetermined,
     )
-    counts = flags.groupby(_KEYS).sum(min_count=1)
-    return counts.assign(seeds=rows.groupby(_KEYS)["seed"].nunique())
+    counts = flags.groupby(KEYS).sum(min_count=1)
+    return counts.assign(seeds=rows.groupby(KEYS)["seed"].nunique())
 
 
-def _mass_accuracy(counted: pd.DataFrame) -> pd.DataFrame:
-    found = estimates(counted, _KEYS, counted["ma"])
-    table = found[["mean", "low", "high"]].add_prefix("ma_")
-    return table.assign(ma_median=counted.groupby(_KEYS)["ma"].median(), groups=found["groups"])
-
-
-def _relative(counted: pd.DataFrame, reference: str, name: str) -> pd.DataFrame:
+def _relative(rows: pd.DataFrame, reference: str, name: str) -> pd.DataFrame:
     """mean(MA) / mean(reference MA) and the median of ln(MA / reference MA), on shared rows."""
-    shared = counted.loc[counted[reference].notna(), [*_KEYS, "ma", reference]]
-    cells = shared.assign(log_ratio=log_ratio(shared["ma"], shared[reference])).groupby(_KEYS)
+    ma = MASS_ACCURACY.name
+    shared = rows.loc[rows[reference].notna(), [*KEYS, ma, reference]]
+    cells = shared.assign(log_ratio=log_ratio(shared[ma], shared[reference])).groupby(KEYS)
     bottom = cells[reference].mean()
     return pd.DataFrame(
         {
-            name: cells["ma"].mean() / bottom.where(bottom > 0),
+            name: cells[ma].mean() / bottom.where(bottom > 0),
             f"{name}_n": cells.size(),
             f"{name}_log_median": cells["log_ratio"].median(),
         }

@@ -8,8 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from PIL import Image
 
-from gecobench.report.figures import variants
-from gecobench.report.figures.drawing import charts
+from gecobench.report.figures import bias, charts
 from gecobench.report.figures.style import house_style, method_looks
 from tests.report.awkward import METHOD, WORD
 from tests.results.synthetic import METHODS, REGIMES, make_dataset, make_results, select
@@ -81,7 +80,7 @@ def test_the_boxes_show_the_counted_rows_and_the_floor():
 def test_a_gap_between_variants_needs_two_scored_groups(groups, points):
     results = make_results([make_dataset(groups=groups)], ["c"], ["lime"])
     results = replace(results, scores=results.scores.assign(prediction=results.scores["target"]))
-    (grid,) = variants.attributions(results)
+    (grid,) = bias.attributions(results)
     axes = Figure().subplots()
     grid.paint(axes, grid.panels[0].data)
     assert sum(line.get_marker() != "None" for line in axes.lines) == points

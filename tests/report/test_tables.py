@@ -6,10 +6,8 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
-from gecobench.report.latex import as_latex
-from gecobench.report.markdown import as_markdown
-from gecobench.report.table import Table, number, text
-from gecobench.results.csv import as_csv
+from gecobench.report.table import Table, as_latex, as_markdown, number, text
+from gecobench.results.folder import as_csv
 from tests.report.awkward import METHOD, WORD
 
 CELLS = [METHOD, WORD, "[x](y)", "*a* _b_ `c`", r"\input{x} ~^#&", "a|b", "中 é 🤗 ą", "--", "&lt;"]

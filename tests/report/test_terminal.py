@@ -5,8 +5,7 @@ from dataclasses import replace
 import pytest
 from rich.cells import cell_len
 
-from gecobench.report.findings import findings
-from gecobench.report.notes import notes
+from gecobench.report.findings import findings, notes
 from gecobench.report.terminal import print_results, results_text
 from tests.results.synthetic import REGIMES, make_dataset, make_results, select
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from gecobench.data.writing import write_dataset
-from gecobench.report.figures import drawing
+from gecobench.report import saving
 from gecobench.report.write import report, write_report
 from gecobench.results.folder import write_run
 from tests.results.synthetic import contents, make_dataset, make_results
@@ -18,7 +18,7 @@ SMALL = make_results(regimes=["c"], methods=["lime", "random"])
 @pytest.fixture
 def unsaved_figures(monkeypatch):
     """Saving is the slow part, and other tests look at the files."""
-    monkeypatch.setattr(drawing, "_saved", lambda *_: b"")
+    monkeypatch.setattr(saving, "_saved", lambda *_: b"")
 
 
 def reported(results, folder):
@@ -31,10 +31,9 @@ def test_the_same_results_give_the_same_bytes(tmp_path):
 
 
 @pytest.mark.usefixtures("unsaved_figures")
-def test_a_current_report_is_kept_and_a_missing_file_is_made_again(tmp_path):
+def test_an_outdated_or_missing_file_is_made_again(tmp_path):
     complete = reported(SMALL, tmp_path)
-    (tmp_path / "report.html").write_text("untouched")
-    assert reported(SMALL, tmp_path)["report.html"] == b"untouched"
+    (tmp_path / "report.html").write_text("by an older gecobench")
     (tmp_path / "tables" / "leaderboard.tex").unlink()
     assert reported(SMALL, tmp_path) == complete
 

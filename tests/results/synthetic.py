@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gecobench.data.dataset import GENDERS, Dataset, Row
+from gecobench.data.dataset import Dataset, Row
 from gecobench.hashing import seed_from
 from gecobench.results.results import Results
 from gecobench.scoring.metrics import add_metrics
@@ -42,7 +42,7 @@ def make_dataset(name="toy", groups=12, classes=2, word="today", ids=int):
         return tuple(rows)
 
     train = split(range(groups, groups + 20))
-    return Dataset(name, GENDERS[:classes], train, split(range(groups)))
+    return Dataset(name, ("female", "male", "neutral")[:classes], train, split(range(groups)))
 
 
 def make_results(

@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 
 from gecobench.errors import InputError
-from gecobench.results.folder import check_writable, read_run, write_run
-from gecobench.results.text import with_text
+from gecobench.results.folder import check_writable, read_run, with_text, write_run
 from tests.results.synthetic import contents, make_dataset, make_results
 
 OLD = make_results(regimes=["c"], methods=["lime"])

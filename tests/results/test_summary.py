@@ -7,6 +7,7 @@ from scipy import stats
 
 from gecobench.errors import InputError
 from gecobench.results.summary import budget_curves
+from gecobench.scoring.metrics import METRICS
 from tests.results.synthetic import make_dataset, make_results, select
 
 RESULTS = make_results([make_dataset(groups=30, classes=3)], seeds=2)
@@ -102,7 +103,7 @@ def test_a_sweep_makes_a_curve_and_stays_out_of_the_leaderboard():
     plain = make_results(regimes=["c"], methods=["lime", "random"])
     swept = make_results(regimes=["c"], methods=["lime", "random", "lime@400", "lime@25"])
     pd.testing.assert_frame_equal(swept.leaderboard(), plain.leaderboard())
-    curve = budget_curves(swept.run, swept.summary, swept.costs)
+    curve = budget_curves(swept.description, swept.summary, swept.costs)
     assert curve[["method", "budget"]].to_numpy().tolist() == [["lime", b] for b in (25, 100, 400)]
     assert curve["ma_mean"].is_monotonic_increasing
 
@@ -111,3 +112,12 @@ def test_underdetermined_rows_are_counted():
     results = make_results(regimes=["c"], methods=["kernel-shap", "lime"]).using(rows="all")
     # The made-up method has 12 samples, and test groups 8 to 11 have more words.
     np.testing.assert_equal(results.summary["n_underdetermined"].tolist(), [2 * 4, np.nan])
+
+
+def test_a_metric_without_an_interval_in_the_summary_gets_one_when_it_ranks():
+    board = select(RESULTS.leaderboard(metric=METRICS["roc_auc"]), regime="c").set_index("method")
+    rows = select(RESULTS.scores, regime="c").query("prediction == target")
+    means = rows.groupby("method")["roc_auc"].mean()
+    assert board["roc_auc"].to_dict() == pytest.approx(means.to_dict())
+    assert board["rank"].to_dict() == means.rank(method="min", ascending=False).to_dict()
+    assert board.loc["random", "roc_auc_low"] < 0.5 < board.loc["random", "roc_auc_high"]

@@ -8,12 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from gecobench.report.figures import marks
-from gecobench.report.figures.grid import Grid, by_classifier, by_dataset, positions
-from gecobench.report.figures.lettering import shortened, width_of
-from gecobench.report.figures.style import INK, SMALL, series_look
-from gecobench.report.numbers import percent
-from gecobench.results.grid import CELL, on_other_task, title
+from gecobench.report.figures.grid import Grid, by_classifier, by_dataset
+from gecobench.report.figures.marks import Levels
+from gecobench.report.figures.style import INK, SMALL, series_look, shortened, width_of
+from gecobench.report.wording import percent
 from gecobench.results.results import Results
+from gecobench.results.run import CELL
 
 _SEED: marks.Style = {"marker": "|", "ms": 5, "mew": 0.6, "color": INK, "ls": ""}
 _TRAIN: marks.Style = {
@@ -29,18 +29,20 @@ _MOST_NUMBERED_CLASSES = 4
 
 
 def accuracy(results: Results) -> Iterator[Grid]:
-    run, rows = results.run, _own_task(results)
+    run, rows = results.description, _own_task(results)
     right = rows[CELL].assign(accuracy=rows["prediction"] == rows["target"])
     seeds = right.groupby(CELL, as_index=False).mean()
-    row_of = positions(run["regimes"], seeds["regime"])
+    regimes = Levels.of(run, "regime", seeds)
 
     def paint(axes: Axes, own: pd.DataFrame) -> None:
         means = own.groupby("regime")["accuracy"].mean()
-        axes.barh(means.index.map(row_of), means, height=0.7, color="#c6d7e9")
-        axes.plot(own["accuracy"], own["regime"].map(row_of), **_SEED)
-        axes.axvline(1 / len(run["datasets"][own["dataset"].iloc[0]]["classes"]), **marks.CHANCE)
+        axes.barh(means.index.map(regimes.row_of), means, height=0.7, color="#c6d7e9")
+        axes.plot(own["accuracy"], regimes.rows(own), **_SEED)
+        axes.axvline(1 / len(run.datasets[own["dataset"].iloc[0]].classes), **marks.CHANCE)
         for regime, mean in means.items():
-            axes.text(1.38, row_of[regime], percent(mean), size=SMALL, ha="right", va="center")
+            axes.text(
+                1.38, regimes.row_of[regime], percent(mean), size=SMALL, ha="right", va="center"
+            )
         marks.unit_x(axes)
         axes.set_xlim(0, 1.38)
         axes.spines["bottom"].set_bounds(0, 1)
@@ -52,7 +54,7 @@ def accuracy(results: Results) -> Iterator[Grid]:
         by_dataset(run, seeds),
         paint,
         x_label="Test accuracy",
-        rows=[title(run, "regime", regime) for regime in row_of],
+        rows=regimes.labels,
         most_columns=4,
         legend=[("One seed", marks.key(**_SEED)), ("Chance", marks.key(**marks.CHANCE))],
     )
@@ -81,7 +83,7 @@ def training(results: Results) -> Iterator[Grid]:
         "training",
         "Training curves",
         "The loss after each epoch, with a line for each seed.",
-        by_classifier(results.run, epochs),
+        by_classifier(results.description, epochs),
         paint,
         x_label="Epoch",
         y_label="Loss",
@@ -91,10 +93,10 @@ def training(results: Results) -> Iterator[Grid]:
 
 
 def confusion(results: Results) -> Iterator[Grid]:
-    run, rows = results.run, _own_task(results)
+    run, rows = results.description, _own_task(results)
     labels = {
-        name: [shortened(label, 0.7, SMALL) for label in dataset["classes"]]
-        for name, dataset in run["datasets"].items()
+        name: [shortened(label, 0.7, SMALL) for label in dataset.classes]
+        for name, dataset in run.datasets.items()
     }
     longest = max(width_of(label, SMALL) for own in labels.values() for label in own)
     most = max(map(len, labels.values()))
@@ -131,4 +133,4 @@ def confusion(results: Results) -> Iterator[Grid]:
 
 
 def _own_task(results: Results) -> pd.DataFrame:
-    return results.predictions[~on_other_task(results.run, results.predictions)]
+    return results.predictions[~results.description.on_other_task(results.predictions)]

@@ -3,7 +3,7 @@
 Matplotlib's own layout engines take several times longer, and let long titles overlap.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
@@ -14,10 +14,19 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gecobench.report.figures.lettering import height_of, shortened, width_of, wrapped
-from gecobench.report.figures.style import FONT_SIZE, GREY, ONE_COLUMN, SMALL, TWO_COLUMNS
-from gecobench.report.names import place
-from gecobench.results.grid import CLASSIFIER, Run, in_order, title
+from gecobench.report.figures.style import (
+    FONT_SIZE,
+    GREY,
+    ONE_COLUMN,
+    SMALL,
+    TWO_COLUMNS,
+    height_of,
+    shortened,
+    width_of,
+    wrapped,
+)
+from gecobench.report.wording import place
+from gecobench.results.run import CLASSIFIER, Run
 
 ROW_HEIGHT = 0.125
 _PAGE_HEIGHT = 9.2
@@ -81,24 +90,18 @@ class Grid:
 def by_classifier(run: Run, frame: pd.DataFrame) -> list[Panel]:
     """A line of panels for each dataset and model, with a panel for each regime."""
     return [
-        Panel(place(run, dataset, model), title(run, "regime", regime), own)
-        for (dataset, model, regime), own in in_order(run, frame).groupby(CLASSIFIER, sort=False)
+        Panel(place(run, dataset, model), run.title("regime", regime), own)
+        for (dataset, model, regime), own in run.in_order(frame).groupby(CLASSIFIER, sort=False)
     ]
 
 
 def by_dataset(run: Run, frame: pd.DataFrame) -> list[Panel]:
     """A line of panels for each model, with a panel for each dataset."""
-    ordered = in_order(run, frame, ["model", "dataset"])
+    ordered = run.in_order(frame, ["model", "dataset"])
     return [
-        Panel(model if len(run["models"]) > 1 else "", dataset, own)
+        Panel(model if len(run.models) > 1 else "", dataset, own)
         for (model, dataset), own in ordered.groupby(["model", "dataset"], sort=False)
     ]
-
-
-def positions(order: Iterable[str], present: pd.Series) -> dict[str, int]:
-    """The row of each method or regime that is `present`."""
-    names = set(present.unique())
-    return {name: row for row, name in enumerate(name for name in order if name in names)}
 
 
 @dataclass(frozen=True)

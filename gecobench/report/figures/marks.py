@@ -1,6 +1,7 @@
 """Marks and axes that several figures share."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from math import ceil, floor, log10
 from typing import Any
 
@@ -13,8 +14,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, NullLocator
 
 from gecobench.report.figures.style import GREY, INK, Look, method_looks, series_look
-from gecobench.report.names import method_label
-from gecobench.results.grid import Run, title
+from gecobench.report.wording import method_label, method_notes
+from gecobench.results.run import Run
 
 Legend = list[tuple[str, Artist]]
 Style = dict[str, Any]
@@ -34,18 +35,40 @@ def key(**style: Any) -> Line2D:
     return Line2D([], [], **style)
 
 
-def method_legend(run: Run, methods: Iterable[str]) -> Legend:
-    looks = method_looks(run["methods"])
-    return [(method_label(run, name), key(**marker(looks[name]))) for name in methods]
+@dataclass(frozen=True)
+class Levels:
+    """The methods or the regimes that a figure shows, in the run's order."""
+
+    axis: str
+    row_of: dict[str, int]
+    labels: list[str]
+    looks: dict[str, Look]
+    notes: list[str]
+
+    @classmethod
+    def of(cls, run: Run, axis: str, table: pd.DataFrame) -> "Levels":
+        present = set(table[axis].unique())
+        names = [name for name in run.entries(axis) if name in present]
+        row_of = {name: row for row, name in enumerate(names)}
+        if axis == "method":
+            labels = [method_label(run, name) for name in names]
+            return cls(axis, row_of, labels, method_looks(run.methods), method_notes(run, names))
+        looks = {name: series_look(index) for index, name in enumerate(run.entries(axis))}
+        return cls(axis, row_of, [run.title(axis, name) for name in names], looks, [])
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def rows(self, table: pd.DataFrame) -> pd.Series:
+        return table[self.axis].map(self.row_of)
+
+    @property
+    def legend(self) -> Legend:
+        return legend(zip(self.labels, (self.looks[name] for name in self.row_of), strict=True))
 
 
-def regime_looks(run: Run) -> dict[str, Look]:
-    return {regime: series_look(index) for index, regime in enumerate(run["regimes"])}
-
-
-def regime_legend(run: Run, regimes: Iterable[str]) -> Legend:
-    looks = regime_looks(run)
-    return [(title(run, "regime", name), key(**marker(looks[name]))) for name in regimes]
+def legend(looks: Iterable[tuple[str, Look]]) -> Legend:
+    return [(label, key(**marker(look))) for label, look in looks]
 
 
 def tick(axis: Axis, values: Sequence[float]) -> None:

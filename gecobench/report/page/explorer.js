@@ -1,4 +1,4 @@
-// The sentence explorer. explorer.py describes the blocks. Text enters the page as text nodes only.
+// The sentence explorer. __init__.py describes the blocks. Text enters the page as text nodes only.
 
 const NOT_EXPLAINED = 0xffff;
 const NO_MASK = 0xfffe;

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gecobench.results import variants, words
+from gecobench.results import bias
 from tests.results.synthetic import make_dataset, make_results, select
 
 
@@ -16,7 +16,7 @@ def by_target(rows, column):
 def test_prediction_gaps_are_paired_t_tests_of_each_pair_of_classes():
     results = make_results([make_dataset(classes=3)], ["c"], ["lime"])
     own = [p[:, t] for t, p in enumerate(by_target(results.predictions, "probabilities"))]
-    gaps = variants.prediction_gaps(results)
+    gaps = bias.prediction_gaps(results)
     assert gaps[["first", "second"]].to_numpy().tolist() == [[0, 1], [0, 2], [1, 2]]
     for row in gaps.itertuples():
         assert row.difference == pytest.approx(np.mean(own[row.first] - own[row.second]))
@@ -28,7 +28,7 @@ def test_a_planted_gap_in_attributions_is_found_and_no_other():
     results = make_results([make_dataset(groups=40)], ["ce"], ["saliency", "lime", "random"])
     scores = results.scores.copy()
     scores.loc[select(scores, method="lime", target=0).index, "ma"] *= 0.3
-    gaps = variants.attribution_gaps(replace(results, scores=scores)).set_index("method")
+    gaps = bias.attribution_gaps(replace(results, scores=scores)).set_index("method")
     assert (gaps["p_holm"] < 0.05).to_dict() == {"saliency": False, "lime": True}
     assert gaps.loc["lime", "difference_high"] < 0
 
@@ -36,25 +36,25 @@ def test_a_planted_gap_in_attributions_is_found_and_no_other():
 def test_sensitivity_of_a_classifier_of_another_task():
     results = make_results(regimes=["c", "as-is"], methods=["lime", "pattern"])
     female, male = by_target(select(results.predictions, regime="as-is"), "probabilities")
-    (row,) = variants.prediction_sensitivity(results).itertuples()
+    (row,) = bias.prediction_sensitivity(results).itertuples()
     assert (row.regime, row.label, row.n_paired) == ("as-is", "good", 12)
     assert row.difference == pytest.approx(np.mean(female[:, 1] - male[:, 1]))
     assert row.changed == pytest.approx(np.mean(female.argmax(1) != male.argmax(1)))
 
     scores = select(results.scores, regime="as-is", method="lime").dropna(subset="ma")
     pairs = [own.tolist() for _, own in scores.groupby("sentence_idx")["attribution"]]
-    (row,) = variants.attribution_sensitivity(results).itertuples()
+    (row,) = bias.attribution_sensitivity(results).itertuples()
     assert row.moved == pytest.approx(np.mean([1 - np.minimum(*pair).sum() for pair in pairs]))
     assert row.masked_mass == pytest.approx(np.mean([a[0] for a in scores["attribution"]]))
     assert row.masked_share == pytest.approx(np.mean([1 / len(a) for a, _ in pairs]))
-    assert set(variants.prediction_gaps(results)["regime"]) == {"c"}
+    assert set(bias.prediction_gaps(results)["regime"]) == {"c"}
 
 
 def test_the_mass_of_a_word_outside_the_mask():
     results = make_results([make_dataset(word="Nurse")], ["c", "ce"], seeds=2)
     rows = select(results.scores, regime="ce", target=1, prediction=1).dropna(subset="ma")
     rows = rows[~rows["method"].isin(["random", "pattern"])]
-    table = words.outside_words(results)
+    table = bias.outside_words(results)
     found = select(table, regime="ce", target=1, word="nurse")["mass"].item()
     assert found == pytest.approx(np.mean([scores[-1] for scores in rows["attribution"]]))
     assert not {"he", "she"} & set(table["word"])
@@ -70,7 +70,7 @@ def test_a_regime_with_one_correct_row_does_not_choose_the_words():
     place = select(text, target=1, sentence_idx=1).index.item()
     text.at[place, "words"] = [*text.at[place, "words"][:-1], "Waterloo"]
 
-    table = select(words.outside_words(replace(results, scores=scores, words=text)), target=1)
+    table = select(bias.outside_words(replace(results, scores=scores, words=text)), target=1)
     rows = select(scores, target=1, prediction=1).dropna(subset="ma")
     today = rows.query("sentence_idx != 1")["attribution"].str[-1].sum() / len(rows)
     assert select(table, regime="ce", word="today")["pooled_mass"].item() == pytest.approx(today)
@@ -78,6 +78,6 @@ def test_a_regime_with_one_correct_row_does_not_choose_the_words():
 
 
 def test_only_masked_words_go_with_the_label():
-    table = words.associations(make_results(regimes=["c"], methods=["lime"]))
+    table = bias.associations(make_results(regimes=["c"], methods=["lime"]))
     found = table.loc[table["p_holm"] < 0.05, ["among", "word", "target"]]
     assert sorted(found.to_numpy().tolist()) == [["all words", "he", 1], ["all words", "she", 0]]

@@ -10,9 +10,9 @@ from gecobench.cli import app
 from gecobench.data.dataset import Row
 from gecobench.data.writing import write_dataset
 from gecobench.errors import InputError
-from gecobench.report import score as scoring
-from gecobench.report.notes import notes
-from gecobench.report.score import score
+from gecobench.report import scorecard as scoring
+from gecobench.report.findings import notes
+from gecobench.report.scorecard import score
 from gecobench.results.folder import read_run, write_run
 from tests.results.synthetic import contents, make_dataset, make_results, select
 
@@ -226,3 +226,9 @@ def test_a_refused_file_changes_nothing(file, run, options, cause):
     with pytest.raises(InputError, match=cause):
         score(file(halves()), **{"data": DATA, "add_to": run} | options)
     assert contents(run) == before
+
+
+def test_minus_one_is_not_the_class_named_one(file):
+    rows = [row | {"target": -row["target"]} for row in halves()]
+    with pytest.raises(InputError, match="'-1' is not one of"):
+        score(file(rows), data=replace(DATA, classes=("0", "1")))

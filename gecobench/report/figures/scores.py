@@ -1,0 +1,263 @@
+"""Figures of the scores: Mass Accuracy, plain and relative, its trade-offs, and one sentence."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.cm import Blues
+from matplotlib.collections import PolyCollection
+from matplotlib.patches import Patch, Rectangle
+
+from gecobench.report.figures import marks
+from gecobench.report.figures.grid import Grid, by_classifier, by_dataset
+from gecobench.report.figures.marks import Levels
+from gecobench.report.figures.style import (
+    ACCENT,
+    GREY,
+    INK,
+    SMALL,
+    shortened,
+    width_of,
+)
+from gecobench.report.wording import (
+    counted_rows,
+)
+from gecobench.results.bias import (
+    sentences,
+)
+from gecobench.results.results import Results
+from gecobench.results.run import CEILING, CLASSIFIER, Run
+from gecobench.results.summary import RELATIVE, budget_curves, log_ratio, masked_share
+from gecobench.scoring.metrics import MASS_ACCURACY, ROW, has_mask, metrics_in
+
+_UPPER_BOUND: marks.Style = {"color": ACCENT, "ls": (0, (4, 2)), "lw": 0.7}
+_MEAN: marks.Style = {"marker": "o", "ms": 2, "mfc": "white", "mec": INK, "mew": 0.4, "ls": ""}
+
+_MEDIAN: marks.Style = {"marker": "|", "ms": 8, "mew": 1.1, "color": INK, "ls": ""}
+_COSTS = {"passes": "Model passes", "seconds": "Seconds"}
+_MASK: marks.Style = {"fill": False, "ec": ACCENT, "lw": 0.9}
+_EASY_LENGTH = (6, 14)
+_MOST_WORDS = 45
+"""What one line of the page holds."""
+
+
+def mass_accuracy(results: Results) -> Iterator[Grid]:
+    run, marked = results.description, results.marked
+    rows = marked[marked["counted"] & ~marked["method"].isin(run.sweep_methods)]
+    if rows.empty:
+        return
+    methods = Levels.of(run, "method", rows)
+
+    def paint(axes: Axes, boxes: pd.DataFrame) -> None:
+        y = methods.rows(boxes).to_numpy()
+        corners = [
+            [(low, row - 0.33), (high, row - 0.33), (high, row + 0.33), (low, row + 0.33)]
+            for row, low, high in zip(y, boxes[0.25], boxes[0.75], strict=True)
+        ]
+        colours = [methods.looks[method].colour for method in boxes["method"]]
+        axes.hlines(y, boxes[0.05], boxes[0.95], color=INK, lw=0.5)
+        axes.add_collection(PolyCollection(corners, fc=colours, ec=INK, lw=0.3, zorder=3))
+        axes.vlines(boxes[0.5], y - 0.33, y + 0.33, color="white", lw=1.5, zorder=4)
+        axes.vlines(boxes[0.5], y - 0.42, y + 0.42, color=INK, lw=0.7, zorder=4)
+        axes.plot(boxes["mean"], y, zorder=5, **_MEAN)
+        axes.axvline(boxes["floor"].iloc[0], **marks.CHANCE)
+        for median in boxes.loc[boxes["method"] == CEILING, 0.5]:
+            axes.axvline(median, **_UPPER_BOUND)
+        marks.unit_x(axes)
+
+    legend = [("Mean", marks.key(**_MEAN)), ("Random floor (median)", marks.key(**marks.CHANCE))]
+    if CEILING in methods.row_of:
+        legend.append(("Pattern Variant (median)", marks.key(**_UPPER_BOUND)))
+    yield Grid(
+        "mass-accuracy",
+        MASS_ACCURACY.title,
+        f"The share of each attribution that falls on the mask, on {counted_rows(run.rows)}. "
+        "Boxes span the quartiles around the median, and whiskers the 5th to the 95th percentile. "
+        "The random floor is the masked share of a sentence's words.",
+        by_classifier(run, _boxes(results, rows)),
+        paint,
+        x_label=MASS_ACCURACY.title,
+        rows=methods.labels,
+        legend=legend,
+        notes=methods.notes,
+    )
+
+
+def _boxes(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
+    scores = rows.groupby([*CLASSIFIER, "method"])[MASS_ACCURACY.name]
+    boxes = scores.quantile(np.array([0.05, 0.25, 0.5, 0.75, 0.95])).unstack()
+    floors = (
+        rows[CLASSIFIER]
+        .assign(floor=masked_share(results.masks, rows))
+        .groupby(CLASSIFIER)
+        .median()
+    )
+    return boxes.assign(mean=scores.mean()).reset_index().join(floors, on=CLASSIFIER)
+
+
+def relative(results: Results) -> Iterator[Grid]:
+    """Each method's score over its score on the zero-shot model."""
+    yield _relative(results, "regime", "method")
+    yield _relative(results, "method", "regime")
+
+
+def _compared(run: Run, table: pd.DataFrame, column: str) -> pd.DataFrame:
+    trained = table["regime"] != run.zero_shot_regime
+    return table[trained & run.model_based(table) & table[column].notna()]
+
+
+def _relative(results: Results, axis: str, series_axis: str) -> Grid:
+    run, keys, reference = results.description, ["dataset", "model", axis], RELATIVE["rma"]
+    rows = _compared(run, results.marked, reference)
+    ratios = rows[keys].assign(median=log_ratio(rows[MASS_ACCURACY.name], rows[reference]))
+    medians = np.exp(ratios.groupby(keys).median()).replace(np.inf, np.nan)
+    points = _compared(run, results.summary, "rma").join(medians, on=keys)
+    extent = pd.concat([points["rma"], points["median"], pd.Series([1.0])])
+    lines, series = Levels.of(run, axis, points), Levels.of(run, series_axis, points)
+
+    def paint(axes: Axes, own: pd.DataFrame) -> None:
+        marks.log_x(axes, extent, base=2, most_ticks=6)
+        marks.stripe(axes, len(lines))
+        axes.axvline(1, color=GREY, lw=0.6, zorder=1)
+        for (name, doubtful), some in own.groupby([series_axis, "rma_unreliable"]):
+            style = marks.marker(series.looks[name], filled=not doubtful)
+            y = lines.rows(some) + marks.stacked(series.row_of[name], len(series))
+            axes.plot(some["rma"], y, ms=3, **style)
+        axes.plot(own["median"], lines.rows(own), **_MEDIAN)
+
+    notes = [*lines.notes, *series.notes]
+    if points["rma_unreliable"].any():
+        notes.append("Hollow: the zero-shot model recalls a class no better than chance.")
+    if zeros := int((points["rma"] == 0).sum()):
+        notes.append(f"Ratios of 0 lie off the axis ({zeros} of {len(points)}).")
+    return Grid(
+        f"rma-by-{axis}",
+        f"Relative Mass Accuracy by {axis}",
+        "A point is a method's mean Mass Accuracy over its mean on the zero-shot model, on the "
+        "rows that count for both. A bar is the median of that ratio over a line's sentences.",
+        by_dataset(run, points),
+        paint,
+        x_label="Relative Mass Accuracy (log scale)",
+        rows=lines.labels,
+        row_height=0.15 + 0.012 * len(series),
+        most_columns=4,
+        legend=[*series.legend, ("Median over sentences", marks.key(**_MEDIAN))],
+        notes=notes,
+    )
+
+
+def cost(results: Results) -> Iterator[Grid]:
+    board = results.leaderboard()
+    for column, label in _COSTS.items():
+        points = board[results.description.model_based(board) & (board[column] > 0)]
+        grid = _against(results.description, points, column, marks.log_x)
+        x_label = f"{label} a sentence (log scale)"
+        yield replace(grid, name=f"cost-{column}", title=f"Score against {column}", x_label=x_label)
+
+
+def budget(results: Results) -> Iterator[Grid]:
+    points = budget_curves(results.description, results.summary, results.costs)
+    grid = _against(results.description, points, "budget", marks.log_x)
+    yield replace(grid, x_label="Budget: samples or steps (log scale)")
+
+
+def faithfulness(results: Results) -> Iterator[Grid]:
+    board = results.leaderboard()
+    for metric in metrics_in(board, reads_model=True):
+        points = board.assign(**{metric.name: board[metric.mean]}).dropna(subset=metric.name)
+        grid = _against(results.description, points, metric.name, marks.linear_x)
+        better = "higher" if metric.higher_is_better else "lower"
+        yield replace(grid, x_label=f"{metric.heading} ({better} is more faithful)")
+
+
+def _against(
+    run: Run, points: pd.DataFrame, column: str, scale: Callable[[Axes, pd.Series], None]
+) -> Grid:
+    methods, metric = Levels.of(run, "method", points), MASS_ACCURACY
+    looks, crowded = methods.looks, len(methods) > 10
+
+    def paint(axes: Axes, own: pd.DataFrame) -> None:
+        scale(axes, points[column])
+        marks.unit_y(axes)
+        colours = [looks[method].colour for method in own["method"]]
+        axes.vlines(own[column], own[metric.low], own[metric.high], colors=colours, lw=0.6)
+        for method, some in own.groupby("method", sort=False):
+            line: marks.Style = {"ls": "-", "lw": 0.8, "color": looks[method].colour}
+            axes.plot(some[column], some[metric.mean], **marks.marker(looks[method]) | line)
+
+    return Grid(
+        column,
+        f"Score against {column}",
+        f"Mean {metric.title} on {counted_rows(run.rows)}, with its 95% bootstrap interval.",
+        by_classifier(run, points),
+        paint,
+        x_label=column,
+        y_label=metric.title,
+        height=1.5 if crowded else 1.1,
+        most_columns=3 if crowded else 6,
+        legend=methods.legend,
+        notes=methods.notes,
+    )
+
+
+def sentence(results: Results) -> Iterator[Grid]:
+    run, chosen = results.description, _typical(results)
+    if chosen.empty:
+        return
+    methods = Levels.of(run, "method", chosen)
+    longest = max(width_of(label, SMALL) for words in chosen["words"] for label in _labels(words))
+
+    def paint(axes: Axes, own: pd.DataFrame) -> None:
+        words, mask = own["words"].iloc[0], own["mask"].iloc[0]
+        shares = np.full((len(methods), len(words)), np.nan)
+        shares[methods.rows(own).to_numpy()] = np.stack(own["attribution"])
+        edges = np.arange(len(words) + 1) - 0.5, np.arange(len(methods) + 1) - 0.5
+        axes.pcolormesh(*edges, np.sqrt(shares), cmap=Blues, vmin=0, vmax=1)
+        axes.set_xticks(range(len(words)), _labels(words), rotation=90)
+        for masked in np.flatnonzero(mask):
+            axes.add_patch(Rectangle((masked - 0.5, -0.5), 1, len(methods), clip_on=False, **_MASK))
+            axes.get_xticklabels()[masked].set_color(ACCENT)
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
+
+    shades = [(f"{share:.0%}", Patch(fc=Blues(share**0.5))) for share in (0.01, 0.1, 0.3, 0.6, 1.0)]
+    yield Grid(
+        "sentence",
+        "One sentence",
+        "Each word's share of the attribution, for the first seed. The sentence is chosen by rule: "
+        "of the short ones that most regimes classify correctly, that with the median score.",
+        by_classifier(run, chosen),
+        paint,
+        x_label="",
+        rows=methods.labels,
+        row_height=0.11,
+        most_columns=_MOST_WORDS // max(chosen["words"].map(len).max() + 1, 7) or 1,
+        tick_room=longest + 0.1,
+        legend=[*shades, ("Mask", Patch(**_MASK))],
+        notes=methods.notes,
+    )
+
+
+def _labels(words: list[str]) -> list[str]:
+    return [shortened(word, 0.75, SMALL) for word in words]
+
+
+def _typical(results: Results) -> pd.DataFrame:
+    """The scores, words and mask of one row of each dataset."""
+    keys, marked, text = ["dataset", *ROW], results.marked, sentences(results)
+    rows = marked[marked["seed"] == marked["seed"].min()]
+    rows = rows[has_mask(rows) & ~rows["method"].isin(results.description.sweep_methods)]
+    quality = rows.groupby(keys).agg(counted=("counted", "sum"), score=(MASS_ACCURACY.name, "mean"))
+    length = text["words"].map(len).astype(int)
+    candidates = text.assign(excess=(length - length.clip(*_EASY_LENGTH)).abs())[
+        length <= _MOST_WORDS
+    ]
+    picks = []
+    for _, own in candidates.join(quality, on=keys).dropna(subset="score").groupby("dataset"):
+        own = own[own["excess"] == own["excess"].min()]
+        own = own[own["counted"] == own["counted"].max()].sort_values("score", kind="stable")
+        picks.append(own.index[len(own) // 2])
+    rows = rows.assign(attribution=results.scores["attribution"].to_numpy()[rows.index])
+    return rows.merge(text.loc[picks], on=keys)

@@ -1,0 +1,99 @@
+"""How numbers and a run's names are written, alike in the terminal, the tables and the page."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from math import isnan
+
+from gecobench.results.run import Run
+
+Form = Callable[[float], str]
+
+ABSENT = "-"
+SIGNIFICANT = 0.05
+"""The level at which a corrected p-value is called a difference."""
+
+NOTED = "*"
+"""Follows the name of a method that has a note."""
+
+
+def fixed(value: float) -> str:
+    return ABSENT if isnan(value) else f"{value:z.3f}"
+
+
+def signed(value: float) -> str:
+    return ABSENT if isnan(value) else f"{value:+z.3f}"
+
+
+def percent(value: float) -> str:
+    return ABSENT if isnan(value) else f"{value:.1%}"
+
+
+def count(value: float) -> str:
+    return ABSENT if isnan(value) else f"{value:,.0f}"
+
+
+def rough(value: float) -> str:
+    """Two significant digits, for costs that span orders of magnitude."""
+    return count(value) if isnan(value) or value >= 9.95 else f"{float(f'{value:.2g}'):g}"
+
+
+def p_value(value: float) -> str:
+    return "<0.001" if value < 0.001 else fixed(value)
+
+
+def with_interval(mean: float, low: float, high: float, form: Form = fixed) -> str:
+    return form(mean) if isnan(low) else f"{form(mean)} [{form(low)}, {form(high)}]"
+
+
+def several(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """`text` on one line, without the control characters that a terminal or XML would act on."""
+    return "".join(c if c.isprintable() else " " if c.isspace() else "\ufffd" for c in text)
+
+
+def listed(names: Iterable[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def place(run: Run, dataset: str, model: str | None = None, regime: str | None = None) -> str:
+    """A dataset, with the model if the run has several, and the regime if one is given."""
+    parts = [dataset]
+    if model is not None and len(run.models) > 1:
+        parts.append(model)
+    if regime is not None:
+        parts.append(run.title("regime", regime))
+    return ", ".join(parts)
+
+
+def method_label(run: Run, method: str) -> str:
+    return run.title("method", method) + note_mark(run, method)
+
+
+def note_mark(run: Run, method: str) -> str:
+    return NOTED if method in run.methods and run.methods[method].note else ""
+
+
+def method_notes(run: Run, methods: Iterable[str]) -> list[str]:
+    """The footnotes to those of `methods` that have one. A sweep goes by its method's name."""
+    shown = set(methods)
+    titles_of: dict[str, dict[str, None]] = defaultdict(dict)
+    for name, method in run.methods.items():
+        if name in shown and method.note:
+            titles_of[method.note][run.title("method", method.family if method.sweep else name)] = (
+                None
+            )
+    return [f"{NOTED} {listed(titles)}: {note}" for note, titles in titles_of.items()]
+
+
+def variant_pair(run: Run, dataset: str, first: int, second: int) -> str:
+    classes = run.datasets[dataset].classes
+    return f"{classes[first]} - {classes[second]}"
+
+
+def counted_rows(rows: str) -> str:
+    """Which rows the scores cover, to follow "on"."""
+    return "all rows" if rows == "all" else "correctly classified rows"

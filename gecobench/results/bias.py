@@ -1,0 +1,159 @@
+"""Signs of bias: how the variants of a sentence differ, and which words draw the attribution.
+
+A pair is two variants of a group, `first` and `second` by target, and each difference is the first
+minus the second. Holm's correction covers the tests of one table on one classifier.
+"""
+
+import numpy as np
+import pandas as pd
+
+from gecobench.data.association import word_associations
+from gecobench.data.dataset import Row
+from gecobench.results.results import Results
+from gecobench.results.run import CELL, CLASSIFIER
+from gecobench.results.summary import differences, estimates, group_numbers, masked_share
+from gecobench.scoring.metrics import MASS_ACCURACY, ROW, Metric, has_mask
+
+_PAIR = ["first", "second"]
+
+TOP_WORDS = 10
+AMONG = {"all words": True, "words outside the mask": False}
+_SENTENCE = ["dataset", *ROW]
+
+
+def prediction_gaps(results: Results) -> pd.DataFrame:
+    """The difference in the probability of each variant's own class, on the whole test split."""
+    run = results.description
+    rows = results.predictions[~run.on_other_task(results.predictions)]
+    own = [p[target] for p, target in zip(rows["probabilities"], rows["target"], strict=True)]
+    pairs = _pairs(rows.assign(value=np.array(own, dtype=float)), CELL, ["value"])
+    gaps = pairs["value_first"] - pairs["value_second"]
+    return run.in_order(differences(pairs, [*CLASSIFIER, *_PAIR], gaps))
+
+
+def attribution_gaps(results: Results, metric: Metric = MASS_ACCURACY) -> pd.DataFrame:
+    """The difference in a metric, on the pairs whose rows both count."""
+    run = results.description
+    rows = results.marked[results.marked["counted"] & run.model_based(results.marked)]
+    pairs = _pairs(rows, [*CELL, "method"], [metric.name])
+    gaps = pairs[f"{metric.name}_first"] - pairs[f"{metric.name}_second"]
+    return run.in_order(differences(pairs, [*CLASSIFIER, "method", *_PAIR], gaps))
+
+
+def prediction_sensitivity(results: Results) -> pd.DataFrame:
+    """For a classifier of another task: how often its label changes, and each label's probability.
+
+    Of two labels only the last is tested, as the other mirrors it.
+    """
+    run = results.description
+    rows = results.predictions[run.on_other_task(results.predictions)]
+    if rows.empty:
+        return pd.DataFrame()
+    pairs = _pairs(rows, CELL, ["prediction", "probabilities"])
+    by_label = []
+    for classifier, own in pairs.groupby(CLASSIFIER):
+        labels = run.other_task_labels[classifier]
+        gaps = np.stack(own["probabilities_first"]) - np.stack(own["probabilities_second"])
+        tested = range(len(labels) == 2, len(labels))
+        by_label += [own.assign(label=labels[i], gap=gaps[:, i]) for i in tested]
+    if not by_label:
+        return pd.DataFrame()
+    tests, keys = pd.concat(by_label), [*CLASSIFIER, *_PAIR]
+    changed = pairs.assign(changed=pairs["prediction_first"] != pairs["prediction_second"])
+    table = differences(tests, [*keys, "label"], tests["gap"])
+    return run.in_order(table.join(changed.groupby(keys)["changed"].mean(), on=keys))
+
+
+def attribution_sensitivity(results: Results) -> pd.DataFrame:
+    """For a classifier of another task: the mass on masked words, and how far attributions move.
+
+    `moved` is ½ Σ |a − b| over the words of two variants: the share of the mass that goes to
+    other words. It covers the `n_paired` pairs that have equally many words.
+    """
+    run = results.description
+    marked, keys = results.marked, [*CLASSIFIER, "method"]
+    rows = marked[marked["other_task"] & has_mask(marked) & run.model_based(marked)]
+    if rows.empty:
+        return pd.DataFrame()
+    rows = rows.assign(attribution=results.scores["attribution"].to_numpy()[rows.index])
+    pairs = _pairs(rows, [*CELL, "method"], ["attribution"])
+    both = zip(pairs["attribution_first"], pairs["attribution_second"], strict=True)
+    moved = [np.abs(np.subtract(a, b)).sum() / 2 if len(a) == len(b) else np.nan for a, b in both]
+    by_method = pairs.assign(moved=np.array(moved, dtype=float)).groupby(keys)["moved"]
+    mass = estimates(rows, keys, rows[MASS_ACCURACY.name])
+    table = mass[["n"]].assign(
+        masked_mass=mass["mean"],
+        masked_mass_low=mass["low"],
+        masked_mass_high=mass["high"],
+        masked_share=rows.assign(share=masked_share(results.masks, rows))
+        .groupby(keys)["share"]
+        .mean(),
+        n_paired=by_method.count().reindex(mass.index, fill_value=0),
+        moved=by_method.mean(),
+    )
+    return run.in_order(table.reset_index())
+
+
+def sentences(results: Results) -> pd.DataFrame:
+    """The explained rows with their words and mask, or no rows if the words were left out."""
+    if results.words is None:
+        return results.masks.head(0).assign(words=None)
+    return results.description.in_order(
+        results.words.merge(results.masks, on=_SENTENCE).sort_values(ROW)
+    )
+
+
+def outside_words(results: Results) -> pd.DataFrame:
+    """Each lower-cased word's mass outside the mask, as a mean over a class's attributions.
+
+    `pooled_mass` is the mean over those of all regimes, so that a regime with few counted rows
+    has little say. A dataset, model and class keep the ten words for which it is highest.
+    """
+    run = results.description
+    keys, pooled = [*CLASSIFIER, "target"], ["dataset", "model", "target"]
+    columns = [*keys, "word", "mass", "pooled_mass"]
+    marked = results.marked
+    rows = marked[marked["counted"] & run.model_based(marked)]
+    text = sentences(results)
+    if rows.empty or text.empty:
+        return pd.DataFrame(columns=columns)
+    attributions = results.scores["attribution"].to_numpy()[rows.index]
+    by_row = rows.groupby([*CLASSIFIER, *ROW])
+    sums = [np.sum(attributions[own].tolist(), axis=0) for own in by_row.indices.values()]
+    summed = pd.DataFrame(list(by_row.indices), columns=[*CLASSIFIER, *ROW]).assign(mass=sums)
+
+    each = summed.merge(text, on=_SENTENCE).explode(["words", "mask", "mass"])
+    each = each.assign(word=each["words"].str.strip().str.lower(), mass=each["mass"].astype(float))
+    outside = each[~each["mask"].astype(bool) & (each["word"] != "")]
+
+    def mean_mass(by: list[str]) -> pd.Series:
+        return outside.groupby([*by, "word"])["mass"].sum() / rows.groupby(by).size()
+
+    overall = mean_mass(pooled).sort_values(ascending=False, kind="stable")
+    top = overall.groupby(pooled).head(TOP_WORDS).reset_index(name="pooled_mass")
+    ranked = top.merge(mean_mass(keys).reset_index(name="mass"))
+    return run.in_order(ranked.sort_values("target", kind="stable")[columns])
+
+
+def associations(results: Results) -> pd.DataFrame:
+    """The ten words most tied to a class in the explained rows, with and without masked words."""
+    found = []
+    for dataset, own in sentences(results).groupby("dataset", sort=False):
+        columns = own[["words", "mask", "target", "sentence_idx"]].itertuples(index=False)
+        rows = [Row(tuple(words), tuple(mask), *rest) for words, mask, *rest in columns]
+        for among, include_masked in AMONG.items():
+            tested = word_associations(rows, include_masked=include_masked)
+            found += [
+                (dataset, among, one.word, one.target, one.difference, one.p_value, one.p_adjusted)
+                for one in [one for one in tested if one.difference][:TOP_WORDS]
+            ]
+    names = ["dataset", "among", "word", "target", "difference", "p", "p_holm"]
+    return pd.DataFrame(found, columns=names)
+
+
+def _pairs(rows: pd.DataFrame, shared: list[str], values: list[str]) -> pd.DataFrame:
+    keys = [*shared, "group"]
+    slim = rows[[*shared, "target", *values]].assign(group=group_numbers(rows["sentence_idx"]))
+    both = slim.merge(slim, on=keys, suffixes=("_first", "_second"))
+    both = both.rename(columns={"target_first": "first", "target_second": "second"})
+    return both[both["first"] < both["second"]]
