@@ -78,10 +78,9 @@ def download(url: str, sha256: str, path: Path, remedy: str) -> None:
     try:
         files.fetch(path.name, downloader=transfer)
         return
-    except requests.HTTPError as error:
-        cause = error.response.reason
     except requests.RequestException as error:
-        cause = f"the connection failed or broke off ({type(error).__name__})"
+        broken = f"the connection failed or broke off ({type(error).__name__})"
+        cause = broken if error.response is None else error.response.reason
     except ValueError:
         cause = "what arrived does not have the published SHA-256"
     except OSError as error:

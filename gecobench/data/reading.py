@@ -65,7 +65,11 @@ def _split_files(folder: Path) -> dict[str, list[Path]]:
     tables = [path for path in list_folder(folder) if is_table(path)]
     # Whole plain files come first: they often lie beside the workbook or archive they came from.
     plain = _by_split(path for path in tables if path.suffix.lower() in SUFFIXES)
-    return plain if "train" in plain and len(plain) > 1 else _by_split(tables)
+    return next(filter(_is_whole, (plain, _by_split(tables))), plain)
+
+
+def _is_whole(files: Mapping[str, list[Path]]) -> bool:
+    return "train" in files and len(files) > 1
 
 
 def _by_split(paths: Iterable[Path]) -> dict[str, list[Path]]:
@@ -82,7 +86,7 @@ def _match_split(path: Path) -> re.Match[str] | None:
 
 def _read_splits(folder: Path) -> dict[str, list[Record]]:
     files = _split_files(folder)
-    if "train" not in files or len(files) < 2:
+    if not _is_whole(files):
         missing = "test" if "train" in files else "train"
         raise InputError(
             f"{folder}: no {missing}.jsonl (or .json, .csv, .tsv, .parquet, .xlsx); "

@@ -256,7 +256,7 @@ def _holds(value: Any, kind: type) -> bool:
 
 
 def _workbook_rows(path: Path, is_expected: _IsExpected) -> Iterator[tuple[int, dict[str, str]]]:
-    """The rows of the sheet whose header has the most expected names."""
+    """The rows of the one sheet with expected names. Another, of notes, may have a single one."""
     import pandas as pd
     from python_calamine import CalamineError
 
@@ -274,7 +274,7 @@ def _workbook_rows(path: Path, is_expected: _IsExpected) -> Iterator[tuple[int, 
         if lines := [line for line in numbered if any(map(str.strip, line[1]))]:
             sheets[name] = _header_among(lines[:_SAMPLE_ROWS], is_expected), lines
     known = {name: sum(map(is_expected, header[1])) for name, (header, _) in sheets.items()}
-    best = [name for name in known if known[name] == max(known.values())]
+    best = [name for name in known if known[name] >= min(2, max(known.values()))]
     if best[1:]:
         raise InputError(
             f"{path}: the sheets {best[0]!r} and {best[1]!r} could both be the table; "
@@ -288,7 +288,7 @@ def _delimited_rows(
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows under the delimiter and header with which the first ones look most like a table.
 
-    `csv.Sniffer` cannot choose: it takes the commas in a cell's list, or a title, for the layout.
+    `csv.Sniffer` cannot choose: it takes the commas of a list in a cell for the delimiter.
     """
     csv.field_size_limit(MAX_FILE_BYTES)
     candidates = []

@@ -141,7 +141,7 @@ DAMAGED = {
     "workbook.csv": (b"PK\x03\x04...", "workbook"),
     "packed.jsonl": (gzip.compress(JSONL.encode()), "compressed"),
     "cut.jsonl.gz": (FILES["packed.jsonl.gz"][:-20], "cannot unpack"),
-    "two.xlsx": (workbook(train=SHEET[:9], test=SHEET[:1] + SHEET[9:]), "'train' and 'test'"),
+    "two.xlsx": (workbook(train=SHEET[:9], test=[row[:4] for row in SHEET]), "'train' and 'test'"),
     "empty.xlsx": (workbook(rows=[]), "no rows"),
     "broken.xlsx": (FILES["plain.xlsx"].replace(b"workbook", b"document"), "not a readable work"),
     "pointer.parquet": ("version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
