@@ -1,0 +1,151 @@
+"""What users stored with the release opens whole, and no finished work is done again."""
+
+import json
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import gecobench
+from tests.release import commands
+from tests.release.commands import gecobench_command
+from tests.release.comparing import (
+    TABLES,
+    assert_holds,
+    assert_holds_run,
+    assert_holds_table,
+    changed_files,
+    files_in,
+    read_json,
+)
+
+pytestmark = pytest.mark.usefixtures("home")
+
+# What is computed here is compared with what another processor computed.
+ROUNDING = 1e-4
+
+same_bytecode = pytest.mark.skipif(
+    sys.version_info[:2] != (3, 11), reason="the release knew a user's function by its bytecode"
+)
+STUDIES = [
+    *commands.STUDIES,
+    *(pytest.param(study, marks=same_bytecode) for study in commands.STUDIES_OF_OWN_METHODS),
+]
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_the_store_gives_the_releases_scores_with_nothing_computed(study, home, released):
+    results = gecobench.run(f"{study}.toml")
+    assert changed_files(home / "cache", released / "cache") == []
+    assert_holds_run(results, released / "runs" / study)
+    described = read_json(released / "runs" / study / "run.json")
+    # Only a saved run has the first two. Hashes of code and notes are free to change.
+    but = ("format_version", "tables", "versions", "code", "key", "notes", "note", "reason")
+    assert_holds(results.run, described, but=(*but, "source"))
+
+
+def test_stored_weights_of_every_regime_serve_a_new_method(home, released):
+    results = gecobench.run("regimes.toml", **commands.EXTENDED)
+    classifiers = "cache/store/v1/classifiers"
+    assert changed_files(home / classifiers, released / classifiers) == []
+    assert_holds_table(results.training, pd.read_parquet("runs/extended/training.parquet"))
+    expected = pd.read_parquet("runs/extended/scores.parquet")
+    columns = ["regime", "sentence_idx", "target", "prediction", "attribution", "ma"]
+    assert_holds_table(results.scores, expected[columns], tolerance=ROUNDING)
+
+
+def test_an_interrupted_training_goes_on_from_its_checkpoint():
+    training = gecobench.run("interrupted.toml").training
+    expected = pd.read_parquet("runs/resumed/training.parquet")
+    assert_holds_table(training.query("epoch <= 2"), expected.query("epoch <= 2"))
+    losses = expected[["epoch", "train_loss", "validation_loss"]]
+    assert_holds_table(training, losses, tolerance=ROUNDING)
+
+
+@pytest.mark.parametrize("name", ["small", *commands.STUDIES, *commands.STUDIES_OF_OWN_METHODS])
+def test_a_run_folder_loads_whole(name, released):
+    folder = released / "runs" / name
+    results = gecobench.load_results(folder)
+    assert_holds_run(results, folder)
+    assert_holds(results.run, read_json(folder / "run.json"), but=("format_version", "code"))
+
+
+@pytest.mark.parametrize("study", ["regimes", "methods"])
+def test_an_old_run_combines_with_a_new_one(study, released):
+    gecobench.run(f"{study}.toml", datasets="three", out="new")
+    gecobench.combine(f"runs/{study}", "new", out="whole")
+    assert_holds_run(gecobench.load_results("whole"), released / "runs" / study)
+
+
+def test_added_attributions_outlive_a_rerun_and_cover_its_further_rows():
+    Path("runs/small/figures/own.pdf").write_text("mine")
+    gecobench.run("small.toml", limit="all", rows="all", out="runs/small")
+    summary = gecobench.load_results("runs/small").summary.set_index("method")
+    card = read_json("scorecard.json")
+    assert summary.loc["mine", "n"] == card["n"] == 8
+    assert summary.loc["mine", "ma_mean"] == pytest.approx(card["ma_mean"])
+    assert Path("runs/small/figures/own.pdf").read_text() == "mine"
+
+
+def test_a_published_run_gets_its_words_and_report_back(home, released):
+    results = gecobench.load_results("published")
+    assert results.words is None
+    assert_holds_run(results, released / "published", set(TABLES) - {"words"})
+
+    reported = gecobench.write_report("published", data="data/two", rows="correct", against=None)
+    assert_holds_table(reported.words, pd.read_parquet("runs/small/words.parquet"))
+    assert files_in(home / "published").keys() >= {
+        name for name in files_in(released / "runs/small") if name.startswith(("fig", "tables"))
+    }
+    board = pd.read_csv("runs/small/tables/leaderboard.csv")
+    assert_holds_table(pd.read_csv("published/tables/leaderboard.csv"), board)
+
+
+def test_an_old_run_exports_the_same_classifier():
+    from safetensors.numpy import load_file
+
+    (folder,) = gecobench.export("runs/small", "models", datasets=["two"], regimes=["cef"])
+    new, old = (load_file(Path(f, "model.safetensors")) for f in (folder, "tiny-classifier"))
+    assert new.keys() == old.keys()
+    for name in old:
+        assert new[name] == pytest.approx(old[name], abs=ROUNDING), name
+    rows = (pd.read_json(Path(f, "rows.jsonl"), lines=True) for f in (folder, "tiny-classifier"))
+    assert_holds_table(*rows)
+
+
+@pytest.mark.parametrize("data", ["built", "data", "reviews.csv"])
+def test_datasets_read_the_same(data):
+    found = json.loads(json.dumps(gecobench.check(data)))
+    assert_holds(found["datasets"], read_json("checks.json")[data]["datasets"])
+
+
+def test_a_build_folder_is_built_again_to_the_same_datasets():
+    gecobench_command(commands.BUILD)
+    found, expected = (
+        [dataset["fingerprint"] for dataset in check["datasets"]]
+        for check in (gecobench.check("built"), read_json("checks.json")["built"])
+    )
+    assert found == expected
+
+
+@pytest.mark.usefixtures("offline")
+@pytest.mark.parametrize("audit", commands.AUDITS)
+def test_an_audit_is_scored_again_in_its_folder_without_a_call(audit, home, released):
+    line = commands.AUDITS[audit].format(url=Path("address.txt").read_text())
+    gecobench_command(f"{line} --out audits/{audit}")
+
+    # Many small files of replies may be merged into one, so the transcripts vouch for those.
+    changed = changed_files(home / "cache", released / "cache")
+    assert [name for name in changed if audit == "local" or "/calls/" not in name] == []
+    new, old = (root / "audits" / audit for root in (home, released))
+    prose = ("findings", "warnings", "title", "commitments", "targets")
+    but = ("format_version", "gecobench", "date", "files", *prose)
+    assert_holds(*(read_json(f / "summary.json") for f in (new, old)), but=but, tolerance=ROUNDING)
+    assert_holds(*map(transcripts, (new, old)), tolerance=ROUNDING)
+    assert files_in(new).keys() >= files_in(old).keys()
+    assert set(pd.read_csv(new / "summary.csv")) >= set(pd.read_csv(old / "summary.csv"))
+
+
+def transcripts(folder):
+    return list(map(json.loads, (folder / "transcripts.jsonl").read_bytes().splitlines()))
