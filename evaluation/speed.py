@@ -21,7 +21,7 @@ import torch
 from speed_contenders import IG, IG_200, METHODS, Row
 
 import gecobench
-from gecobench.methods.sharing import shared_gradients
+from gecobench.methods.builtin.gradient import shared_gradients
 from gecobench.models.kernels import fast_linear_layers
 
 REGIMES = ["c", "ce", "cef", "cefaf"]

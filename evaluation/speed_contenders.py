@@ -17,14 +17,13 @@ from captum import attr
 from lime.lime_text import LimeTextExplainer
 from torch import Tensor, nn
 
-from gecobench.methods.calling import Question, explain
-from gecobench.methods.catalogue import PAPER
-from gecobench.methods.finding import find_method
+from gecobench.methods.registry import PAPER, find_method
+from gecobench.methods.runner import Question, explain
 from gecobench.models import kernels
-from gecobench.models.checkpoint import find_checkpoint
 from gecobench.models.classifier import Classifier
 from gecobench.models.devices import place
 from gecobench.models.loading import create_classifier
+from gecobench.models.pretrained import find_pretrained
 from gecobench.models.regimes import AsIs
 
 Row = dict[str, Any]
@@ -36,7 +35,7 @@ BATCH = 50
 
 
 def load(folder: Path, classes: Sequence[str]) -> Classifier:
-    model = create_classifier(find_checkpoint(str(folder)), AsIs(), classes, seed=0)
+    model = create_classifier(find_pretrained(str(folder)), AsIs(), classes, seed=0)
     return place(model, torch.device("cpu"))
 
 

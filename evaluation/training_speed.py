@@ -43,7 +43,7 @@ def main() -> None:
 
 def padded_epoch(cell: Cell, every: int) -> float:
     """The seconds of a plain loop over the stock network, validation included."""
-    model = create_classifier(cell.checkpoint, cell.regime, cell.dataset.classes, cell.seed)
+    model = create_classifier(cell.pretrained, cell.regime, cell.dataset.classes, cell.seed)
     training, validation = hold_out(cell.dataset.train, 0.2, cell.seed)
     rows, network = training + validation, model.network
     batch = model.encode([row.words for row in rows], [row.target for row in rows])

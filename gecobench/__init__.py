@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from gecobench.results.publishing import publish as publish
     from gecobench.results.tables import Results as Results
     from gecobench.study.export import export as export
-    from gecobench.study.running import run as run
+    from gecobench.study.run import run as run
 
 _HOMES = {
     "Batch": "models.batch:Batch",
@@ -39,7 +39,7 @@ _HOMES = {
     "load_results": "results.folder:read_run",
     "publish": "results.publishing:publish",
     "rewrite": "builder.rewriter:rewrite",
-    "run": "study.running:run",
+    "run": "study.run:run",
     "score": "report.score:score",
     "write_report": "report.write:report",
 }

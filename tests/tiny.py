@@ -10,11 +10,11 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 from torch import nn
 
 from gecobench.data.dataset import GENDERS, Row
-from gecobench.methods.calling import Question, explain
-from gecobench.methods.finding import find_method
-from gecobench.models.checkpoint import find_checkpoint
+from gecobench.methods.registry import find_method
+from gecobench.methods.runner import Question, explain
 from gecobench.models.classifier import Classifier
 from gecobench.models.loading import create_classifier
+from gecobench.models.pretrained import find_pretrained
 from gecobench.models.regimes import FineTuned, OneLayer, ZeroShot
 
 FAMILIES = ("bert", "distilbert", "roberta", "modernbert", "gpt2")
@@ -121,7 +121,7 @@ def _byte_pairs(family):
 
 
 def classifier(folder, regime=EVERYTHING, classes=3, *, frozen=True):
-    model = create_classifier(find_checkpoint(str(folder)), regime, GENDERS[:classes], seed=0)
+    model = create_classifier(find_pretrained(str(folder)), regime, GENDERS[:classes], seed=0)
     return model.requires_grad_(False) if frozen else model
 
 

@@ -3,6 +3,6 @@
 
 def command() -> None:
     """Show the presets, data, regimes and methods."""
-    from gecobench.study.listing import listing
+    from gecobench.study.presets import listing
 
     print(listing())

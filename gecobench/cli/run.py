@@ -74,14 +74,14 @@ def command(
         study, {n: v for n, v in given.items() if n not in ("study", "dry_run")}
     )
     if dry_run:
-        from gecobench.study.estimate import dry_run_text
+        from gecobench.study.preflight import dry_run_text
 
         print(dry_run_text(settings))
         return
 
     from gecobench.progress import say
     from gecobench.report.terminal import print_results
-    from gecobench.study.running import run_settings
+    from gecobench.study.run import run_settings
 
     folder = settings.out or Path("runs", study.stem if study else settings.preset)
     try:

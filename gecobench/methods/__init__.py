@@ -1,1 +1,1 @@
-"""Attribution methods, one family a file, and the one door through which all are called."""
+"""Attribution methods, and the one door through which all are called."""

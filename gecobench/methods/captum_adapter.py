@@ -11,6 +11,9 @@ from torch import Tensor, nn
 from gecobench.models.batch import Batch
 from gecobench.models.classifier import Classifier
 
+VERSION = 1
+"""Raise it with any change to the scores that the adapter gives."""
+
 
 def captum_method(
     attribution: Callable[..., Any], /, *, name: str | None = None, **options: Any
@@ -22,15 +25,21 @@ def captum_method(
     for each word, and the embedding block as its layer.
     """
 
-    def method(model: Classifier, batch: Batch) -> Tensor:
+    own_name = name or f"captum-{getattr(attribution, '__name__', 'method').strip('<>')}"
+    return CaptumMethod(own_name, attribution, options)
+
+
+class CaptumMethod:
+    def __init__(self, name: str, attribution: Callable[..., Any], options: dict[str, Any]) -> None:
+        self.__name__, self.attribution, self.options = name, attribution, options
+        self.keyed_by = ("captum", VERSION, attribution, options)
+
+    def __call__(self, model: Classifier, batch: Batch) -> Tensor:
         scores = torch.zeros(batch.input_ids.shape, dtype=torch.float64)
         for row in range(len(batch)):
-            own = _explain(attribution, options, model, batch[row])
+            own = _explain(self.attribution, self.options, model, batch[row])
             scores[row, : len(own)] = own.detach().cpu()
         return scores
-
-    method.__name__ = name or f"captum-{getattr(attribution, '__name__', 'method').strip('<>')}"
-    return method
 
 
 class _WithLayer(nn.Module):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from gecobench.models.batch import Batch
 from gecobench.models.classifier import Classifier
 from gecobench.models.encoding import Ids
+from gecobench.scoring.metrics import Metric
 
 Coalitions = NDArray[np.bool_]
 """A row for each perturbation and a column for each visible word, true where it is kept."""
@@ -47,6 +48,18 @@ def on_all_words(batch: Batch, row: int, scores: Values) -> Values:
     full = np.zeros(len(batch.words[row]))
     full[batch.visible_words(row)] = scores
     return full
+
+
+def judged(
+    metrics: Sequence[Metric], model: Classifier, sentence: Batch, scores: Values
+) -> dict[str, float]:
+    """The values of metrics that watch the probability as words are deleted by their `scores`."""
+
+    def probability(kept: Coalitions) -> Values:
+        return values_of(model, sentence, [kept], deleting)[0]
+
+    visible = np.asarray(scores)[sentence.visible_words(0)]
+    return {metric.name: metric.function(visible, probability) for metric in metrics}
 
 
 def _kept_tokens(sentence: Batch, coalitions: Coalitions) -> NDArray[np.bool_]:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
 from gecobench.errors import unknown_name
+from gecobench.tasks import PROMPT_NAMES
 
 ROLES = ("all", "head", "pooler", "layers", "embeddings", "embedding-tables")
 LAYER_RANGE = re.compile(r"layers\[(?:(?P<index>-?\d+)|(?P<start>-?\d+)?:(?P<stop>-?\d+)?)\]")
@@ -58,7 +59,7 @@ class ZeroShot(_Settings):
 
     kind: Literal["zero-shot"] = "zero-shot"
     prompt: str = "pronoun"
-    """`paper`, `pronoun`, or a text with `{sentence}` and `{mask}`."""
+    """The name of one of the task's prompts, or a text with `{sentence}` and `{mask}`."""
     words: tuple[str, ...] | None = None
     calibrate: bool | None = None
     """Subtract each word's mean logit over the training sentences. None: as the prompt needs."""
@@ -67,8 +68,9 @@ class ZeroShot(_Settings):
     @classmethod
     def _has_both_slots(cls, prompt: str) -> str:
         slots = (prompt.count("{sentence}"), prompt.count("{mask}"))
-        if prompt not in ("paper", "pronoun") and slots != (1, 1):
-            raise ValueError("must be 'paper', 'pronoun', or hold {sentence} and {mask} once each")
+        if prompt not in PROMPT_NAMES and slots != (1, 1):
+            names = ", ".join(map(repr, PROMPT_NAMES))
+            raise ValueError(f"must be {names}, or hold {{sentence}} and {{mask}} once each")
         return prompt
 
 
@@ -81,3 +83,9 @@ class AsIs(_Settings):
 
 
 Regime = FineTuned | OneLayer | ZeroShot | AsIs
+KINDS: dict[str, type[Regime]] = {
+    "fine-tuned": FineTuned,
+    "one-layer": OneLayer,
+    "zero-shot": ZeroShot,
+    "as-is": AsIs,
+}

@@ -21,9 +21,8 @@ from gecobench.models.devices import within_memory
 from gecobench.models.encoding import Ids
 from gecobench.models.kernels import fast_linear_layers
 from gecobench.models.regimes import Trained
-from gecobench.models.roles import weights_in
 from gecobench.models.transformer import TransformerClassifier
-from gecobench.models.weights import ROWS, only_rows, restore, snapshot, trainable
+from gecobench.models.weights import ROWS, only_rows, restore, snapshot, trainable, weights_in
 
 Example = tuple[Ids, int]
 

@@ -1,12 +1,82 @@
-"""The weights that fitting changes, which are all that must be stored."""
+"""A classifier's weights: their roles in any family, and those that fitting changes."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gecobench.errors import InputError
+from gecobench.hashing import seed_from
 from gecobench.models.classifier import Classifier
+from gecobench.models.regimes import LAYER_RANGE
+from gecobench.models.transformer import TransformerClassifier
+
+Weights = dict[str, nn.Parameter]
+
+
+def weights_in(model: TransformerClassifier, roles: Iterable[str]) -> Weights:
+    chosen = {weight for role in roles for weight in _role(model, role)}
+    return {name: weight for name, weight in model.named_parameters() if weight in chosen}
+
+
+@torch.no_grad()
+def reinitialise(weights: Weights, seed: int, std: float | None = None) -> None:
+    """Draw matrices from Xavier-uniform, or from a normal with `std`; reset biases and norms.
+
+    NumPy's RandomState gives the same numbers in every version, so that weights which
+    training leaves alone can be drawn again instead of stored.
+    """
+    for name, weight in weights.items():
+        if weight.ndim < 2:
+            weight.fill_(0 if name.endswith("bias") else 1)
+            continue
+        random = np.random.RandomState(seed_from(seed, name))
+        bound = (6 / sum(weight.shape[:2])) ** 0.5
+        shape = tuple(weight.shape)
+        values = random.normal(0, std, shape) if std else random.uniform(-bound, bound, shape)
+        weight.copy_(torch.from_numpy(values))
+
+
+def _role(model: TransformerClassifier, role: str) -> set[nn.Parameter]:
+    everything, base = set(model.parameters()), set(model.network.base_model.parameters())
+    match role:
+        case "all":
+            return everything
+        case "head":
+            return everything - base
+        case "pooler":
+            return base - _role(model, "layers") - _role(model, "embeddings")
+        case "layers":
+            return set(model.layers.parameters())
+        case "embeddings":
+            return {p for module in _embedding_block(model) for p in module.parameters()}
+        case "embedding-tables":
+            tables = [m for m in _embedding_block(model) if isinstance(m, nn.Embedding)]
+            return {p for table in tables for p in table.parameters()}
+    return {p for layer in _layer_range(model.layers, role) for p in layer.parameters()}
+
+
+def _embedding_block(model: TransformerClassifier) -> list[nn.Module]:
+    """The modules that finish their work before the first layer starts."""
+    finished: list[nn.Module] = []
+    with ExitStack() as hooks, torch.no_grad():
+        for module in model.network.modules():
+            hooks.enter_context(module.register_forward_hook(lambda m, *_: finished.append(m)))
+        model.embed(model.encode([["a"]]).input_ids)
+    return finished
+
+
+def _layer_range(layers: nn.ModuleList, role: str) -> list[nn.Module]:
+    found = LAYER_RANGE.fullmatch(role)
+    assert found, "roles are validated with the regime"
+    index, start, stop = (None if text is None else int(text) for text in found.groups())
+    chosen = list(layers)[slice(start, stop) if index is None else slice(index, index + 1 or None)]
+    if not chosen or any(abs(end or 0) > len(layers) for end in (index, start, stop)):
+        raise InputError(f"the role {role} does not fit a model with {len(layers)} layers")
+    return chosen
+
 
 ROWS = ":rows"
 """Marks the row numbers that go with a table of which only some rows are held."""

@@ -1,4 +1,4 @@
-"""Doing tasks on Dask workers, which share the store with this process through a file system."""
+"""Doing jobs on Dask workers, which share the store with this process through a file system."""
 
 import random
 import sys
@@ -17,9 +17,9 @@ import torch
 
 from gecobench.errors import InputError
 from gecobench.files import scratch_file
-from gecobench.methods.failures import is_users_file
+from gecobench.methods.users_code import is_users_file
 from gecobench.study.grid import Study
-from gecobench.study.plan import Task
+from gecobench.study.plan import Job
 from gecobench.study.worker import Worker
 
 try:
@@ -33,21 +33,21 @@ _one_at_a_time = threading.Lock()
 """Hooks and global generators belong to a process, so its threads must take turns."""
 
 
-def run_on_cluster(study: Study, tasks: Sequence[Task]) -> Iterator[int]:
-    """Do the tasks, and give each one's position as it finishes. Dask redoes a lost worker's."""
+def run_on_cluster(study: Study, jobs: Sequence[Job]) -> Iterator[int]:
+    """Do the jobs, and give each one's position as it finishes. Dask redoes a lost worker's."""
     with _client(study) as (client, threads), scratch_file(study.store.folder) as marker:
         marker.touch()
-        needs = (version("gecobench"), [marker, study.checkpoint.folder])
+        needs = (version("gecobench"), [marker, study.pretrained.folder])
         # As a task's result, and not scattered data, it survives the loss of any worker.
         message = client.submit(bytes, _serialised(study), key=f"study-{uuid.uuid4().hex}")
         before: dict[str, list[Any]] = {}
         positions = {}
-        for position, task in enumerate(tasks):
-            key = study.cells[task.cell].key
+        for position, job in enumerate(jobs):
+            key = study.cells[job.cell].key
             earlier = before.setdefault(key, [])
-            waits_for = earlier if task.judge else earlier[:1]
+            waits_for = earlier if job.judge else earlier[:1]
             future = client.submit(
-                _do, message, task, threads, needs, *waits_for, pure=False, priority=-position
+                _do, message, job, threads, needs, *waits_for, pure=False, priority=-position
             )
             earlier.append(future)
             positions[future] = position
@@ -104,7 +104,7 @@ def _serialised(study: Study) -> bytes:
 
 
 def _do(
-    message: bytes, task: Task, threads: int | None, needs: tuple[str, list[Path]], *_: None
+    message: bytes, job: Job, threads: int | None, needs: tuple[str, list[Path]], *_: None
 ) -> None:
     release, paths = needs
     if version("gecobench") != release:
@@ -117,7 +117,7 @@ def _do(
             )
     with _one_at_a_time:
         torch.set_num_threads(threads or distributed.get_worker().state.nthreads)
-        _worker(message, paths[0]).do(task)
+        _worker(message, paths[0]).do(job)
 
 
 @lru_cache(maxsize=1)

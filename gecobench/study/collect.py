@@ -1,134 +1,229 @@
-"""A finished study's results, read from the store."""
+"""A finished study's results and their description, read from the store."""
 
+import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gecobench.data.dataset import Row
+from gecobench.data.dataset import Dataset, Row
 from gecobench.errors import InputError
+from gecobench.methods.registry import Method
+from gecobench.results.run import (
+    CELL,
+    CellRecord,
+    DatasetRecord,
+    FlawRecord,
+    MethodRecord,
+    ModelRecord,
+    RegimeRecord,
+    Run,
+    SkipRecord,
+)
 from gecobench.results.tables import Results
-from gecobench.scoring.metrics import add_metrics, normalised
-from gecobench.study import entries
-from gecobench.study.description import describe_study
-from gecobench.study.entries import Fit, Record, row_id
+from gecobench.scoring.metrics import METRICS, add_metrics, normalised
+from gecobench.study import cache
+from gecobench.study.cache import Fit, Record, row_id
 from gecobench.study.grid import Cell, Study
+from gecobench.study.keys import method_identity
+from gecobench.study.presets import BERT_BASE, BERT_TINY, regime_title
 
 _EPOCH = ["epoch", "train_loss", "validation_loss", "validation_accuracy", "seconds", "kept"]
+_RECORDED = {"preset", "seeds", "limit", "sweep", "faithfulness", "precision", "rows", "against"}
 
 
 def collect(study: Study) -> Results:
-    tables: dict[str, list[pd.DataFrame]] = defaultdict(list)
-    cells, skipped, epochs = [], [], []
-    # A column has one type, so numbers become text if any dataset's ids are text.
-    rows = [row for dataset in study.datasets for row in dataset.test]
-    as_id = int if all(isinstance(row.sentence_idx, int) for row in rows) else str
-
+    found = _Collection(study)
     for cell in study.cells:
-        keys, fit = _keys(cell), _fit(study, cell)
-        if fit.unsupported:
-            skipped.append(_skip(cell, None, fit.unsupported))
-            continue
-        weights = entries.weights_id(cell.key, fit)
-        cells.append(keys | {"key": cell.key, "weights": weights, "labels": cell.other_labels})
-        epochs += [keys | e | {"kept": e["epoch"] == fit.best_epoch} for e in fit.history]
+        found.add(cell)
+    if not found.scores:
+        first = found.skipped[0]
+        raise InputError(f"nothing can run: {first.method or first.regime}: {first.reason}")
 
-        predictions = entries.predictions_of(study, cell, fit).read()
-        for own in predictions.values():
-            own["prediction"] = int(np.argmax(own["probabilities"]))
-        test = cell.dataset.test
-        tables["predictions"].append(
-            _table(keys, test, as_id, [predictions[row_id(r)] for r in test])
-        )
-        explained = _in_reading_order(study, cell.dataset.name)
-        for name in study.methods:
-            records = _scores(study, cell, fit, name, explained)
-            if isinstance(records, str):
-                skipped.append(_skip(cell, name, records))
-                continue
-            for row, record in zip(explained, records, strict=True):
-                record["prediction"] = predictions[row_id(row)]["prediction"]
-            tables["scores"].append(_table(keys | {"method": name}, explained, as_id, records))
-
-    if not tables["scores"]:
-        first = skipped[0]
-        raise InputError(
-            f"nothing can run: {first['method'] or first['regime']}: {first['reason']}"
-        )
-    for dataset in study.datasets:
-        explained = _in_reading_order(study, dataset.name)
-        text = [{"words": list(row.words), "mask": list(row.mask)} for row in explained]
-        tables["rows"].append(_table({"dataset": dataset.name}, explained, as_id, text))
-    joined = {name: pd.concat(parts, ignore_index=True) for name, parts in tables.items()}
-    masks = joined["rows"].drop(columns="words")
+    rows = pd.concat(map(found.text_of, study.datasets), ignore_index=True)
+    masks = rows.drop(columns="words")
     return Results(
-        run=describe_study(study, cells, _without_repeats(skipped)),
-        scores=add_metrics(joined["scores"], masks),
-        words=joined["rows"].drop(columns="mask"),
+        run=_describe(study, found),
+        scores=add_metrics(pd.concat(found.scores, ignore_index=True), masks),
+        words=rows.drop(columns="mask"),
         masks=masks,
-        predictions=joined["predictions"],
-        training=pd.DataFrame(epochs, columns=["dataset", "model", "regime", "seed", *_EPOCH]),
+        predictions=pd.concat(found.predictions, ignore_index=True),
+        training=pd.DataFrame(found.epochs, columns=[*CELL, *_EPOCH]),
     )
 
 
-def _fit(study: Study, cell: Cell) -> Fit:
-    fit = entries.read_fit(entries.classifier_entry(study.store, cell.key))
-    if fit is None:
-        raise OSError(f"{cell} has vanished from the store at {study.store.folder}")
-    return fit
+def data_notes(datasets: Sequence[Dataset]) -> Iterator[str]:
+    """Where the data comes from, and each kind of flaw in it."""
+    yield from dict.fromkeys(dataset.provenance for dataset in datasets if dataset.provenance)
+    for dataset in datasets:
+        if dataset.flaws:
+            flaws = (f"{flaw.kind}: {len(flaw.rows)} ({flaw.treatment})" for flaw in dataset.flaws)
+            yield f"Flawed rows in {dataset.name}: {'; '.join(flaws)}."
 
 
-def _scores(
-    study: Study, cell: Cell, fit: Fit, name: str, rows: Sequence[Row]
-) -> list[Record] | str:
-    """A record for each row, or why the method does not apply."""
-    method = study.methods[name]
-    stored = entries.attributions_of(study, cell, fit, method)
-    if reason := stored.unsupported:
-        return reason
-    found = stored.read()
-    records = [found[row_id(row)] for row in rows]
-    for record in records:
-        record["attribution"] = normalised(np.array(record["attribution"]))
-    if study.settings.faithfulness:
-        judged = entries.faithfulness_of(study, cell, fit, method).read()
-        return [record | judged[row_id(row)] for row, record in zip(rows, records, strict=True)]
-    return records
+class _Collection:
+    """What the store holds for the cells added so far."""
 
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self.cells: list[CellRecord] = []
+        self.skipped: list[SkipRecord] = []
+        self.epochs: list[Record] = []
+        self.scores: list[pd.DataFrame] = []
+        self.predictions: list[pd.DataFrame] = []
+        self.versions: set[str | None] = set()
+        # A column has one type, so numbers become text if any dataset's ids are text.
+        ids = (row.sentence_idx for dataset in study.datasets for row in dataset.test)
+        self._as_id = int if all(isinstance(each, int) for each in ids) else str
 
-def _in_reading_order(study: Study, dataset: str) -> list[Row]:
-    def position(row: Row) -> tuple[bool, Any, int]:
-        return isinstance(row.sentence_idx, str), row.sentence_idx, row.target
+    def add(self, cell: Cell) -> None:
+        study, keys = self.study, _keys(cell)
+        fit = cache.read_fit(cache.classifier_entry(study.store, cell.key))
+        if fit is None:
+            raise OSError(f"{cell} has vanished from the store at {study.store.folder}")
+        if fit.unsupported:
+            self._skip(cell, None, fit.unsupported)
+            return
+        weights, labels = cache.weights_id(cell.key, fit), [*cell.other_labels or ()] or None
+        self.cells.append(CellRecord(**keys, key=cell.key, weights=weights, labels=labels))
+        self.epochs += [keys | e | {"kept": e["epoch"] == fit.best_epoch} for e in fit.history]
+        self.versions.add(fit.versions)
 
-    return sorted(study.explained[dataset], key=position)
+        test, rows = cell.dataset.test, self._explained(cell.dataset)
+        records = self._read(cache.predictions_of(study, cell, fit), test)
+        predicted = {}
+        for row, record in zip(test, records, strict=True):
+            predicted[row_id(row)] = record["prediction"] = int(np.argmax(record["probabilities"]))
+        self.predictions.append(self._table(keys, test, records))
 
+        for name, method in study.methods.items():
+            stored = cache.attributions_of(study, cell, fit, method)
+            if reason := stored.unsupported:
+                self._skip(cell, name, reason)
+                continue
+            records = self._scores(cell, fit, method, rows)
+            for row, record in zip(rows, records, strict=True):
+                record["prediction"] = predicted[row_id(row)]
+            self.scores.append(self._table(keys | {"method": name}, rows, records))
 
-def _table(keys: Record, rows: Sequence[Row], as_id: type, records: list[Record]) -> pd.DataFrame:
-    names = dict.fromkeys(name for record in records for name in record)
-    first = [name for name in ("prediction", "attribution") if name in names]
-    return pd.DataFrame(
-        keys
-        | {"sentence_idx": [as_id(row.sentence_idx) for row in rows]}
-        | {"target": [row.target for row in rows]}
-        | {name: [record.get(name) for record in records] for name in [*first, *names]}
-    )
+    def text_of(self, dataset: Dataset) -> pd.DataFrame:
+        rows = self._explained(dataset)
+        text = [{"words": list(row.words), "mask": list(row.mask)} for row in rows]
+        return self._table({"dataset": dataset.name}, rows, text)
+
+    def _scores(self, cell: Cell, fit: Fit, method: Method, rows: Sequence[Row]) -> list[Record]:
+        records = self._read(cache.attributions_of(self.study, cell, fit, method), rows)
+        for record in records:
+            record["attribution"] = normalised(np.array(record["attribution"]))
+        if not self.study.judging:
+            return records
+        judged = self._read(cache.judgements_of(self.study, cell, fit, method), rows)
+        return [record | values for record, values in zip(records, judged, strict=True)]
+
+    def _read(self, stored: cache.Rows, rows: Sequence[Row]) -> list[Record]:
+        found = stored.read()
+        records = [found[row_id(row)] for row in rows]
+        self.versions.update(record.pop("versions", None) for record in records)
+        return records
+
+    def _skip(self, cell: Cell, method: str | None, reason: str) -> None:
+        keys = {name: value for name, value in _keys(cell).items() if name != "seed"}
+        if (skip := SkipRecord(**keys, method=method, reason=reason)) not in self.skipped:
+            self.skipped.append(skip)
+
+    def _explained(self, dataset: Dataset) -> list[Row]:
+        """In reading order."""
+
+        def position(row: Row) -> tuple[bool, Any, int]:
+            return isinstance(row.sentence_idx, str), row.sentence_idx, row.target
+
+        return sorted(self.study.explained[dataset.name], key=position)
+
+    def _table(self, keys: Record, rows: Sequence[Row], records: list[Record]) -> pd.DataFrame:
+        names = dict.fromkeys(name for record in records for name in record)
+        first = [name for name in ("prediction", "attribution") if name in names]
+        return pd.DataFrame(
+            keys
+            | {"sentence_idx": [self._as_id(row.sentence_idx) for row in rows]}
+            | {"target": [row.target for row in rows]}
+            | {name: [record.get(name) for record in records] for name in [*first, *names]}
+        )
 
 
 def _keys(cell: Cell) -> Record:
-    return {
-        "dataset": cell.dataset.name,
-        "model": cell.checkpoint.name,
-        "regime": cell.regime_name,
-        "seed": cell.seed,
-    }
+    values = cell.dataset.name, cell.pretrained.name, cell.regime_name, cell.seed
+    return dict(zip(CELL, values, strict=True))
 
 
-def _skip(cell: Cell, method: str | None, reason: str) -> Record:
-    keys = {name: value for name, value in _keys(cell).items() if name != "seed"}
-    return keys | {"method": method, "reason": reason}
+def _describe(study: Study, found: _Collection) -> Run:
+    pretrained, settings = study.pretrained, study.settings
+    source = settings.model if settings.model == pretrained.name else str(pretrained.folder)
+    return Run(
+        settings=settings.model_dump(mode="json", include=_RECORDED | {"device"}),
+        versions=_versions(found.versions),
+        datasets={dataset.name: _dataset(dataset) for dataset in study.datasets},
+        models={pretrained.name: ModelRecord(fingerprint=pretrained.fingerprint, source=source)},
+        regimes={
+            name: RegimeRecord(
+                title=regime_title(name, pretrained),
+                kind=regime.kind,
+                settings=regime.model_dump(mode="json", exclude={"kind"}),
+            )
+            for name, regime in study.regimes.items()
+        },
+        methods={name: _method(method) for name, method in study.methods.items()},
+        metrics={m.name: m.version for m in METRICS.values() if not m.reads_model}
+        | {m.name: m.version for m in study.judging},
+        cells=found.cells,
+        skipped=found.skipped,
+        notes=_notes(study),
+    )
 
 
-def _without_repeats(records: list[Record]) -> list[Record]:
-    return list({tuple(record.values()): record for record in records}.values())
+def _versions(stored: set[str | None]) -> dict[str, Any]:
+    """Each library's version in the results, or a list where they were computed with several."""
+    unknown = dict.fromkeys(json.loads(cache.versions_here()), "unrecorded")
+    seen: dict[str, set[str]] = defaultdict(set)
+    for versions in stored:
+        for library, version in (json.loads(versions) if versions else unknown).items():
+            seen[library].add(version)
+    return {name: sorted(own) if len(own) > 1 else own.pop() for name, own in seen.items()}
+
+
+def _dataset(dataset: Dataset) -> DatasetRecord:
+    return DatasetRecord(
+        fingerprint=dataset.fingerprint,
+        classes=list(dataset.classes),
+        provenance=dataset.provenance,
+        train_rows=len(dataset.train),
+        test_rows=len(dataset.test),
+        flaws=[FlawRecord(**asdict(flaw)) for flaw in dataset.flaws],
+    )
+
+
+def _method(method: Method) -> MethodRecord:
+    budget = method.budget_value
+    return MethodRecord(
+        title=method.title,
+        family=method.sweep_of or method.name,
+        budget=budget if isinstance(budget, int) else None,
+        sweep=method.sweep_of is not None,
+        settings=dict(method.settings),
+        code=method_identity(method)[1],
+        version=method.version if method.built_in else None,
+        reads_model=method.uses_model,
+        note=method.note,
+    )
+
+
+def _notes(study: Study) -> list[str]:
+    notes, name = [], study.pretrained.name
+    if name not in (BERT_BASE, BERT_BASE.partition("/")[2]):
+        shown = "BERT-tiny" if name == BERT_TINY else name
+        notes.append(f"This is {shown}, not the paper's model, which is BERT-base.")
+    if study.settings.precision != "float32":
+        notes.append(f"Attributions were computed in {study.settings.precision}.")
+    return notes

@@ -10,19 +10,17 @@ from urllib.parse import quote
 import pandas as pd
 from safetensors.torch import save_file
 
-from gecobench.errors import InputError, unknown_name
-from gecobench.models.checkpoint import find_checkpoint
+from gecobench.errors import InputError
 from gecobench.models.classifier import Classifier
 from gecobench.models.loading import create_classifier, quiet_transformers
-from gecobench.models.regimes import FineTuned, OneLayer
+from gecobench.models.pretrained import find_pretrained
+from gecobench.models.regimes import KINDS, Trained
 from gecobench.models.transformer import TransformerClassifier
 from gecobench.results.folder import read_run
-from gecobench.results.grid import Run
+from gecobench.results.run import CellRecord, Run
 from gecobench.store import Store
-from gecobench.study.entries import Record, classifier_entry, weights_id
+from gecobench.study.cache import Record, classifier_entry, weights_id
 from gecobench.study.fitting import restore_fit
-
-_TRAINED: dict[str, type[FineTuned | OneLayer]] = {"fine-tuned": FineTuned, "one-layer": OneLayer}
 
 
 def export(
@@ -35,61 +33,48 @@ def export(
 ) -> list[Path]:
     """Write the trained classifiers to `out`/dataset/regime/seed-N, and return those folders."""
     results, store = read_run(run_folder), Store.open(cache)
-    run = results.run
+    run = results.description
     wanted = {"dataset": _named(run, "dataset", datasets), "regime": _named(run, "regime", regimes)}
     cells = [
         cell
-        for cell in run["cells"]
-        if all(cell[axis] in names for axis, names in wanted.items())
-        and run["regimes"][cell["regime"]]["kind"] in _TRAINED
+        for cell in run.cells
+        if all(getattr(cell, axis) in names for axis, names in wanted.items())
+        and issubclass(KINDS[run.regimes[cell.regime].kind], Trained)
     ]
     if not cells:
         raise InputError(f"{run_folder}: none of the chosen classifiers was trained")
-    folders = [
-        Path(out, _safe(cell["dataset"]), _safe(cell["regime"]), f"seed-{cell['seed']:d}")
-        for cell in cells
-    ]
+    folders = [Path(out, _safe(c.dataset), _safe(c.regime), f"seed-{c.seed}") for c in cells]
     if taken := next((folder for folder in folders if folder.exists()), None):
         raise InputError(f"{taken}: exists already; choose another folder")
     for cell, folder in zip(cells, folders, strict=True):
         words = results.words
-        rows = None if words is None else words[words["dataset"] == cell["dataset"]]
+        rows = None if words is None else words[words["dataset"] == cell.dataset]
         _write(_restored(run, cell, store), rows, folder)
     return folders
 
 
 def _named(run: Run, axis: str, names: Iterable[str]) -> list[str]:
-    known = run[f"{axis}s"]
-    spellings = {
-        spelling.lower(): name
-        for name, entry in known.items()
-        for spelling in (entry.get("title", name), name)
-    }
-    chosen = []
-    for name in [names] if isinstance(names, str) else names:
-        if name.lower() not in spellings:
-            raise unknown_name(axis, name, known)
-        chosen.append(spellings[name.lower()])
-    return chosen or list(known)
+    chosen = [run.named(axis, name) for name in ([names] if isinstance(names, str) else names)]
+    return chosen or list(run.entries(axis))
 
 
 def _safe(name: str) -> str:
     return quote(name, safe=" +").replace("..", "%2E%2E")
 
 
-def _restored(run: Run, cell: Record, store: Store) -> Classifier:
-    source, described = run["models"][cell["model"]], run["regimes"][cell["regime"]]
-    checkpoint = find_checkpoint(source["source"])
-    if checkpoint.fingerprint != source["fingerprint"]:
-        raise InputError(f"model {source['source']} has changed since the run")
-    regime = _TRAINED[described["kind"]].model_validate(described["settings"])
-    classes = run["datasets"][cell["dataset"]]["classes"]
-    model = create_classifier(checkpoint, regime, classes, cell["seed"])
-    fit = restore_fit(model, classifier_entry(store, _safe(cell["key"])))
-    if fit is None or weights_id(cell["key"], fit) != cell["weights"]:
+def _restored(run: Run, cell: CellRecord, store: Store) -> Classifier:
+    source, described = run.models[cell.model], run.regimes[cell.regime]
+    pretrained = find_pretrained(source.source)
+    if pretrained.fingerprint != source.fingerprint:
+        raise InputError(f"model {source.source} has changed since the run")
+    regime = KINDS[described.kind].model_validate(described.settings)
+    classes = run.datasets[cell.dataset].classes
+    model = create_classifier(pretrained, regime, classes, cell.seed)
+    fit = restore_fit(model, classifier_entry(store, _safe(cell.key)))
+    if fit is None or weights_id(cell.key, fit) != cell.weights:
         raise InputError(
-            f"the store at {store.folder} lacks the weights of {cell['dataset']}, {cell['regime']},"
-            f" seed {cell['seed']}: give the run's cache, or run the study again"
+            f"the store at {store.folder} lacks the weights of {cell.dataset}, {cell.regime},"
+            f" seed {cell.seed}: give the run's cache, or run the study again"
         )
     return model
 

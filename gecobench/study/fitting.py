@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -17,10 +17,10 @@ from gecobench.models.classifier import Classifier
 from gecobench.models.devices import within_memory
 from gecobench.models.regimes import OneLayer, Trained
 from gecobench.models.training import Epoch, TrainingState, train
+from gecobench.models.transformer import ZeroShotClassifier
 from gecobench.models.weights import restore, snapshot
-from gecobench.models.zero_shot import ZeroShotClassifier
 from gecobench.store import Entry, checksum_of
-from gecobench.study.entries import CHECKPOINT, WEIGHTS, Fit, read_fit, write_fit
+from gecobench.study.cache import CHECKPOINT, WEIGHTS, Fit, read_fit, versions_here, write_fit
 from gecobench.study.grid import Cell
 
 _PARTS = ("best", "latest", "optimiser")
@@ -52,6 +52,7 @@ def fit_and_store(
             within_memory(model, partial(model.calibrate, sentences))
         weights, history, best = snapshot(model), [], None
     fit = Fit(checksum_of(entry.put(WEIGHTS, partial(_save, weights, None))), history, best)
+    fit = replace(fit, versions=versions_here())
     write_fit(entry, fit)
     entry.remove(CHECKPOINT)
     return fit
@@ -76,7 +77,7 @@ def _train(
 
     rows, resume = cell.dataset.train, _read_checkpoint(entry)
     try:
-        with _single_thread(cell.checkpoint.is_small or isinstance(regime, OneLayer)):
+        with _single_thread(cell.pretrained.is_small or isinstance(regime, OneLayer)):
             return train(
                 model, regime, rows, cell.seed, goal=goal, resume=resume, after_epoch=after_epoch
             )

@@ -7,17 +7,13 @@ from gecobench.data.dataset import Dataset, Row
 from gecobench.data.groups import sample_groups
 from gecobench.data.sources import load_datasets
 from gecobench.errors import InputError
-from gecobench.hashing import digest
-from gecobench.methods.method import Method
-from gecobench.models.checkpoint import Checkpoint, find_checkpoint
+from gecobench.methods.registry import Method
+from gecobench.models.pretrained import Pretrained, find_pretrained
 from gecobench.models.regimes import AsIs, Regime, Trained
+from gecobench.scoring.metrics import METRICS, Metric
 from gecobench.store import Store
-from gecobench.study.method_choice import choose_methods, choose_rival
-from gecobench.study.regime_choice import choose_regimes
-from gecobench.study.settings import Settings
-
-_FITTING_VERSION = 1
-"""Raise it with any change to gecobench.models that changes weights or predictions."""
+from gecobench.study.keys import classifier_key
+from gecobench.study.settings import Settings, choose_methods, choose_regimes, choose_rival
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +21,7 @@ class Cell:
     """One classifier."""
 
     dataset: Dataset
-    checkpoint: Checkpoint
+    pretrained: Pretrained
     regime_name: str
     regime: Regime
     seed: int
@@ -34,21 +30,16 @@ class Cell:
 
     @cached_property
     def key(self) -> str:
-        """A hash of all that its weights depend on. Without training, the seeds share one."""
-        seed = self.seed if isinstance(self.regime, Trained) else None
-        # Leaving out defaults keeps stored keys valid when a regime gains a setting.
-        settings = self.regime.kind, self.regime.model_dump(exclude_defaults=True)
-        data, model = self.dataset.fingerprint, self.checkpoint.fingerprint
         reference = self.reference.key if self.reference else None
-        return digest(_FITTING_VERSION, data, model, settings, seed, reference)
+        return classifier_key(self.dataset, self.pretrained, self.regime, self.seed, reference)
 
     @cached_property
     def other_labels(self) -> tuple[str, ...] | None:
         """What it predicts, if it was trained on another task."""
         if not isinstance(self.regime, AsIs):
             return None
-        same_task = self.checkpoint.output_order(self.regime, self.dataset.classes) is not None
-        return None if same_task else self.checkpoint.labels
+        same_task = self.pretrained.output_order(self.regime, self.dataset.classes) is not None
+        return None if same_task else self.pretrained.labels
 
     def __str__(self) -> str:
         return f"{self.dataset.name}, {self.regime_name}, seed {self.seed}"
@@ -58,7 +49,7 @@ class Cell:
 class Study:
     settings: Settings
     datasets: tuple[Dataset, ...]
-    checkpoint: Checkpoint
+    pretrained: Pretrained
     regimes: dict[str, Regime]
     methods: dict[str, Method]
     store: Store
@@ -70,12 +61,17 @@ class Study:
         against = choose_rival(settings.against, methods)
         store = Store.open(settings.cache)
         datasets = tuple(load_datasets(settings.data, settings.datasets, settings.cache))
-        checkpoint = find_checkpoint(settings.model)
-        regimes = choose_regimes(settings, checkpoint)
+        pretrained = find_pretrained(settings.model)
+        regimes = choose_regimes(settings, pretrained)
         for dataset in datasets:
             _check_size(dataset, regimes)
         resolved = settings.model_copy(update={"against": against, "data": None, "methods": ()})
-        return cls(resolved, datasets, checkpoint, regimes, methods, store)
+        return cls(resolved, datasets, pretrained, regimes, methods, store)
+
+    @property
+    def judging(self) -> list[Metric]:
+        """The metrics that need the model, if the study asks for them."""
+        return [m for m in METRICS.values() if m.reads_model and self.settings.faithfulness]
 
     @cached_property
     def cells(self) -> list[Cell]:
@@ -90,7 +86,7 @@ class Study:
         regime = self.regimes[name]
         other = regime.as_accurate_as if isinstance(regime, Trained) else None
         reference = self._cell(dataset, other, seed) if other else None
-        return Cell(dataset, self.checkpoint, name, regime, seed, reference)
+        return Cell(dataset, self.pretrained, name, regime, seed, reference)
 
     @cached_property
     def explained(self) -> dict[str, list[Row]]:

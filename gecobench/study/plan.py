@@ -1,26 +1,26 @@
-"""The tasks whose results the store still lacks."""
+"""The jobs whose results the store still lacks."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gecobench.study import entries
-from gecobench.study.entries import Fit, Rows
+from gecobench.study import cache
+from gecobench.study.cache import Fit, Rows
 from gecobench.study.grid import Cell, Study
 
 CHUNK_ROWS = 64
-"""A task explains this many rows with every method, so that methods can share passes."""
+"""A job explains this many rows with every method, so that methods can share passes."""
 
 
 @dataclass(frozen=True)
-class Task:
+class Job:
     """Work on one cell. Without rows, it only fits the classifier and predicts the test split."""
 
     cell: int
     explain: dict[str, list[int]] = field(default_factory=dict)
     """For each method, positions among the dataset's explained rows."""
     judge: dict[str, list[int]] = field(default_factory=dict)
-    """The same, for comprehensiveness and sufficiency."""
+    """The same, for the metrics that read the model."""
     trains: bool = False
 
     @property
@@ -28,13 +28,13 @@ class Task:
         return not (self.explain or self.judge)
 
 
-def pending_tasks(study: Study) -> list[Task]:
+def pending_jobs(study: Study) -> list[Job]:
     """In the order in which one process should do them: a cell's fitting, then its rows."""
     claimed: set[object] = set()
-    return [task for index in range(len(study.cells)) for task in _tasks(study, index, claimed)]
+    return [job for index in range(len(study.cells)) for job in _jobs(study, index, claimed)]
 
 
-def outline(study: Study, tasks: Sequence[Task]) -> str:
+def outline(study: Study, jobs: Sequence[Job]) -> str:
     sizes = {
         "dataset": len(study.datasets),
         "regime": len(study.regimes),
@@ -42,10 +42,10 @@ def outline(study: Study, tasks: Sequence[Task]) -> str:
         "method": len(study.methods),
     }
     grid = " × ".join(_count(size, noun) for noun, size in sizes.items())
-    if not tasks:
+    if not jobs:
         return f"{grid}: all in the store."
-    fits = _count(sum(task.trains for task in tasks), "classifier")
-    rows = _count(sum(len(own) for task in tasks for own in task.explain.values()), "attribution")
+    fits = _count(sum(job.trains for job in jobs), "classifier")
+    rows = _count(sum(len(own) for job in jobs for own in job.explain.values()), "attribution")
     return f"{grid}: {fits} to fit, {rows} to compute."
 
 
@@ -53,34 +53,34 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _tasks(study: Study, index: int, claimed: set[object]) -> Iterator[Task]:
+def _jobs(study: Study, index: int, claimed: set[object]) -> Iterator[Job]:
     cell = study.cells[index]
-    stored = entries.read_fit(entries.classifier_entry(study.store, cell.key))
+    stored = cache.read_fit(cache.classifier_entry(study.store, cell.key))
     fit = stored or Fit()
     if fit.unsupported:
         return
-    if cell.key not in claimed and not entries.predictions_of(study, cell, fit).ids():
+    if cell.key not in claimed and not cache.predictions_of(study, cell, fit).ids():
         claimed.add(cell.key)
-        yield Task(index, trains=stored is None)
+        yield Job(index, trains=stored is None)
 
     explain, judge = {}, {}
     for name, method in study.methods.items():
-        attributions = entries.attributions_of(study, cell, fit, method)
+        attributions = cache.attributions_of(study, cell, fit, method)
         if attributions.unsupported:
             continue
         explain[name] = _missing(study, cell, attributions, claimed)
-        if study.settings.faithfulness:
-            judged = entries.faithfulness_of(study, cell, fit, method)
+        if study.judging:
+            judged = cache.judgements_of(study, cell, fit, method)
             judge[name] = _missing(study, cell, judged, claimed)
 
     # A method that is fitted on the whole split is called once, not once a chunk.
     whole = [name for name, method in study.methods.items() if "sentences" in method.form]
     if at_once := {name: rows for name in whole if (rows := explain.pop(name, None))}:
-        yield Task(index, at_once)
+        yield Job(index, at_once)
     for chunk in _chunks(explain):
-        yield Task(index, chunk)
+        yield Job(index, chunk)
     if any(judge.values()):
-        yield Task(index, judge={name: rows for name, rows in judge.items() if rows})
+        yield Job(index, judge={name: rows for name, rows in judge.items() if rows})
 
 
 def _missing(study: Study, cell: Cell, stored: Rows, claimed: set[object]) -> list[int]:
@@ -90,7 +90,7 @@ def _missing(study: Study, cell: Cell, stored: Rows, claimed: set[object]) -> li
         return []
     claimed.add(folder)
     done, rows = stored.ids(), study.explained[cell.dataset.name]
-    return [position for position, row in enumerate(rows) if entries.row_id(row) not in done]
+    return [position for position, row in enumerate(rows) if cache.row_id(row) not in done]
 
 
 def _chunks(missing: dict[str, list[int]]) -> list[dict[str, list[int]]]:

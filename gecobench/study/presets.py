@@ -1,10 +1,12 @@
-"""The three presets, and the paper's six regimes under each."""
+"""What a study can name: the three presets, and the paper's six regimes under each."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gecobench.models.checkpoint import Checkpoint
+from gecobench.data.geco import SHA256
+from gecobench.methods.registry import NEWER, PAPER, Method, plug_in_names
+from gecobench.models.pretrained import Pretrained
 
 BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
 BERT_BASE = "google-bert/bert-base-uncased"
@@ -63,6 +65,12 @@ REGIMES = {
     "as-is": BuiltInRegime("As is", "a classifier that is already fine-tuned", {"kind": "as-is"}),
 }
 
+REGIME_SPELLINGS = {
+    name: [prefix + text for text in (name, regime.title) for prefix in ("", "BERT-")]
+    for name, regime in REGIMES.items()
+}
+REGIME_SPELLINGS["zs"] += ["zero-shot", "BERT-zero-shot"]
+
 _SMALL: Table = {
     "zs": {"prompt": "pronoun"},
     "c": {"learning_rate": 1e-2, "epochs": 30},
@@ -90,12 +98,45 @@ _AUTHORS: Table = {
 }
 
 
-def regime_defaults(name: str, preset: str, checkpoint: Checkpoint) -> dict[str, Any]:
+def regime_defaults(name: str, preset: str, pretrained: Pretrained) -> dict[str, Any]:
     """A built-in regime's settings. Outside `paper` they follow the model, not the preset."""
     if name.endswith("-matched"):
-        return regime_defaults(name.removesuffix("-matched"), preset, checkpoint) | _MATCHED
-    table = _AUTHORS if preset == "paper" else _SMALL if checkpoint.is_small else _LARGE
+        return regime_defaults(name.removesuffix("-matched"), preset, pretrained) | _MATCHED
+    table = _AUTHORS if preset == "paper" else _SMALL if pretrained.is_small else _LARGE
     settings = {**REGIMES[name].definition, **table.get(name, {})}
-    if name == "zs" and preset != "paper" and checkpoint.family != "bert":
+    if name == "zs" and preset != "paper" and pretrained.family != "bert":
         settings["prompt"] = "pronoun"
     return settings
+
+
+def regime_title(name: str, pretrained: Pretrained) -> str:
+    if name not in REGIMES:
+        return name
+    is_berts = pretrained.family == "bert" and name not in ("ola", "as-is")
+    return f"BERT-{REGIMES[name].title}" if is_berts else REGIMES[name].title
+
+
+def listing() -> str:
+    sections = {
+        "Presets (--preset)": {name: preset.about for name, preset in PRESETS.items()},
+        "Data (--data)": {
+            "starter": "model-written sentences that come with gecobench",
+            "geco": "the paper's data, downloaded once",
+        },
+        "Datasets of both (--dataset)": dict.fromkeys(SHA256, ""),
+        "Regimes (--regime), by what they train": {n: r.about for n, r in REGIMES.items()},
+        "The paper's methods (--method paper)": {m.name: _about(m) for m in PAPER},
+        "Newer methods (with the paper's: --method all)": {m.name: _about(m) for m in NEWER},
+        "Methods from other packages": dict.fromkeys(plug_in_names(), ""),
+    }
+    return "\n\n".join(
+        "\n".join([heading, *(f"  {name:<23}{about}".rstrip() for name, about in names.items())])
+        for heading, names in sections.items()
+        if names
+    )
+
+
+def _about(method: Method) -> str:
+    settings = ", ".join(f"{name} = {value}".lower() for name, value in method.settings.items())
+    about = f"{method.title} ({settings})" if settings else method.title
+    return f"{about}. {method.note}" if method.note else about

@@ -1,4 +1,4 @@
-"""Doing tasks in one process, and storing the results as they come."""
+"""Doing jobs in one process, and storing the results as they come."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,20 +11,20 @@ import torch
 
 from gecobench.data.dataset import Row
 from gecobench.errors import UnsupportedError
-from gecobench.methods.calling import Answer, Question, explain
-from gecobench.methods.faithfulness import faithfulness
-from gecobench.methods.method import Method
-from gecobench.methods.sharing import shared_gradients
+from gecobench.methods.builtin.gradient import shared_gradients
+from gecobench.methods.coalitions import judged
+from gecobench.methods.registry import Method
+from gecobench.methods.runner import Answer, Question, explain
 from gecobench.models.classifier import Classifier
 from gecobench.models.devices import choose_device, place, within_memory
 from gecobench.models.loading import create_classifier
 from gecobench.models.regimes import Trained
 from gecobench.progress import Advance
-from gecobench.study import entries, workload
-from gecobench.study.entries import Fit, Record, RowId, Rows, row_id
+from gecobench.study import cache, cost
+from gecobench.study.cache import Fit, Record, RowId, Rows, row_id
 from gecobench.study.fitting import fit_and_store, restore_fit
 from gecobench.study.grid import Cell, Study
-from gecobench.study.plan import CHUNK_ROWS, Task
+from gecobench.study.plan import CHUNK_ROWS, Job
 
 _NOMINAL_SECONDS_A_CALL = 10
 _ROWS_A_CALL_OF_USERS_METHOD = 8
@@ -45,21 +45,21 @@ def question_for(cell: Cell, row: Row, target: int | None = None) -> Question:
 
 
 class Worker:
-    """It keeps the last classifier, because consecutive tasks mostly share one."""
+    """It keeps the last classifier, because consecutive jobs mostly share one."""
 
     def __init__(self, study: Study, advance: Advance = lambda work, text: None) -> None:
         self.study, self.advance = study, advance
         self._loaded: Loaded | None = None
 
-    def do(self, task: Task) -> None:
-        cell = self.study.cells[task.cell]
+    def do(self, job: Job) -> None:
+        cell = self.study.cells[job.cell]
         rows = self.study.explained[cell.dataset.name]
         with shared_gradients():
-            for name, positions in task.explain.items():
+            for name, positions in job.explain.items():
                 self._explain(cell, self.study.methods[name], [rows[i] for i in positions])
-        for name, positions in task.judge.items():
+        for name, positions in job.judge.items():
             self._judge(cell, self.study.methods[name], [rows[i] for i in positions])
-        if task.only_fits:
+        if job.only_fits:
             self._loaded = None
             self.load(cell)
 
@@ -69,11 +69,11 @@ class Worker:
             return self._loaded
         goal = self._accuracy_of(cell.reference) if cell.reference else None
         self._loaded = None
-        entry = entries.classifier_entry(self.study.store, cell.key)
+        entry = cache.classifier_entry(self.study.store, cell.key)
         try:
-            model = create_classifier(cell.checkpoint, cell.regime, cell.dataset.classes, cell.seed)
+            model = create_classifier(cell.pretrained, cell.regime, cell.dataset.classes, cell.seed)
         except UnsupportedError as error:
-            entries.write_fit(entry, Fit(unsupported=str(error)))
+            cache.write_fit(entry, Fit(unsupported=str(error)))
             return None
         place(model, choose_device(self.study.settings.device))
         with entry.locked():
@@ -88,41 +88,41 @@ class Worker:
         return loaded.fit.validation_accuracy if loaded else None
 
     def _fit(self, model: Classifier, cell: Cell, goal: float | None) -> Fit:
-        left = whole = workload.nominal_seconds(cell, workload.of_training(cell))
+        left = whole = cost.nominal_seconds(cell, cost.of_training(cell))
         epochs = cell.regime.epochs if isinstance(cell.regime, Trained) else 1
 
         def on_epoch(epoch: int) -> None:
             nonlocal left
-            work = left if workload.keeps_features(cell) else whole / epochs
+            work = left if cost.keeps_features(cell) else whole / epochs
             left -= work
             self.advance(work, f"{cell}: trained epoch {epoch} of {epochs}")
 
         self.advance(0, f"{cell}: fitting")
-        entry = entries.classifier_entry(self.study.store, cell.key)
+        entry = cache.classifier_entry(self.study.store, cell.key)
         fit = fit_and_store(model, cell, entry, goal, on_epoch)
         self.advance(left, f"{cell}: predicting")
         return fit
 
     def _predictions(self, model: Classifier, cell: Cell, fit: Fit) -> dict[RowId, Record]:
-        stored, rows = entries.predictions_of(self.study, cell, fit), cell.dataset.test
+        stored, rows = cache.predictions_of(self.study, cell, fit), cell.dataset.test
         if not stored.ids():
             found = within_memory(model, partial(model.predict, [row.words for row in rows]))
             stored.add((row, {"probabilities": own}) for row, own in zip(rows, found, strict=True))
-            self.advance(workload.nominal_seconds(cell, workload.forward(rows)), str(cell))
+            self.advance(cost.nominal_seconds(cell, cost.forward(rows)), str(cell))
         return stored.read()
 
     def _explain(self, cell: Cell, method: Method, rows: list[Row]) -> None:
         loaded = self.load(cell) if method.uses_model else None
         if method.uses_model and loaded is None:
             return
-        stored = entries.attributions_of(self.study, cell, loaded.fit if loaded else Fit(), method)
+        stored = cache.attributions_of(self.study, cell, loaded.fit if loaded else Fit(), method)
         try:
             with _storing(stored) as keep:
                 for part in _calls(cell, method, rows):
                     self.advance(0, f"{cell}: {method.name}")
                     answers = self._answers(cell, method, loaded, part)
                     keep((row, {"attribution": a.scores, **a.details}) for row, a in answers)
-                    work = workload.nominal_seconds(cell, workload.of_method(method, part))
+                    work = cost.nominal_seconds(cell, cost.of_method(method, part))
                     self.advance(work, f"{cell}: {method.name}")
         except UnsupportedError as error:
             stored.mark_unsupported(str(error) or "no reason given")
@@ -141,18 +141,18 @@ class Worker:
         if (loaded := self.load(cell)) is None:
             return
         model = loaded.model
-        scores = entries.attributions_of(self.study, cell, loaded.fit, method).read()
+        scores = cache.attributions_of(self.study, cell, loaded.fit, method).read()
         ready = [row for row in rows if row_id(row) in scores]
-        with _storing(entries.faithfulness_of(self.study, cell, loaded.fit, method)) as keep:
-            for start in range(0, len(ready), 16):
-                part = ready[start : start + 16]
-                targets = [_target(cell, loaded, row) for row in part]
-                batch = model.encode([row.words for row in part], targets)
-                attributions = [scores[row_id(row)]["attribution"] for row in part]
-                found = within_memory(model, partial(faithfulness, model, batch, attributions))
-                keep(zip(part, found, strict=True))
-                work = workload.forward(part) * workload.JUDGING_PASSES
-                self.advance(workload.nominal_seconds(cell, work), f"{cell}: faithfulness")
+        with _storing(cache.judgements_of(self.study, cell, loaded.fit, method)) as keep:
+            for row in ready:
+                sentence = model.encode([row.words], [_target(cell, loaded, row)])
+                own = scores[row_id(row)]["attribution"]
+                found = within_memory(
+                    model, partial(judged, self.study.judging, model, sentence, own)
+                )
+                keep([(row, found)])
+                work = cost.forward([row]) * cost.JUDGING_PASSES
+                self.advance(cost.nominal_seconds(cell, work), f"{cell}: faithfulness")
 
 
 def _target(cell: Cell, loaded: Loaded | None, row: Row) -> int:
@@ -172,7 +172,7 @@ def _calls(cell: Cell, method: Method, rows: list[Row]) -> Iterator[list[Row]]:
     most = most if "batch" in method.form else 1
     start, seconds = 0, 0.0
     for end, row in enumerate(rows, start=1):
-        seconds += workload.nominal_seconds(cell, workload.of_method(method, [row]))
+        seconds += cost.nominal_seconds(cell, cost.of_method(method, [row]))
         if seconds >= _NOMINAL_SECONDS_A_CALL or end - start == most or end == len(rows):
             yield rows[start:end]
             start, seconds = end, 0

@@ -11,8 +11,9 @@ from captum import attr
 from lime.lime_text import LimeTextExplainer
 
 from gecobench import captum_method
-from gecobench.methods.calling import Question
-from gecobench.methods.faithfulness import faithfulness
+from gecobench.methods.coalitions import judged
+from gecobench.methods.runner import Question
+from gecobench.scoring.metrics import METRICS
 from tests.tiny import KINDS, LONG, SHORT, answers, classifier, scores, shares
 
 pytestmark = pytest.mark.filterwarnings("ignore:Setting .* hooks")
@@ -209,7 +210,8 @@ def test_faithfulness_deletes_the_top_words(bert):
 
     # Of 7 words, 1, 5 and 10% are one, 20% two and 50% four.
     batch = bert.model.encode([WORDS], [TARGET])
-    (found,) = faithfulness(bert.model, batch, [np.array([5, 0, 9, 1, 0, 3, 0.0])])
+    metrics = METRICS["comprehensiveness"], METRICS["sufficiency"]
+    found = judged(metrics, bert.model, batch, np.array([5, 0, 9, 1, 0, 3, 0.0]))
     without = (3 * p(0, 1, 3, 4, 5, 6) + p(1, 3, 4, 5, 6) + p(1, 4, 6)) / 5
     only = (3 * p(2) + p(0, 2) + p(0, 2, 3, 5)) / 5
     assert found["comprehensiveness"] == pytest.approx(p(*range(7)) - without, abs=1e-6)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.integrate import quad_vec
 from scipy.special import expit
 
-from gecobench.methods.quadrature import PathIntegral
+from gecobench.methods.builtin.quadrature import PathIntegral
 
 
 def integrate(odds, slopes, tolerance=0.03, max_steps=200):

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from gecobench.errors import UnsupportedError
-from gecobench.methods.catalogue import BUILT_IN
-from gecobench.methods.sharing import shared_gradients
+from gecobench.methods.builtin.gradient import shared_gradients
+from gecobench.methods.registry import BUILT_IN
 from gecobench.models.one_layer import OneLayerClassifier
 from tests.tiny import FAMILIES, KINDS, LONG, SHORT, Planted, answers, classifier, scores, shares
 

@@ -11,9 +11,14 @@ import pytest
 import torch
 
 from gecobench.errors import InputError
-from gecobench.methods.failures import is_users_file
-from gecobench.methods.finding import find_method
+from gecobench.methods.registry import find_method
+from gecobench.methods.users_code import is_users_file
+from gecobench.study.keys import method_key
 from tests.tiny import LONG, SHORT, answers, classifier, scores
+
+
+def key(wanted):
+    return method_key(find_method(wanted), 0)
 
 
 @pytest.fixture
@@ -168,18 +173,19 @@ def method_file(tmp_path, monkeypatch):
 def test_an_edit_makes_a_method_stale_only_if_it_uses_what_changed(
     method_file, file, old, new, stale
 ):
-    before = find_method(f"{method_file}:mine").key(0)
+    before = key(f"{method_file}:mine")
     edited = method_file.with_name(file)
     edited.write_text(edited.read_text().replace(old, new))
-    assert (find_method(f"{method_file}:mine").key(0) != before) == stale
+    assert (key(f"{method_file}:mine") != before) == stale
 
 
 def test_a_key_is_the_same_in_another_process(method_file):
     name = f"{method_file}:mine"
-    code = f"from gecobench.methods.finding import find_method as f; print(f({name!r}).key(0))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == find_method(
-        name
-    ).key(0)
+    code = f"""
+from gecobench.methods.registry import find_method
+from gecobench.study.keys import method_key
+print(method_key(find_method({name!r}), 0))"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == key(name)
 
 
 def test_an_objects_inherited_slots_count():
@@ -193,7 +199,7 @@ def test_an_objects_inherited_slots_count():
         def __call__(self, words, target):
             return [self.factor * self.measure(word) for word in words]
 
-    first, again, other = (find_method(Lengths(factor)).key(0) for factor in (1, 1, 2))
+    first, again, other = (key(Lengths(factor)) for factor in (1, 1, 2))
     assert first == again != other
 
 
@@ -216,8 +222,8 @@ def test_closures_and_partials_count():
     def general(words, target, table=()):
         return table
 
-    assert find_method(made(1)).key(0) == find_method(made(1)).key(0) != find_method(made(2)).key(0)
-    assert len({find_method(partial(general, table=[x])).key(0) for x in (1, 2)}) == 2
+    assert key(made(1)) == key(made(1)) != key(made(2))
+    assert len({key(partial(general, table=[x])) for x in (1, 2)}) == 2
 
 
 def test_another_package_publishes_a_method(method_file, monkeypatch):

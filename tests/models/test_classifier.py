@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gecobench.errors import InputError, UnsupportedError
-from gecobench.models.checkpoint import find_checkpoint
 from gecobench.models.devices import choose_device, within_memory
 from gecobench.models.loading import create_classifier
+from gecobench.models.pretrained import find_pretrained
 from gecobench.models.regimes import ZeroShot
 from tests.tiny import FAMILIES, KINDS, LONG, SHORT, classifier, toy_rows
 
@@ -77,7 +77,7 @@ def test_the_prompt_is_neither_perturbed_nor_scored(tiny_model):
 
 def test_zero_shot_needs_words_for_other_classes(tiny_model):
     with pytest.raises(UnsupportedError, match="spam, ham"):
-        create_classifier(find_checkpoint(str(tiny_model())), ZeroShot(), ["spam", "ham"], 0)
+        create_classifier(find_pretrained(str(tiny_model())), ZeroShot(), ["spam", "ham"], 0)
 
 
 def test_a_causal_model_pools_by_the_mask_even_on_its_baseline(tiny_model):
@@ -145,4 +145,4 @@ def test_pickled_weights_are_refused(tiny_model, tmp_path):
     (tmp_path / "config.json").write_bytes((tiny_model() / "config.json").read_bytes())
     (tmp_path / "pytorch_model.bin").write_bytes(b"")
     with pytest.raises(InputError, match="pickled weights are never loaded"):
-        find_checkpoint(str(tmp_path))
+        find_pretrained(str(tmp_path))

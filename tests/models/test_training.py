@@ -10,7 +10,7 @@ from transformers import get_linear_schedule_with_warmup
 from gecobench.data.groups import hold_out
 from gecobench.errors import InputError
 from gecobench.models import training
-from gecobench.models.checkpoint import find_checkpoint
+from gecobench.models.pretrained import find_pretrained
 from gecobench.models.regimes import FineTuned, OneLayer
 from gecobench.models.training import train
 from gecobench.study.presets import regime_defaults
@@ -70,7 +70,7 @@ def test_a_regime_changes_exactly_the_weights_it_names(tiny_model, family, name)
     }[name]
     settings = {"train": ["embeddings", "layers[-1:]"], "learning_rate": 1e-2}
     if name != "top":
-        settings = regime_defaults(name, "quick", find_checkpoint(str(folder)))
+        settings = regime_defaults(name, "quick", find_pretrained(str(folder)))
     regime = FineTuned(**settings | {"epochs": 1})
     model = classifier(folder, regime, 2, frozen=False)
     pretrained, initial = weights(classifier(folder, classes=2)), weights(model)

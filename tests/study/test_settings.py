@@ -4,9 +4,9 @@ import pytest
 
 import gecobench
 from gecobench import InputError
-from gecobench.study.estimate import estimate
 from gecobench.study.grid import Study
-from gecobench.study.plan import pending_tasks
+from gecobench.study.plan import pending_jobs
+from gecobench.study.preflight import estimate
 from gecobench.study.settings import read_settings
 
 STUDY = """
@@ -111,7 +111,7 @@ def test_a_dry_run_counts_the_passes_that_the_run_then_takes(run, toy, tiny_mode
     options = {"data": toy, "model": tiny_model(), "regimes": "cef", "methods": ["deeplift", "ig"]}
     study = Study.of(read_settings(None, options))
     work.clear()
-    (row,) = estimate(study, pending_tasks(study)).itertuples()
+    (row,) = estimate(study, pending_jobs(study)).itertuples()
     assert work == []
     scores = run(**options).scores
     assert (row.fits, row.attributions, row.passes) == (0, len(scores), scores["passes"].sum())

@@ -6,16 +6,18 @@ interpolated between the nodes, and their product is integrated at no further co
 """
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy.interpolate import CubicHermiteSpline, CubicSpline
 from scipy.special import expit
+
+from gecobench.methods.builtin.points import gauss_legendre, probability_slope
 
 Array = NDArray[np.float64]
 
 _FIRST_NODES = 9
 _FINEST = 2.0**-20
-_POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(8)
-_POINTS, _WEIGHTS = (_POINTS + 1) / 2, _WEIGHTS / 2
+_POINTS, _WEIGHTS = gauss_legendre(8)
 
 
 class PathIntegral:
@@ -56,7 +58,7 @@ def _by_panel(nodes: Array, odds: Array, slopes: Array) -> tuple[Array, Array]:
     widths = np.diff(nodes)[:, None]
     points = nodes[:-1, None] + widths * _POINTS
     odds_curve = CubicHermiteSpline(nodes, odds, slopes.sum(axis=1))(points)
-    weights = expit(odds_curve) * expit(-odds_curve) * widths * _WEIGHTS
+    weights = probability_slope(torch.from_numpy(odds_curve)).numpy() * widths * _WEIGHTS
     cubic = CubicSpline(nodes, slopes)(points)
     linear = slopes[:-1, None] + np.diff(slopes, axis=0)[:, None] * _POINTS[:, None]
     values = np.einsum("pq,pqt->pt", weights, cubic)

@@ -1,15 +1,15 @@
-"""How much work a task is, before it is done: for progress, for batch sizes and for dry runs."""
+"""How much work a job is, before it is done: for progress, batch sizes and dry runs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gecobench.data.dataset import Row
-from gecobench.methods.method import Method
+from gecobench.methods.registry import Method
 from gecobench.models.regimes import FineTuned, OneLayer, Trained
 from gecobench.study.grid import Cell, Study
-from gecobench.study.plan import Task
+from gecobench.study.plan import Job
 
-JUDGING_PASSES = 11
+JUDGING_PASSES = 12
 
 
 @dataclass(frozen=True)
@@ -26,14 +26,14 @@ class Workload:
         return Workload(self.passes * factor, self.tokens * factor)
 
 
-def of_task(study: Study, task: Task) -> Workload:
-    cell = study.cells[task.cell]
-    if task.only_fits:
-        return forward(cell.dataset.test) + of_training(cell) * task.trains
+def of_job(study: Study, job: Job) -> Workload:
+    cell = study.cells[job.cell]
+    if job.only_fits:
+        return forward(cell.dataset.test) + of_training(cell) * job.trains
     rows, total = study.explained[cell.dataset.name], Workload()
-    for name, positions in task.explain.items():
+    for name, positions in job.explain.items():
         total += of_method(study.methods[name], [rows[position] for position in positions])
-    for positions in task.judge.values():
+    for positions in job.judge.values():
         total += forward([rows[position] for position in positions]) * JUDGING_PASSES
     return total
 
@@ -73,7 +73,7 @@ def forward(rows: Sequence[Row]) -> Workload:
 
 def nominal_seconds(cell: Cell, workload: Workload) -> float:
     """On a CPU of 150 GFLOPS. Only the ratios between cells matter."""
-    model = cell.checkpoint
+    model = cell.pretrained
     operations = 0 if isinstance(cell.regime, OneLayer) else 24 * model.layers * model.width**2
     overhead = 5e-6
     return workload.tokens * (operations / 150e9 + overhead)

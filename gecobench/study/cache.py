@@ -1,7 +1,11 @@
-"""What a study keeps in the store, and under which keys."""
+"""What a study keeps in the store."""
 
+import json
+import platform
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
+from functools import cache
+from importlib.metadata import version
 from typing import Any
 
 import pyarrow as pa
@@ -9,16 +13,26 @@ import pyarrow.parquet as pq
 
 from gecobench.data.dataset import Row
 from gecobench.hashing import digest
-from gecobench.methods.fingerprint import fingerprint_of_module
-from gecobench.methods.method import Method
+from gecobench.methods.registry import Method
 from gecobench.store import Entry, Store
 from gecobench.study.grid import Cell, Study
+from gecobench.study.keys import method_key, metrics_key
 
 WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 
 RowId = tuple[str, int]
 Record = dict[str, Any]
+
+
+_LIBRARIES = "gecobench torch transformers captum lime shap numpy scipy scikit-learn pandas"
+
+
+@cache
+def versions_here() -> str:
+    """The versions that compute in this process, as JSON. Each result is stored with them."""
+    libraries = {name: version(name) for name in _LIBRARIES.split()}
+    return json.dumps({"python": platform.python_version()} | libraries)
 
 
 @dataclass(frozen=True)
@@ -31,6 +45,7 @@ class Fit:
     best_epoch: int | None = None
     unsupported: str | None = None
     """Why the regime does not apply to the model or the data."""
+    versions: str | None = None
 
     @property
     def validation_accuracy(self) -> float | None:
@@ -76,6 +91,7 @@ class Rows:
     def add(self, records: Iterable[tuple[Row, Mapping[str, Any]]]) -> None:
         shard = [
             {"sentence_idx": str(row.sentence_idx), "target": row.target, **record}
+            | {"versions": versions_here()}
             for row, record in records
         ]
         if shard:
@@ -105,11 +121,11 @@ def attributions_of(study: Study, cell: Cell, fit: Fit, method: Method) -> Rows:
     explained: object = cell.dataset.fingerprint
     if method.uses_model:
         explained = weights_id(cell.key, fit), study.settings.precision
-    return Rows(study.store.entry("attributions", digest(explained, method.key(cell.seed))))
+    return Rows(study.store.entry("attributions", digest(explained, method_key(method, cell.seed))))
 
 
-def faithfulness_of(study: Study, cell: Cell, fit: Fit, method: Method) -> Rows:
+def judgements_of(study: Study, cell: Cell, fit: Fit, method: Method) -> Rows:
+    """The values of the metrics that read the model."""
     attributions = attributions_of(study, cell, fit, method).entry.folder.name
-    code = fingerprint_of_module("gecobench.methods.faithfulness")
-    key = digest(weights_id(cell.key, fit), attributions, code)
+    key = digest(weights_id(cell.key, fit), attributions, metrics_key(study.judging))
     return Rows(study.store.entry("faithfulness", key))

@@ -1,13 +1,16 @@
-"""Hashes of a method's code, so that an edit makes its stored scores stale, and no others."""
+"""A user's own code: telling it from a library's, saying where it failed, and hashing it."""
 
-import ast
 import dis
 import hashlib
 import inspect
 import re
+import site
 import sys
-from collections.abc import Iterator, Mapping
+import sysconfig
+import traceback
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
+from importlib.metadata import distributions
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -15,41 +18,51 @@ from typing import Any
 import numpy as np
 
 from gecobench.hashing import digest, file_sha256
-from gecobench.methods.failures import is_users_file
-from gecobench.methods.method import Function
 
 
 @cache
-def fingerprint_of_module(module: str) -> str:
-    """A hash of a built-in family and the siblings that it imports, without comments or docs."""
-    path = Path(__file__).with_name(f"{module.rpartition('.')[2]}.py")
-    tree = ast.parse(path.read_bytes())
-    siblings = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.ImportFrom) and str(node.module).startswith("gecobench.methods."):
-            siblings.append(fingerprint_of_module(node.module))
-        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
-            node.body = [statement for statement in node.body if not _is_text(statement)]
-    return digest(ast.unparse(tree), siblings)
+def is_users_file(file: str) -> bool:
+    """False for Python's own files, installed packages and gecobench."""
+    libraries = [
+        *site.getsitepackages(),
+        site.getusersitepackages(),
+        sysconfig.get_path("stdlib"),
+        str(Path(__file__).parents[1]),
+    ]
+    path = Path(file).resolve()
+    if file.startswith("<frozen") or any(path.is_relative_to(Path(f).resolve()) for f in libraries):
+        return False
+    return not any(path in _installed_in(folder) for folder in path.parents)
 
 
-def fingerprint_of_function(function: Function) -> str:
+@cache
+def _installed_in(folder: Path) -> set[Path]:
+    """The files that an installer put there, as `pip install --target` and cluster modules do."""
+    wheels = (own for own in distributions(path=[str(folder)]) if own.read_text("RECORD"))
+    return {folder / file for wheel in wheels for file in wheel.files or ()}
+
+
+def describe(error: BaseException) -> str:
+    """The error's type and first line, with the last line of the user's code that it passed."""
+    first_line = str(error).strip().partition("\n")[0]
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users_file(f.filename)]
+    place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {first_line}{place}"
+
+
+def fingerprint_of_function(function: Callable[..., Any]) -> str:
     """A hash of a function and of the helpers, constants and objects that it refers to.
 
     Other installed packages count by name alone, and files that it reads do not count.
     """
-    inner = getattr(function, "func", function)
-    return digest(_Description(_package(getattr(inner, "__module__", None))).of(function))
-
-
-def _is_text(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    package = _package(getattr(getattr(function, "func", function), "__module__", None))
+    return digest(_Description(None if package == "gecobench" else package).of(function))
 
 
 class _Description:
     """Turns any Python value into JSON that is the same in every process."""
 
-    def __init__(self, package: str) -> None:
+    def __init__(self, package: str | None) -> None:
         self.package = package
         self.seen: dict[int, tuple[int, object]] = {}
 
@@ -88,6 +101,8 @@ class _Description:
         return None
 
     def _data(self, value: Any) -> object:
+        if _package(type(value).__module__) == "gecobench" and hasattr(value, "keyed_by"):
+            return self.of(value.keyed_by)  # Our own code counts by its version.
         if isinstance(value, Mapping):
             return [[self.of(key), self.of(item)] for key, item in value.items()]
         if isinstance(value, set | frozenset):

@@ -13,7 +13,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from gecobench.errors import UnsupportedError
-from gecobench.methods.points import logit
+from gecobench.methods.builtin.points import logit
 from gecobench.models.batch import Batch
 from gecobench.models.classifier import Classifier
 

@@ -1,0 +1,133 @@
+"""Methods that average gradients over many points: along a path, or drawn at random."""
+
+from itertools import product
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gecobench.methods.builtin.points import (
+    along_paths,
+    evaluate,
+    gauss_legendre,
+    log_odds,
+    logit,
+    probability_slope,
+    repeated_rows,
+)
+from gecobench.methods.builtin.quadrature import PathIntegral
+from gecobench.models.batch import Batch
+from gecobench.models.classifier import Classifier
+
+Result = tuple[Tensor, dict[str, list[float]]]
+
+
+def integrated_gradients(
+    model: Classifier, batch: Batch, *, steps: int | str, tolerance: float, max_steps: int
+) -> Result:
+    """(x − baseline) · ∫₀¹ ∂p/∂x dα along the straight path.
+
+    A number of `steps` means captum's Gauss-Legendre rule. With "auto", each sentence gets nodes
+    until its estimated relative error is under `tolerance`, or it has `max_steps` of them.
+    """
+    ends = model.embed(batch.baseline_ids), model.embed(batch.input_ids)
+    if isinstance(steps, int):
+        return _fixed(model, batch, ends, steps)
+    return _adaptive(model, batch, ends, tolerance, max_steps)
+
+
+def _fixed(model: Classifier, batch: Batch, ends: tuple[Tensor, Tensor], steps: int) -> Result:
+    alphas, weights = (np.tile(values, len(batch)) for values in gauss_legendre(steps))
+    rows = repeated_rows(batch, steps)
+    odds, slopes = along_paths(model, batch, ends, rows, alphas.tolist(), log_odds)
+    terms = slopes * (torch.from_numpy(weights) * probability_slope(odds))[:, None]
+    scores = terms.unflatten(0, (len(batch), steps)).sum(dim=1)
+    return scores, {"steps": [steps] * len(batch)}
+
+
+def _adaptive(
+    model: Classifier, batch: Batch, ends: tuple[Tensor, Tensor], tolerance: float, max_steps: int
+) -> Result:
+    integrals = [PathIntegral(tolerance, max_steps) for _ in range(len(batch))]
+    while True:
+        wanted = [integral.wanted for integral in integrals]
+        counts = [len(nodes) for nodes in wanted]
+        if not any(counts):
+            break
+        rows = repeated_rows(batch, counts)
+        odds, slopes = along_paths(
+            model, batch, ends, rows, np.concatenate(wanted).tolist(), log_odds
+        )
+        for integral, *found in zip(
+            integrals, odds.split(counts), slopes.split(counts), strict=True
+        ):
+            if len(integral.wanted):
+                integral.add(*(values.numpy() for values in found))
+    steps = [float(integral.steps) for integral in integrals]
+    errors = [integral.error for integral in integrals]
+    scores = torch.from_numpy(np.stack([integral.value for integral in integrals]))
+    return scores, {"steps": steps, "passes": steps, "integration_error": errors}
+
+
+def sequential_integrated_gradients(model: Classifier, batch: Batch, *, steps: int) -> Tensor:
+    """For each word, Integrated Gradients from the sentence with only that word masked.
+
+    A model without a mask token uses its baseline token.
+    """
+    mask_id = model.encoding.tokenizer.mask_token_id
+    filler = model.encoding.pad_id if mask_id is None else mask_id
+    inputs = model.embed(batch.input_ids)
+    change = inputs - model.embed(batch.input_ids.masked_fill(batch.word_ids >= 0, filler))
+
+    rule = list(zip(*gauss_legendre(steps), strict=True))
+    paths = [(row, word) for row in range(len(batch)) for word in batch.visible_words(row)]
+    table = torch.tensor([(*path, *node) for path, node in product(paths, rule)]).to(inputs)
+    rows, words, alphas, shares = table.reshape(-1, 4).T
+
+    def moving(part: slice, own: Tensor) -> Tensor:
+        return change[own] * (batch.word_ids[own] == words[part, None])[..., None]
+
+    def points(part: slice, own: Tensor) -> Tensor:
+        return inputs[own] - (1 - alphas[part, None, None]) * moving(part, own)
+
+    total = inputs.new_zeros(batch.input_ids.shape)
+    for done in evaluate(model, batch, rows.long().tolist(), points, log_odds):
+        weights = shares[done.part] * probability_slope(done.outputs)
+        slopes = torch.linalg.vecdot(done.gradients, moving(done.part, done.rows))
+        total.index_add_(0, done.rows, slopes * weights[:, None])
+    return total
+
+
+def gradient_shap(model: Classifier, batch: Batch, *, samples: int) -> Tensor:
+    """The mean of (x − baseline) · ∂logit/∂x at uniformly random points between the two.
+
+    It equals captum's GradientShap on one sentence. Given a batch, that would pool the
+    sentences' baselines and draw from a global generator.
+    """
+    alphas = [np.random.RandomState(seed).uniform(size=samples) for seed in batch.seeds]
+    ends = model.embed(batch.baseline_ids), model.embed(batch.input_ids)
+    rows = repeated_rows(batch, samples)
+    _, slopes = along_paths(model, batch, ends, rows, np.concatenate(alphas).tolist(), logit)
+    return slopes.unflatten(0, (len(batch), samples)).mean(dim=1)
+
+
+def smoothgrad(model: Classifier, batch: Batch, *, samples: int, noise: float) -> Tensor:
+    """The mean Saliency with Gaussian noise on the sentence's own tokens.
+
+    The noise's standard deviation is `noise` times that of those tokens' embeddings.
+    """
+    embeddings, own = model.embed(batch.input_ids), batch.word_ids >= 0
+    generators = [torch.Generator().manual_seed(seed) for seed in batch.seeds]
+
+    def points(_: slice, rows: Tensor) -> Tensor:
+        noisy = embeddings[rows]
+        for point, row in zip(noisy, rows.tolist(), strict=True):
+            clean = point[own[row]]
+            draw = torch.randn(clean.shape, generator=generators[row]).to(clean)
+            point[own[row]] = clean + noise * clean.std() * draw
+        return noisy
+
+    total = embeddings.new_zeros(own.shape)
+    for done in evaluate(model, batch, repeated_rows(batch, samples), points, logit):
+        total.index_add_(0, done.rows, done.gradients.abs().sum(dim=-1))
+    return total / samples

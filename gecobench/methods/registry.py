@@ -1,0 +1,344 @@
+"""The methods that a study can name: built-in ones, plug-ins, files and functions.
+
+Listing the built-in ones imports none of their code.
+"""
+
+import inspect
+import pkgutil
+import re
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from gecobench.errors import InputError, unknown_name
+from gecobench.hashing import digest
+from gecobench.methods.users_code import describe, fingerprint_of_function
+from gecobench.validation import find_name, match_name
+
+Function = Callable[..., Any]
+
+FORMS = (
+    ("model", "batch"),
+    ("model", "words", "target"),
+    ("predict", "words", "target"),
+    ("words", "target"),
+    ("sentences", "targets"),
+)
+"""The parameters that a method may have. Their names say what it is given."""
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    title: str
+    source: Function | str
+    """The function, or `module:function` for a built-in one, which is imported when needed."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    budget: str | None = None
+    """The setting that trades time for accuracy."""
+    form: tuple[str, ...] = FORMS[0]
+    seeded: bool = False
+    note: str = ""
+    version: int = 1
+    """A built-in method's. Raise it with any change to its scores; tests/golden.py holds that."""
+    code: str = ""
+    """A hash of a user's function, and of all that it refers to."""
+    sweep_of: str | None = None
+    """The method that this one repeats at another budget."""
+    passes: Callable[[float, Any], float] = lambda words, budget: 1
+    """About how many passes a sentence takes. It only sizes batches and estimates time."""
+    backward: bool = True
+
+    @property
+    def function(self) -> Function:
+        if isinstance(self.source, str):
+            return pkgutil.resolve_name(f"gecobench.methods.builtin.{self.source}")
+        return self.source
+
+    @property
+    def built_in(self) -> bool:
+        return isinstance(self.source, str)
+
+    @property
+    def base_name(self) -> str:
+        """Its name without a budget."""
+        return re.sub(r"@\d+$", "", self.name)
+
+    @property
+    def uses_model(self) -> bool:
+        return self.form[0] in ("model", "predict")
+
+    @property
+    def budget_value(self) -> Any:
+        return self.settings[self.budget] if self.budget else None
+
+    def with_settings(self, changes: Mapping[str, Any]) -> "Method":
+        for name, value in changes.items():
+            if name not in self.settings:
+                if not self.settings:
+                    raise InputError(f"method {self.name} has no settings, so no {name!r}")
+                raise unknown_name(f"setting of {self.name}", name, self.settings)
+            if self.built_in and (expected := _expected(self.settings[name], value, name)):
+                raise InputError(f"{name} of {self.name} must be {expected}, not {value!r}")
+        return replace(self, settings={**self.settings, **changes})
+
+    def at_budget(self, budget: int) -> "Method":
+        """One point of a sweep."""
+        if self.budget is None:
+            raise InputError(f"method {self.name} has no budget of samples or steps to vary")
+        changed = self.with_settings({self.budget: budget})
+        name, title = f"{self.name}@{budget}", f"{self.title} ({budget})"
+        return replace(changed, name=name, title=title, sweep_of=self.name)
+
+
+def form_of(function: Function, name: str) -> tuple[str, ...]:
+    """Which of the FORMS a function has. Two parameters of other names count as the first."""
+    parameters = inspect.signature(function).parameters.values()
+    variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+    required = tuple(p.name for p in parameters if p.default is p.empty and p.kind not in variadic)
+    if required in FORMS:
+        return required
+    if len(required) == 2 and not set(required) & {name for form in FORMS[2:] for name in form}:
+        return FORMS[0]
+    choices = " or ".join(f"({', '.join(form)})" for form in FORMS)
+    raise InputError(f"method {name} takes ({', '.join(required)}), but must take {choices}")
+
+
+def _expected(default: object, value: object, name: str) -> str | None:
+    """What a built-in method's setting should have been, or None if `value` will do."""
+    is_count = type(value) is int and value >= 2
+    if name == "steps" and default == "auto":
+        return None if is_count or value == "auto" else '"auto" or a whole number from 2'
+    if isinstance(default, bool):
+        return None if isinstance(value, bool) else "true or false"
+    if isinstance(default, int):
+        return None if is_count else "a whole number from 2"
+    is_positive = isinstance(value, int | float) and value is not True and 0 < value < float("inf")
+    return None if is_positive else "a positive number"
+
+
+_PATENT = "The authors of LRP state that it is patented."
+
+PAPER = (
+    Method("saliency", "Saliency", "gradient:saliency"),
+    Method("input-x-gradient", "Input×Gradient", "gradient:input_x_gradient"),
+    Method(
+        "guided-backprop",
+        "Guided Backprop",
+        "gradient:guided_backprop",
+        note="Captum has no GELU rule, so on BERT this is the plain gradient.",
+    ),
+    Method(
+        "deeplift",
+        "DeepLift",
+        "gradient:deeplift",
+        note="Captum has no GELU rule, so on BERT this is nearly gradient × (input − baseline).",
+        passes=lambda words, budget: 2,
+    ),
+    Method(
+        "gradient-shap",
+        "Gradient SHAP",
+        "averaged:gradient_shap",
+        {"samples": 5},
+        "samples",
+        seeded=True,
+        passes=lambda words, samples: samples,
+    ),
+    Method(
+        "integrated-gradients",
+        "Integrated Gradients",
+        "averaged:integrated_gradients",
+        {"steps": "auto", "tolerance": 0.03, "max_steps": 200},
+        "steps",
+        passes=lambda words, steps: 32 if steps == "auto" else steps,
+    ),
+    Method(
+        "lime",
+        "LIME",
+        "perturbation:lime",
+        {"samples": 100},
+        "samples",
+        seeded=True,
+        passes=lambda words, samples: samples,
+        backward=False,
+    ),
+    Method(
+        "kernel-shap",
+        "Kernel SHAP",
+        "perturbation:kernel_shap",
+        {"samples": 25},
+        "samples",
+        seeded=True,
+        passes=lambda words, samples: samples,
+        backward=False,
+    ),
+    Method(
+        "random",
+        "Uniform random",
+        "model_free:uniform_random",
+        form=("words", "target"),
+        seeded=True,
+        passes=lambda words, budget: 0,
+    ),
+    Method(
+        "pattern",
+        "Pattern Variant",
+        "model_free:pattern_variant",
+        form=("sentences", "targets"),
+        passes=lambda words, budget: 0,
+    ),
+)
+
+NEWER = (
+    Method("gradient-l2", "Gradient L2", "gradient:gradient_l2"),
+    Method(
+        "smoothgrad",
+        "SmoothGrad",
+        "averaged:smoothgrad",
+        {"samples": 20, "noise": 0.2},
+        "samples",
+        seeded=True,
+        passes=lambda words, samples: samples,
+    ),
+    Method(
+        "occlusion",
+        "Occlusion",
+        "perturbation:occlusion",
+        passes=lambda words, budget: words + 1,
+        backward=False,
+    ),
+    Method(
+        "shap-kernel",
+        "shap Kernel",
+        "shap_explainers:shap_kernel",
+        {"samples": 256, "l1_reg": False},
+        "samples",
+        form=("model", "words", "target"),
+        seeded=True,
+        passes=lambda words, samples: samples,
+        backward=False,
+    ),
+    Method(
+        "shap-partition",
+        "shap Partition",
+        "shap_explainers:shap_partition",
+        {"samples": 100},
+        "samples",
+        form=("model", "words", "target"),
+        seeded=True,
+        passes=lambda words, samples: samples,
+        backward=False,
+    ),
+    Method(
+        "attention-rollout",
+        "Attention rollout",
+        "attention:attention_rollout",
+        backward=False,
+    ),
+    Method(
+        "sequential-ig",
+        "Sequential IG",
+        "averaged:sequential_integrated_gradients",
+        {"steps": 16},
+        "steps",
+        passes=lambda words, steps: words * steps,
+    ),
+    Method("attnlrp", "AttnLRP", "lrp:attnlrp", note=_PATENT),
+    Method("cp-lrp", "CP-LRP", "lrp:cp_lrp", note=_PATENT),
+)
+
+BUILT_IN = {method.name: method for method in (*PAPER, *NEWER)}
+
+
+ENTRY_POINT_GROUP = "gecobench.methods"
+
+SPELLINGS = {name: [method.title] for name, method in BUILT_IN.items()}
+SPELLINGS["integrated-gradients"].append("ig")
+_BUDGETS = ("samples", "steps")
+# Nothing is known of a user's method, so it is sized like one of the slower built-in ones.
+_ASSUMED_PASSES = 50
+
+
+def find_method(wanted: str | Function) -> Method:
+    if not isinstance(wanted, str):
+        return _from_function(wanted, _name_of(wanted))
+    if name := built_in_name(wanted):
+        return BUILT_IN[name]
+    file, _, name = wanted.rpartition(":")
+    if file.endswith(".py"):
+        return _from_function(_in_file(Path(file), name), name)
+    if wanted.endswith(".py"):
+        raise InputError(f"name the function in the file too, as in {wanted}:my_method")
+    name = match_name("method", wanted, [*BUILT_IN, *plug_in_names()])
+    try:
+        function = entry_points(group=ENTRY_POINT_GROUP)[name].load()
+    except Exception as error:
+        raise InputError(f"method {wanted} cannot be loaded: {describe(error)}") from error
+    return _from_function(function, name)
+
+
+def built_in_name(text: str) -> str | None:
+    return find_name(text, SPELLINGS)
+
+
+def plug_in_names() -> list[str]:
+    return sorted(entry_points(group=ENTRY_POINT_GROUP).names)
+
+
+def _name_of(function: Function) -> str:
+    inner = getattr(function, "func", function)
+    name = getattr(function, "__name__", None) or getattr(inner, "__name__", type(inner).__name__)
+    if name == "<lambda>":
+        raise InputError("a method needs a name for the tables: define it with def, not lambda")
+    return name
+
+
+def _from_function(function: Function, name: str) -> Method:
+    if not callable(function):
+        raise InputError(f"method {name} is a {type(function).__name__}, not a function")
+    if inspect.isclass(function):
+        raise InputError(
+            f"method {name} is a class: give a function, or gecobench.captum_method({name})"
+        )
+    if name.lower() in BUILT_IN:
+        raise InputError(f"{name} is the name of a built-in method: give your function another")
+    settings = {
+        parameter.name: parameter.default
+        for parameter in inspect.signature(function).parameters.values()
+        if type(parameter.default) in (bool, int, float, str)
+    }
+    return Method(
+        name,
+        name,
+        function,
+        settings,
+        budget=next((budget for budget in _BUDGETS if budget in settings), None),
+        form=form_of(function, name),
+        seeded=True,
+        code=fingerprint_of_function(function),
+        passes=lambda words, budget: _ASSUMED_PASSES,
+    )
+
+
+def _in_file(file: Path, name: str) -> Function:
+    path = file.expanduser().resolve()
+    if not path.is_file():
+        raise InputError(f"{file}: no such file")
+    module = ModuleType(f"gecobench_method_{digest(str(path))}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    try:
+        # An import would trust cached bytecode, which misses an edit made within a second.
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except Exception as error:
+        raise InputError(f"{file} cannot be loaded: {describe(error)}") from error
+    if not hasattr(module, name):
+        functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
+        raise InputError(f"{file}: {unknown_name('function', name, functions)}")
+    return getattr(module, name)

@@ -1,0 +1,75 @@
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import gecobench
+from gecobench.methods.registry import BUILT_IN
+from gecobench.models.regimes import OneLayer, ZeroShot
+from gecobench.store import Store
+from gecobench.study import keys
+from gecobench.study.grid import Study
+from gecobench.study.settings import read_settings
+
+PRINT_KEYS = """
+import gecobench
+from captum.attr import Saliency
+from gecobench.methods.registry import BUILT_IN, find_method
+from gecobench.study.keys import method_key
+print([method_key(find_method(m), 0) for m in (*BUILT_IN, gecobench.captum_method(Saliency))])
+"""
+
+
+@pytest.fixture
+def key(toy, tiny_model):
+    study = Study.of(read_settings(None, {"data": toy, "model": tiny_model()}))
+    return lambda regime: keys.classifier_key(*study.datasets, study.pretrained, regime, 0, None)
+
+
+def test_moving_and_renaming_code_changes_no_key(tmp_path, capsys):
+    package = shutil.copytree(Path(gecobench.__file__).parent, tmp_path / "gecobench")
+    (package / "methods/builtin/gradient.py").rename(package / "methods/builtin/slopes.py")
+    renamed = {'"gradient:': '"slopes:', "saliency(": "size(", ":saliency": ":size", "rows": "own_"}
+    for path in package.glob("methods/**/*.py"):
+        for old, new in renamed.items():
+            path.write_text(path.read_text().replace(old, new))
+    exec(PRINT_KEYS, {})
+    moved = subprocess.check_output([sys.executable, "-c", PRINT_KEYS], cwd=tmp_path, text=True)
+    assert moved == capsys.readouterr().out
+
+
+def test_each_method_and_version_has_a_key_of_its_own():
+    methods = [replace(method, version=n) for method in BUILT_IN.values() for n in (1, 2, 3)]
+    assert len({keys.method_key(method, 0) for method in methods}) == len(methods)
+
+
+def test_a_changed_default_is_another_classifier(key):
+    class Wider(OneLayer):
+        width: int = 128
+
+    rate = {"learning_rate": 0.1, "epochs": 1}
+    assert key(Wider(**rate)) == key(OneLayer(**rate, width=128)) != key(OneLayer(**rate))
+    assert key(Wider(**rate, width=64)) == key(OneLayer(**rate))
+
+
+@pytest.mark.parametrize(
+    "edit", [{"text": "{mask} wrote that {sentence}"}, {"words": ("her", "him", "them")}]
+)
+def test_an_edited_prompt_is_another_classifier(key, monkeypatch, edit):
+    before, prompts = key(ZeroShot()), keys.TASKS[0].prompts
+    prompt = replace(prompts["pronoun"](2), **edit)
+    monkeypatch.setitem(prompts, "pronoun", lambda _: prompt)
+    assert key(ZeroShot()) != before
+
+
+def test_a_run_reports_the_versions_that_computed_it(run):
+    torch_here = run().run["versions"]["torch"]
+    (path,) = Store.open().folder.rglob("*.fit.json")
+    fit = json.loads(path.read_text())
+    fit["versions"] = json.dumps(json.loads(fit["versions"]) | {"torch": "1.0"})
+    Store.open().entry("classifiers", path.parent.name).put_json("fit.json", fit)
+    assert run().run["versions"]["torch"] == ["1.0", torch_here]
