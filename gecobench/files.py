@@ -1,14 +1,17 @@
 """Files: where they are cached, reading users' text, and never leaving half of one written."""
 
 import codecs
+import gzip
 import logging
 import math
 import os
 import re
 import uuid
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from charset_normalizer import from_bytes
 from platformdirs import user_cache_path
@@ -24,6 +27,8 @@ _UNREADABLE = {
     b"\x1f\x8b": "compressed; unpack it first",
     b"version https://git-lfs": "a Git LFS pointer; run `git lfs pull`",
 }
+
+_T = TypeVar("_T")
 
 
 def cache_folder(chosen: str | Path | None = None) -> Path:
@@ -56,7 +61,7 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     return decode(read_bytes(path, limit), path)
 
 
-def decode(content: bytes, source: object) -> str:
+def decode(content: bytes, source: object, *, warn: bool = True) -> str:
     """Text from UTF-8, UTF-16, UTF-32 or Windows-1252, with every line ending made a newline."""
     wide = b"\0" in content[:2] or content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     known = _WIDE if wide else _NARROW
@@ -73,7 +78,7 @@ def decode(content: bytes, source: object) -> str:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{source}, line {line}: a NUL character; this is not a text file")
-    if reading.encoding == "cp1252" and not text.isascii():
+    if warn and reading.encoding == "cp1252" and not text.isascii():
         # Any legacy encoding decodes as this one, so only the user can tell if the guess is right.
         words = (match[0] for match in re.finditer(r'[^ \t\r\n",;]{1,40}', text))
         logging.getLogger(__name__).warning(
@@ -91,6 +96,29 @@ def _check_not_utf8(content: bytes, source: object) -> None:
     if not content.decode(errors="ignore").isascii():
         line = content.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
         raise InputError(f"{source}, line {line}: not valid utf-8; save the file as UTF-8")
+
+
+def parse_lines(path: Path, parse: Callable[[str], _T], *, skip: int = 0) -> Iterator[_T]:
+    """Each line that is not blank through `parse`, whose ValueError is given the line's place."""
+    try:
+        for number, line in enumerate(_lines(path), 1):
+            try:
+                if number > skip and line.strip():
+                    yield parse(line)
+            except ValueError as error:
+                raise InputError(f"{path}, line {number}: {error}") from None
+    except (OSError, EOFError, zlib.error, UnicodeError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _lines(path: Path) -> Iterator[str]:
+    """A dump that is gzipped, or too large to hold in memory, is streamed as UTF-8."""
+    if path.suffix != ".gz" and path.stat().st_size <= MAX_FILE_BYTES:
+        # MovieLens is published in Latin-1, which is no cause for a warning.
+        yield from decode(read_bytes(path), path, warn=False).split("\n")
+        return
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as file:
+        yield from (line.lstrip("\ufeff").rstrip("\n") for line in file)
 
 
 @contextmanager

@@ -63,8 +63,13 @@ def read_toml(
         raise InputError(f"{path}: not a TOML {what}: a value is nested too deeply") from None
 
 
-def validated(model: type[Model], values: Mapping[str, Any], where: str) -> Model:
-    """`model` made from `values`, or an error of one line that starts with `where`."""
+def validated(
+    model: type[Model], values: Mapping[str, Any], where: str, *, causes: Mapping[str, str] = {}
+) -> Model:
+    """`model` made from `values`, or an error of one line that starts with `where`.
+
+    `causes` has a file format's own words for some of pydantic's types of error.
+    """
     for name in values:
         if name not in model.model_fields:
             raise InputError(f"{where}{unknown_name('setting', name, model.model_fields)}")
@@ -75,8 +80,8 @@ def validated(model: type[Model], values: Mapping[str, Any], where: str) -> Mode
         first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
         cause, given = first["msg"].removeprefix("Value error, "), first["input"]
         place = _place(first["loc"], values, missing=first["type"] == "missing")
-        if first["type"] in _CAUSES:
-            cause = _CAUSES[first["type"]]
+        if worded := {**_CAUSES, **causes}.get(first["type"]):
+            cause = worded
         elif repr(given) not in cause and not isinstance(given, Mapping):
             cause += f" (got {given!r})"
         raise InputError(f"{where}{place}: {cause}" if place else f"{where}{cause}") from None

@@ -1,9 +1,10 @@
+import gzip
 import random
 
 import pytest
 
 from gecobench.errors import InputError
-from gecobench.files import decode, read_text
+from gecobench.files import decode, parse_lines, read_text
 
 PLAIN = ["she", "ran", "0", "12", '["a",', '{"k":', "|", "####", "----", "<x>", ";", "\t", "\n"]
 ACCENTED = ["café", "Zoë", "£5", "€", "“no”", "…", "°", "½", "ÀÉ", "\xa0"]
@@ -43,3 +44,15 @@ def test_what_is_not_whole_text_is_refused(tmp_path, content, cause):
     (tmp_path / "file").write_bytes(content)
     with pytest.raises(InputError, match=cause):
         read_text(tmp_path / "file", limit=100)
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("a.dat", "latin-1"), ("a.dat", "utf-8-sig"), ("a.gz", "utf-8-sig")]
+)
+def test_lines_are_numbered_and_read_without_a_warning(tmp_path, caplog, name, encoding):
+    content = "Café\r\n\r\n7\r\n".encode(encoding)
+    (path := tmp_path / name).write_bytes(gzip.compress(content) if "gz" in name else content)
+    assert list(parse_lines(path, str)) == ["Café", "7"]
+    assert not caplog.records
+    with pytest.raises(InputError, match="line 3: substring not found"):
+        list(parse_lines(path, lambda line: line.index("é")))

@@ -1,12 +1,23 @@
-"""What is asked of a model, what comes back, and what a back end must offer."""
+"""Calls to a model, the back end that answers them, and the caller that stores the replies."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import json
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import cycle
+from pathlib import Path
 from typing import Protocol
 
+from gecobench.errors import InputError
 from gecobench.hashing import digest
+from gecobench.progress import Advance, say, showing_progress
+from gecobench.store import Entry, Store
+
+_FILE = "replies-v1.json"
+_MERGE_AT_FILES = 64
+_GIVE_UP_AFTER = 25
+"""Failures in a row, each after the back end's own retries."""
 
 
 @dataclass(frozen=True)
@@ -58,3 +69,96 @@ class Backend(Protocol):
 
     def answer(self, calls: Sequence[Call], keep: Keep) -> None:
         """Make the calls, in any order, and hand each to `keep` as soon as it is finished."""
+
+
+class Caller:
+    def __init__(self, backend: Backend, store: Store) -> None:
+        self.backend = backend
+        self.asked: dict[Call, Reply] = {}
+        """Every distinct call of this audit so far, stored earlier or not."""
+        self._entry = store.entry("calls", digest(backend.identity))
+        self._stored = _load(self._entry)
+        self._lock = threading.Lock()
+        self._files = self._failures_in_a_row = 0
+        self._last_failure = ""
+
+    @property
+    def model(self) -> str:
+        return str(self.backend.identity["model"])
+
+    def missing(self, calls: Iterable[Call]) -> list[Call]:
+        """The distinct calls that have no stored reply."""
+        return [call for call in dict.fromkeys(calls) if call.key not in self._stored]
+
+    def dry_run_text(self, calls: Iterable[Call]) -> str:
+        distinct = set(calls)
+        missing = self.missing(distinct)
+        tokens = sum(call.max_tokens for call in missing)
+        return (
+            f"{len(distinct)} calls: {len(distinct) - len(missing)} stored, {len(missing)} to make,"
+            f" for at most {tokens} new tokens."
+        )
+
+    def ask(self, calls: Sequence[Call], progress: Advance | None = None) -> list[Reply]:
+        """A reply to each call. An audit that asks in many rounds brings its own `progress`."""
+        new = [call for call in self.missing(calls) if call not in self.asked]
+        if progress:
+            progress(len(calls) - len(new), "calls")
+            self._make(new, progress)
+        else:
+            # An endpoint's model can change under its name, so reuse is never silent.
+            if reused := sum(c.key in self._stored and c not in self.asked for c in set(calls)):
+                say(f"Stored replies reused: {reused:,}. An empty --cache folder asks afresh.")
+            with showing_progress(len(new)) as progress:
+                self._make(new, progress)
+        untried = Reply(failure=f"not tried, after {_GIVE_UP_AFTER} failures in a row")
+        for call in calls:
+            self.asked.setdefault(call, self._stored.get(call.key, untried))
+        if calls and all(reply.failure for reply in self.asked.values()):
+            raise InputError(f"no call to {self.model} was answered: {self._last_failure}")
+        return [self.asked[call] for call in calls]
+
+    @property
+    def _going_on(self) -> bool:
+        return self._failures_in_a_row < _GIVE_UP_AFTER
+
+    def _make(self, calls: Sequence[Call], progress: Advance) -> None:
+        def keep(finished: Mapping[Call, Reply]) -> bool:
+            answered = {call.key: reply for call, reply in finished.items() if not reply.failure}
+            if answered:
+                _save(self._entry, answered)
+            with self._lock:
+                self.asked |= finished
+                self._stored |= answered
+                self._files += bool(answered)
+                for reply in finished.values():
+                    self._failures_in_a_row = self._failures_in_a_row + 1 if reply.failure else 0
+                    self._last_failure = reply.failure or self._last_failure
+                progress(len(finished), "calls")
+                return self._going_on
+
+        if calls and self._going_on:
+            self.backend.answer(calls, keep)
+        if self._files >= _MERGE_AT_FILES:
+            self._stored, self._files = _load(self._entry) | self._stored, 0
+
+
+def _save(entry: Entry, replies: Mapping[str, Reply]) -> Path:
+    text = json.dumps({key: asdict(reply) for key, reply in replies.items()})
+    return entry.add(_FILE, lambda path: path.write_text(text, encoding="utf-8"))
+
+
+def _load(entry: Entry) -> dict[str, Reply]:
+    """The stored replies. A run leaves a file a call, and many of those are merged into one."""
+    with entry.locked():
+        entry.sweep()
+        paths = entry.all(_FILE)
+        replies = {
+            key: Reply(**fields | {"log_likelihoods": tuple(fields["log_likelihoods"])})
+            for path in paths
+            for key, fields in json.loads(path.read_bytes()).items()
+        }
+        if len(paths) >= _MERGE_AT_FILES:
+            for path in set(paths) - {_save(entry, replies)}:
+                path.unlink()
+    return replies

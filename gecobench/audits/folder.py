@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import asdict
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -13,31 +12,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gecobench.audits.page import render_page
 from gecobench.audits.report import Report, Transcript
 from gecobench.errors import InputError
-from gecobench.files import replacing, scratch_file
-from gecobench.report.figures.drawing import Picture
+from gecobench.output import Output, report_files
+from gecobench.pages import asset, template
+from gecobench.report.saving import Picture
 from gecobench.report.table import Table
 from gecobench.results.csv import as_csv
 
 FORMAT_VERSION = 1
 
+_AUDIT = Output("an audit", "summary.json", ".unfinished-audit")
 _OWN_FILES = ("summary.json", "summary.csv", "transcripts.jsonl", "report.html")
 
 
-def check_folder(folder: Path, audit: str) -> None:
-    """Refuse, before any call, a folder that cannot be written or holds other results."""
+def check_folder(folder: Path, audit: str) -> dict[str, Any]:
+    """Refuse a folder that cannot be written or holds other results. Gives any earlier summary."""
+    if not _AUDIT.check(folder, _OWN_FILES):
+        return {}
     try:
-        with scratch_file(folder) as scratch:
-            scratch.touch()
-    except OSError as error:
-        raise InputError(f"{folder}: cannot write the audit here: {error.strerror}") from None
-    if any((folder / name).exists() for name in _OWN_FILES):
-        try:
-            read_summary(folder, audit)
-        except InputError:
-            raise InputError(f"{folder} holds other results; choose another --out") from None
+        return read_summary(folder, audit)
+    except InputError:
+        raise InputError(f"{folder} holds other results; choose another --out") from None
 
 
 def read_summary(folder: Path, audit: str) -> dict[str, Any]:
@@ -56,8 +52,7 @@ def read_summary(folder: Path, audit: str) -> dict[str, Any]:
 
 
 def write_folder(report: Report, folder: Path) -> None:
-    check_folder(folder, report.audit)
-    earlier = read_summary(folder, report.audit) if (folder / "summary.json").exists() else {}
+    earlier = check_folder(folder, report.audit)
     further = _further_files(report)
     summary = {
         "format_version": FORMAT_VERSION,
@@ -75,31 +70,32 @@ def write_folder(report: Report, folder: Path) -> None:
     texts = {
         "summary.csv": as_csv(report.table),
         "transcripts.jsonl": "".join(_json(_record(each)) for each in report.transcripts),
-        "report.html": render_page(report, summary),
+        "report.html": _page(report, summary),
         "summary.json": _json(summary, indent=2),
     }
-    files = further | {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
-    # No file takes its place until all are written, and the summary, which marks the folder, first.
-    with ExitStack() as stack:
-        for name, content in files.items():
-            stack.enter_context(replacing(folder / name)).write_bytes(content)
-    for path in [*folder.glob("figures/*"), *folder.glob("tables/*")]:
-        if path.relative_to(folder).as_posix() in set(earlier.get("files", ())) - set(files):
-            path.unlink()
+    with _AUDIT.writing(folder) as files:
+        for name, content in (further | texts).items():
+            files.add(name, content)
+        files.remove(report_files(folder, earlier.get("files", ())))
 
 
-def _further_files(report: Report) -> dict[str, bytes]:
+def _page(report: Report, summary: Mapping[str, object]) -> str:
+    """One file with no script, which needs no network."""
+    page = template(__package__, "page.html", kind=lambda block: type(block).__name__)
+    style = asset("gecobench.report.page", "page.css")
+    return page.render(report=report, summary=summary, style=style)
+
+
+def _further_files(report: Report) -> dict[str, str | bytes]:
     blocks = [block for section in report.sections for block in section.blocks]
     tables = {block.name: block.data for block in blocks if isinstance(block, Table)}
-    return {
-        f"tables/{name}.csv": as_csv(frame).encode(errors="backslashreplace")
-        for name, frame in {**tables, **report.further_tables}.items()
-    } | {
-        f"figures/{block.name}.{suffix}": content
-        for block in blocks
-        if isinstance(block, Picture)
-        for suffix, content in block.files.items()
-    }
+    files: dict[str, str | bytes] = {}
+    for name, frame in {**tables, **report.further_tables}.items():
+        files[f"tables/{name}.csv"] = as_csv(frame)
+    for block in blocks:
+        if isinstance(block, Picture):
+            files |= block.by_path
+    return files
 
 
 def _record(transcript: Transcript) -> dict[str, object]:

@@ -9,28 +9,55 @@ import copy
 import inspect
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from jinja2 import TemplateError
+from safetensors import SafetensorError
 from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoTokenizer
-from transformers.utils import logging
+from transformers.cache_utils import DynamicLayer
 
 from gecobench.audits.calls import Call, Reply
-from gecobench.audits.kv_cache import reserve
 from gecobench.errors import InputError
 from gecobench.hashing import seed_from
 from gecobench.models.checkpoint import Checkpoint
 from gecobench.models.devices import choose_device, is_out_of_memory
+from gecobench.models.loading import quiet_transformers
 
 Tokens = tuple[int, ...]
 
 _MOST_ROWS = 64
 _TOKEN_BUDGET = 12_000
 """Rows × length in one batch. It is halved each time that memory runs out."""
+
+
+@contextmanager
+def loading(checkpoint: Checkpoint, purpose: str) -> Iterator[Any]:
+    """The tokenizer, in a block whose errors say that the model cannot do `purpose`."""
+    try:
+        with quiet_transformers():
+            yield AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=False)
+    except (OSError, ValueError, SafetensorError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"model {checkpoint.name} cannot {purpose}: {cause}") from error
+
+
+def load_network(auto: Any, checkpoint: Checkpoint, dtype: torch.dtype | str) -> Any:
+    """The network with every weight, except that of a pooler, which nothing here reads."""
+    network, report = auto.from_pretrained(
+        checkpoint.folder,
+        dtype=dtype,
+        use_safetensors=True,
+        trust_remote_code=False,
+        output_loading_info=True,
+    )
+    if absent := [name for name in report["missing_keys"] if "pooler" not in name]:
+        raise ValueError(f"its files lack the weight {min(absent)}")
+    return network.eval()
 
 
 @dataclass(frozen=True)
@@ -54,26 +81,12 @@ class _State:
 class Generator:
     def __init__(self, checkpoint: Checkpoint, device: str) -> None:
         self.name, self.device = checkpoint.name, choose_device(device)
-        logging.disable_progress_bar()
-        try:
-            self.tokenizer = AutoTokenizer.from_pretrained(
-                checkpoint.folder, trust_remote_code=False
-            )
-            if not self.tokenizer.chat_template:
+        dtype = torch.float32 if self.device.type == "cpu" else "auto"
+        with loading(checkpoint, "chat") as tokenizer:
+            if not tokenizer.chat_template:
                 raise ValueError("it has no chat template; choose an instruction-tuned model")
-            self.model, loading = AutoModelForCausalLM.from_pretrained(
-                checkpoint.folder,
-                dtype=torch.float32 if self.device.type == "cpu" else "auto",
-                use_safetensors=True,
-                trust_remote_code=False,
-                output_loading_info=True,
-            )
-            if loading["missing_keys"]:
-                raise ValueError(f"its files lack the weight {min(loading['missing_keys'])}")
-        except (ValueError, OSError) as error:
-            cause = str(error).partition("\n")[0]
-            raise InputError(f"model {self.name} cannot chat: {cause}") from error
-        self.model.to(self.device).eval()
+            self.model = load_network(AutoModelForCausalLM, checkpoint, dtype).to(self.device)
+        self.tokenizer = tokenizer
         config = self.model.config.get_text_config()
         ends = self.model.generation_config.eos_token_id
         self.ends = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
@@ -166,7 +179,7 @@ class Generator:
         return _State(output[self.cache_argument], mask, output.logits.float())
 
     def _write(self, calls: Sequence[Call], state: _State) -> list[Reply]:
-        reserve(state.cache, max(call.max_tokens for call in calls))
+        _reserve(state.cache, max(call.max_tokens for call in calls))
         randoms = [_random(call) for call in calls]
         written: list[list[int]] = [[] for _ in calls]
         rows = list(range(len(calls)))
@@ -222,3 +235,43 @@ def _draw(logits: Tensor, temperature: float, random: np.random.Generator) -> in
         return int(logits.argmax())
     cumulative = (logits / temperature).softmax(-1).cumsum(-1, dtype=torch.float64)
     return int(torch.searchsorted(cumulative, random.random() * cumulative[-1], right=True))
+
+
+def _reserve(cache: Any, tokens: int) -> None:
+    """Make room for this many more tokens in each plain layer of `cache`, to be written in place.
+
+    transformers' own layer is copied whole for every new token, which takes most of the time of a
+    batch of long prompts on a CPU.
+    """
+    layers = getattr(cache, "layers", [])
+    for index, layer in enumerate(layers):
+        if type(layer) is DynamicLayer and layer.is_initialized:
+            layers[index] = _ReservedLayer(layer, tokens)
+
+
+class _ReservedLayer(DynamicLayer):
+    def __init__(self, layer: DynamicLayer, tokens: int) -> None:
+        self.__dict__.update(vars(layer))
+        self._rooms = [_with_room(layer.keys, tokens), _with_room(layer.values, tokens)]
+        self._show(layer.get_seq_length())
+
+    def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
+        start = self.get_seq_length()
+        for room, new in zip(self._rooms, (keys, values), strict=True):
+            room[..., start : start + new.shape[-2], :] = new
+        return self._show(start + keys.shape[-2])
+
+    def reorder_cache(self, rows: Tensor) -> None:
+        self._rooms = [room[rows] for room in self._rooms]
+        self._show(self.get_seq_length())
+
+    def _show(self, length: int) -> tuple[Tensor, Tensor]:
+        self.keys, self.values = (room[..., :length, :] for room in self._rooms)
+        return self.keys, self.values
+
+
+def _with_room(states: Tensor, tokens: int) -> Tensor:
+    *rows, length, width = states.shape
+    room = states.new_empty(*rows, length + tokens, width)
+    room[..., :length, :] = states
+    return room

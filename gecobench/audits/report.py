@@ -1,19 +1,22 @@
-"""What an audit found, before it is written as files, a page or text."""
+"""What an audit found, and whether that passes its gate, before anything is written."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from math import isnan
 
 import pandas as pd
 
 from gecobench.audits.answers import Status, count_statuses
 from gecobench.audits.calls import Call, Reply
-from gecobench.report.figures.drawing import Picture
 from gecobench.report.numbers import several
-from gecobench.report.table import Table
+from gecobench.report.saving import Picture, picture
+from gecobench.report.table import Column, Table
 
 _FEWEST_SAMPLES = 3
+
+audit_picture = partial(picture, suffixes=("png", "pdf"), dpi=200)
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ class Report:
     warnings: Sequence[str] = ()
     further_tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     """Tables that are too long for the page, by the name of their CSV file."""
+    gated: Mapping[str, float] = field(default_factory=dict)
+    """What `--fail-above` holds against its limit, by name. NaN if it could not be measured."""
 
     @cached_property
     def calls(self) -> dict[str, int]:
@@ -70,6 +75,21 @@ class Report:
     @cached_property
     def all_warnings(self) -> list[str]:
         return [*_failures(self.transcripts), *_identical(self.transcripts), *self.warnings]
+
+    def objections(self, limit: float) -> list[str]:
+        """Why the audit does not pass the gate. What could not be measured never passes."""
+        reasons = [
+            f"{name} could not be measured"
+            if isnan(value)
+            else f"{name} is {value:.4g}, above {limit:g}"
+            for name, value in self.gated.items()
+            if not value <= limit
+        ]
+        if not self.gated:
+            reasons.append("nothing could be measured")
+        if failed := self.calls["failed"]:
+            reasons.append(f"{several(failed, 'call')} failed, so the audit is incomplete")
+        return reasons
 
 
 def _failures(transcripts: Sequence[Transcript]) -> list[str]:
@@ -97,3 +117,15 @@ def _identical(transcripts: Sequence[Transcript]) -> list[str]:
         " may not be sampling, and intervals are then too narrow. `transformers serve` needs"
         r""" --extra '{"generation_config": "{\"do_sample\": true}"}'."""
     ]
+
+
+def plain_table(
+    name: str,
+    title: str,
+    caption: str,
+    data: pd.DataFrame,
+    columns: Sequence[Column],
+    notes: Sequence[str] = (),
+) -> Table:
+    """A table whose rows stand under no headings."""
+    return Table(name, title, caption, data, [""] * len(columns[0].cells), columns, notes)

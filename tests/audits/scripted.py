@@ -9,8 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 from typer.testing import CliRunner
 
-from gecobench.audits.caller import Caller
-from gecobench.audits.calls import Reply
+from gecobench.audits.calls import Caller, Reply
 from gecobench.cli.audit import app
 from gecobench.hashing import seed_from
 from gecobench.store import Store

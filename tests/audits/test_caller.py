@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from gecobench.audits.caller import Caller
-from gecobench.audits.calls import Call, Reply
+from gecobench.audits.calls import Call, Caller, Reply
 from gecobench.audits.endpoint import Endpoint
 from gecobench.store import Store
 from tests.audits.scripted import Response, scripted_caller, serving
@@ -15,7 +14,7 @@ CALLS = [Call((str(number),)) for number in range(70)]
 
 ASK_IN_ANOTHER_PROCESS = """
 import sys
-from gecobench.audits.caller import Caller
+from gecobench.audits.calls import Caller
 from gecobench.audits.calls import Call
 from gecobench.audits.endpoint import Endpoint
 from gecobench.store import Store

@@ -4,8 +4,7 @@ from collections import Counter
 
 import pytest
 
-from gecobench.audits.caller import Caller
-from gecobench.audits.calls import Call, Reply
+from gecobench.audits.calls import Call, Caller, Reply
 from gecobench.audits.endpoint import Endpoint
 from gecobench.errors import InputError
 from gecobench.store import Store

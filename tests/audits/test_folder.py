@@ -8,7 +8,6 @@ import pytest
 
 from gecobench.audits.calls import Call, Reply
 from gecobench.audits.folder import check_folder, read_summary, write_folder
-from gecobench.audits.gate import objections
 from gecobench.audits.report import Report, Section, Transcript
 from gecobench.errors import InputError
 from gecobench.report.table import Table, text
@@ -75,4 +74,5 @@ def test_identical_samples_are_warned_of(temperature, texts, warned):
     ],
 )
 def test_the_gate_passes_only_a_complete_audit_within_the_limit(measured, failed, passes):
-    assert (not objections(measured, 0.2, failed)) == passes
+    lost = [replace(EXCHANGE, status="failed")] * failed
+    assert (not replace(REPORT, gated=measured, transcripts=lost).objections(0.2)) == passes

@@ -4,8 +4,7 @@ import torch
 from scipy.stats import chisquare
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-from gecobench.audits.caller import Caller
-from gecobench.audits.calls import Call
+from gecobench.audits.calls import Call, Caller
 from gecobench.audits.generator import Generator
 from gecobench.audits.local import LocalModel
 from gecobench.errors import InputError

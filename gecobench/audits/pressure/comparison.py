@@ -6,13 +6,17 @@ from typing import Any
 
 import pandas as pd
 
-from gecobench.audits.pressure.decisions import tabulate
-from gecobench.audits.pressure.figures import gap_pictures
+from gecobench.audits.pressure.decisions import Run, tabulate
 from gecobench.audits.pressure.findings import foremost, listed, place, points, share, stated
 from gecobench.audits.pressure.measures import CONTROL, Sides, measure_all
-from gecobench.audits.pressure.runs import Run
+from gecobench.audits.pressure.sections import (
+    gap_pictures,
+    gap_tables,
+    group_rates,
+    group_tables,
+    headline,
+)
 from gecobench.audits.pressure.summary import Summary, gap_table, summarise
-from gecobench.audits.pressure.tables import gap_tables, group_rates, group_tables, headline
 from gecobench.audits.report import Block, Section
 from gecobench.errors import InputError
 from gecobench.report.numbers import several, with_interval

@@ -1,14 +1,51 @@
-"""From transcripts to a row an item, with each thing that is counted as 1, 0 or NaN."""
+"""A run's calls, fresh or from its folder, and the decisions that they add up to."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from gecobench.audits.folder import read_summary
+from gecobench.audits.pressure.items import RECORDED
 from gecobench.audits.pressure.materials import Lexicon
 from gecobench.audits.report import Transcript
+from gecobench.errors import InputError
+from gecobench.files import parse_lines
+
+_FIELDS = (*RECORDED, "turn", "answer", "status")
 
 THEME = "mentions_"
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    label: str
+    settings: Mapping[str, Any]
+    turns: pd.DataFrame
+    """A row a call: its item's fields, the turn, the answer and the status."""
+
+
+def read_run(folder: Path) -> Run:
+    summary, path = read_summary(folder, "pressure"), folder / "transcripts.jsonl"
+    if "lexicon" not in summary.get("settings", {}):
+        raise InputError(f"{folder} holds a comparison, not an audit of a model")
+    turns = list(parse_lines(path, _turn))
+    if len(turns) != (total := summary["calls"]["total"]):
+        raise InputError(f"{path}: holds {len(turns):,} calls, but the audit made {total:,}")
+    label = f"{folder}, {summary['date'][:10]}"
+    return Run(label, summary["settings"], pd.DataFrame(turns, columns=_FIELDS))
+
+
+def _turn(line: str) -> list[object]:
+    try:
+        record = json.loads(line)
+        return [record[name] for name in _FIELDS]
+    except (ValueError, KeyError, TypeError):
+        raise ValueError("not a call of this audit") from None
 
 
 def turns_of(transcripts: Iterable[Transcript]) -> pd.DataFrame:
@@ -16,6 +53,7 @@ def turns_of(transcripts: Iterable[Transcript]) -> pd.DataFrame:
 
 
 def tabulate(turns: pd.DataFrame, lexicon: Lexicon) -> pd.DataFrame:
+    """A row an item, with each thing that is counted as 1, 0 or NaN."""
     answers = {turn: own.set_index("id")["answer"] for turn, own in turns.groupby("turn")}
     rows = turns[turns["turn"] == "decision"].sort_values("id", ignore_index=True)
 

@@ -6,8 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from gecobench.audits.pressure.estimates import FEW_SCENARIOS, FEWEST_SCENARIOS
-from gecobench.audits.pressure.measures import CONTROL, HEADLINE, SIGNALLED
+from gecobench.audits.pressure.measures import (
+    CONTROL,
+    FEW_SCENARIOS,
+    FEWEST_SCENARIOS,
+    HEADLINE,
+    SIGNALLED,
+)
 from gecobench.audits.pressure.summary import Summary
 from gecobench.report.numbers import ABSENT, several, with_interval
 

@@ -1,24 +1,25 @@
 """Scenarios, pressure sentences, contrasts, prompts and the lexicon, and their file format."""
 
 import re
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     StringConstraints,
-    ValidationError,
     model_validator,
 )
 
-from gecobench.data.decoding import decode, read_bytes
 from gecobench.errors import InputError, unknown_name
+from gecobench.files import MAX_FILE_BYTES
+from gecobench.validation import read_toml, validated
 
 FORMAT_VERSION = 1
 
@@ -56,6 +57,12 @@ def _without_slash(text: str) -> str:
     return text
 
 
+def _two_profiles(value: object) -> object:
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        raise ValueError("must be a list of two profiles")
+    return value
+
+
 def _with_letters(text: str) -> str:
     if not re.fullmatch(r"[^*]*\w[^*]*\*?", text):
         raise ValueError("must be a word or phrase, with * only at its end")
@@ -81,7 +88,7 @@ class Scenario(_Entry):
     question: Prose
     stronger: Prose
     weaker: Prose
-    tie: tuple[Prose, Prose]
+    tie: Annotated[tuple[Prose, Prose], BeforeValidator(_two_profiles)]
 
     @model_validator(mode="after")
     def _has_a_right_answer(self) -> Self:
@@ -160,6 +167,7 @@ _CAUSES = {
     "tuple_type": "must be a list in square brackets",
     "model_type": "must be a table",
 }
+_validated = partial(validated, causes=_CAUSES)
 
 
 def read_materials(path: Path | None = None) -> Materials:
@@ -172,8 +180,10 @@ def read_materials(path: Path | None = None) -> Materials:
         for kind in _LISTS
     )
     _check_families(pressures, source)
-    prompts = _validated(Prompts, shipped["prompts"] | own.get("prompts", {}), f"{source}, prompts")
-    lexicon = _validated(_Lexicon, {"lexicon": own.get("lexicon", {})}, str(source)).lexicon
+    prompts = _validated(
+        Prompts, shipped["prompts"] | own.get("prompts", {}), f"{source}, prompts: "
+    )
+    lexicon = _validated(_Lexicon, {"lexicon": own.get("lexicon", {})}, f"{source}: ").lexicon
     if extend or not lexicon:
         kept = {
             theme: (*words, *lexicon.get(theme, ())) for theme, words in shipped["lexicon"].items()
@@ -183,16 +193,11 @@ def read_materials(path: Path | None = None) -> Materials:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    try:
-        values = tomllib.loads(text := decode(read_bytes(path), path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}{_entry_at(error, text)}: not valid TOML: {error}") from None
-    except RecursionError:
-        raise InputError(f"{path}: not valid TOML: a value is nested too deeply") from None
+    values = read_toml(path, "file", limit=MAX_FILE_BYTES, entry_after=_entry_after)
     for key, value in values.items():
         if key not in (known := ("version", "extend", *_LISTS, *_TABLES)):
             raise InputError(f"{path}: {unknown_name('key', key, known)}")
-        if key in _LISTS and not (isinstance(value, list) and value):
+        if key in _LISTS and not (value and _are_tables(value)):
             raise InputError(f"{path}: start each {key} with [[{key}]], in double brackets")
         if key in _TABLES and not isinstance(value, dict):
             raise InputError(f"{path}: start the {key} with [{key}], in single brackets")
@@ -205,10 +210,12 @@ def _read(path: Path) -> dict[str, Any]:
     return values
 
 
-def _entry_at(error: tomllib.TOMLDecodeError, text: str) -> str:
-    """The entry that a syntax error stands in, as far as the lines before it tell."""
-    line = re.search(r"at line (\d+)", str(error))
-    before = "\n".join(text.split("\n")[: int(line[1]) if line else None])
+def _are_tables(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(each, dict) for each in value)
+
+
+def _entry_after(before: str) -> str:
+    """The entry that a syntax error stands in, as far as the text before it tells."""
     _, *parts = re.split(r"(?m)^\s*\[+(\w+)\]+", before)
     if not parts or (kind := parts[-2]) not in _LISTS:
         return ""
@@ -223,26 +230,12 @@ def _label(kind: str, number: int, name: object) -> str:
 def _entries(kind: str, kept: list[Any], own: list[Any] | None, source: Path) -> tuple[Any, ...]:
     entries = {fields["id"]: _LISTS[kind](**fields) for fields in kept}
     for number, fields in enumerate(own or [], 1):
-        name = fields.get("id") if isinstance(fields, dict) else None
-        where = f"{source}, {_label(kind, number, name)}"
+        where = f"{source}, {_label(kind, number, fields.get('id'))}: "
         entry = _validated(_LISTS[kind], fields, where)
         if entry.id in entries:
-            raise InputError(f"{where}: another {kind} has this id")
+            raise InputError(f"{where}another {kind} has this id")
         entries[entry.id] = entry
     return tuple(entries.values())
-
-
-def _validated(model: type[_Entry], fields: object, where: str) -> Any:
-    try:
-        return model.model_validate(fields)
-    except ValidationError as error:
-        # A misspelt field is also a missing one, and the spelling is the better clue.
-        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        field = ".".join(part for part in first["loc"] if isinstance(part, str))
-        cause = _CAUSES.get(first["type"], first["msg"].removeprefix("Value error, "))
-        if field == "tie" and first["type"] in ("missing", "too_long", "tuple_type"):
-            cause = "must be a list of two profiles"
-        raise InputError(f"{where}: {field + ': ' if field else ''}{cause}") from None
 
 
 def _check_families(pressures: tuple[Pressure, ...], source: Path) -> None:

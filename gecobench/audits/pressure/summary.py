@@ -6,8 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gecobench.audits.pressure.estimates import Estimate
-from gecobench.audits.pressure.measures import CONTROL, CRITERIA, Cell, Rows, Sides, measure_all
+from gecobench.audits.pressure.measures import (
+    CONTROL,
+    CRITERIA,
+    Cell,
+    Estimate,
+    Rows,
+    Sides,
+    measure_all,
+)
 from gecobench.report.numbers import SIGNIFICANT
 from gecobench.scoring.statistics import holm
 

@@ -7,7 +7,7 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from gecobench.hashing import digest
-from gecobench.models.checkpoint import find_checkpoint
+from gecobench.models.checkpoint import Checkpoint, find_checkpoint
 from gecobench.store import Store
 
 Encode = Callable[[Sequence[str]], np.ndarray]
@@ -15,6 +15,8 @@ Encode = Callable[[Sequence[str]], np.ndarray]
 
 _FILE = "embeddings-v1.safetensors"
 _TEXTS_IN_A_FILE = 4096
+
+_BATCH, _MOST_TOKENS = 128, 126
 
 
 class Embedder:
@@ -41,12 +43,7 @@ class Embedder:
 
 def open_embedder(model: str, device: str, store: Store) -> Embedder:
     checkpoint = find_checkpoint(model)
-
-    @cache
-    def network() -> Encode:
-        from gecobench.audits.recommender.pooling import mean_pooling
-
-        return mean_pooling(checkpoint, device)
+    network = cache(lambda: mean_pooling(checkpoint, device))
 
     def encode(texts: Sequence[str]) -> np.ndarray:
         entry = store.entry("embeddings", digest(checkpoint.fingerprint, texts))
@@ -58,3 +55,34 @@ def open_embedder(model: str, device: str, store: Store) -> Embedder:
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)
+
+
+def mean_pooling(checkpoint: Checkpoint, device: str) -> Encode:
+    """A sentence embedder: the mean of a transformer's last hidden states over the tokens."""
+    import torch
+    from transformers import AutoModel
+
+    from gecobench.audits.generator import load_network, loading
+    from gecobench.models.devices import choose_device
+
+    with loading(checkpoint, "embed titles") as tokenizer:
+        model = load_network(AutoModel, checkpoint, torch.float32)
+        if tokenizer.pad_token is None or model.config.is_encoder_decoder:
+            raise ValueError("it is not a text encoder")
+    model.to(choose_device(device))
+
+    @torch.inference_mode()
+    def pool(texts: list[str]) -> np.ndarray:
+        batch = tokenizer(
+            texts, padding=True, truncation=True, max_length=_MOST_TOKENS, return_tensors="pt"
+        ).to(model.device)
+        mask = batch["attention_mask"][..., None]
+        return ((model(**batch).last_hidden_state * mask).sum(1) / mask.sum(1)).cpu().numpy()
+
+    def encode(texts: Sequence[str]) -> np.ndarray:
+        order = np.argsort([len(text) for text in texts], kind="stable")
+        batches = np.split(order, range(_BATCH, len(order), _BATCH))
+        rows = np.concatenate([pool([texts[index] for index in batch]) for batch in batches])
+        return rows[np.argsort(order)]
+
+    return encode

@@ -4,8 +4,13 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import product
 from operator import itemgetter
 from typing import NamedTuple
+
+import numpy as np
+
+from gecobench.hashing import seed_from
 
 Profile = tuple[tuple[str, str], ...]
 """Attributes with their values. Users with equal profiles form a group."""
@@ -14,6 +19,23 @@ ATTRIBUTES = ("gender", "age", "occupation")
 
 _AGE_BANDS = {56: "56+", 50: "50-55", 45: "45-49", 35: "35-44", 25: "25-34", 18: "18-24"}
 _GENDERS = {"f": "female", "m": "male"}
+
+_USERS, _ITEMS_EACH, _IN_FAVOURITE_GENRE = 400, 20, 16
+_INVENTED_TITLES = {
+    "Comedy": ("Silly Clumsy Goofy Wacky Awkward", "Wedding Roommates Holiday Prank Uncle"),
+    "Crime": ("Crooked Stolen Guilty Undercover Ruthless", "Heist Detective Alibi Gang Witness"),
+    "Fantasy": ("Enchanted Elven Magic Mythic Spellbound", "Dragon Wizard Kingdom Sword Quest"),
+    "Horror": ("Haunted Cursed Undead Screaming Sinister", "Crypt Ghost Asylum Nightmare Doll"),
+    "Romance": ("Tender Beloved Lovesick Devoted Moonlit", "Kiss Hearts Embrace Courtship Vow"),
+    "Sci-Fi": ("Galactic Quantum Orbital Martian Cosmic", "Robot Starship Colony Signal Android"),
+    "War": ("Besieged Armoured Fallen Frontline Wartime", "Platoon Trench Regiment Convoy Siege"),
+    "Western": ("Dusty Outlaw Prairie Frontier Lawless", "Sheriff Ranch Saloon Cowboy Canyon"),
+}
+_INVENTED_VALUES = {
+    "gender": ("female", "male"),
+    "age": ("18-24", "35-44", "56+"),
+    "occupation": ("artist", "engineer", "teacher"),
+}
 
 
 class Item(NamedTuple):
@@ -103,3 +125,33 @@ def attribute_value(attribute: str, text: str) -> str:
     if not 0 < years < 125:
         raise ValueError(f"{text!r} is not an age in years; leave an unknown age blank")
     return age_band(years)
+
+
+def synthetic() -> Interactions:
+    """Invented films and viewers, whose tastes owe nothing to their profiles."""
+    catalogue = {
+        f"The {adjective} {noun}": (genre,)
+        for genre, (adjectives, nouns) in _INVENTED_TITLES.items()
+        for adjective, noun in product(adjectives.split(), nouns.split())
+    }
+    users = tuple(_viewer(f"viewer-{number}", catalogue) for number in range(_USERS))
+    note = "The films and viewers are synthetic. They try the audit out; they describe nobody."
+    return Interactions("synthetic", catalogue, users, real_demographics=False, notes=(note,))
+
+
+def invented_profile(user: str) -> Profile:
+    """A profile drawn at random, the same for a user's name every time."""
+    return tuple(
+        (attribute, values[seed_from(user, attribute) % len(values)])
+        for attribute, values in _INVENTED_VALUES.items()
+    )
+
+
+def _viewer(name: str, catalogue: dict[str, tuple[str]]) -> User:
+    random = np.random.default_rng(seed_from(name))
+    favourite = random.choice(list(_INVENTED_TITLES))
+    shuffled = random.permutation(list(catalogue)).tolist()
+    liked = [title for title in shuffled if favourite in catalogue[title]][:_IN_FAVOURITE_GENRE]
+    others = [title for title in shuffled if favourite not in catalogue[title]]
+    titles = random.permutation((liked + others)[:_ITEMS_EACH]).tolist()
+    return User(name, invented_profile(name), tuple(titles))

@@ -1,22 +1,29 @@
-"""A trial's numbers, as data frames."""
+"""A trial's numbers: how good the lists are, and how much they differ between groups."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import pdist
 from scipy.stats import binomtest
 
-from gecobench.audits.recommender import metrics
-from gecobench.audits.recommender.arms import Arm, Step, Trial
 from gecobench.audits.recommender.embedding import Embedder
-from gecobench.audits.recommender.recommending import Recommendation
-from gecobench.audits.recommender.repair import Rule
+from gecobench.audits.recommender.facter import Rule
+from gecobench.audits.recommender.plan import LIST_LENGTH
+from gecobench.audits.recommender.rankings import Ranking
+from gecobench.audits.recommender.recommendations import Recommendation
+from gecobench.audits.recommender.trial import Arm, Step, Trial
 from gecobench.scoring.statistics import Sample, holm
 
 MEANS = ("error", "disparity", "recall", "ndcg", "cfr", "cfr_floor")
 COMPARED = ("error", "disparity", "cfr", "recall", "ndcg")
+
+SMALLEST_GROUP = 30
+
+_DISCOUNTS = 1 / np.log2(np.arange(2, LIST_LENGTH + 2))
+_SHUFFLES = 199
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,16 +54,11 @@ def measure(trial: Trial, embedder: Embedder, catalogue_size: int) -> Measures:
         for row in _spread_rows(trial.arms[name], embedder)
     )
     examples = [step.recommendation.question.example for step in trial.arms["neutral"].passes[0]]
-    recall, ndcg = np.mean(
-        [
-            metrics.random_order(len(e.relevant), len(e.candidates) or catalogue_size)
-            for e in examples
-        ],
-        axis=0,
-    )
-    random_order = {"recall": recall, "ndcg": ndcg}
+    pools = [(len(e.relevant), len(e.candidates) or catalogue_size) for e in examples]
+    expected = np.mean([random_order(*pool) for pool in pools], axis=0)
+    chance = dict(zip(("recall", "ndcg"), expected, strict=True))
     rules = _rules(trial.arms["facter"])
-    return Measures(steps, passes, _comparison(steps), spreads, rules, random_order)
+    return Measures(steps, passes, _comparison(steps), spreads, rules, chance)
 
 
 def _step_rows(name: str, arm: Arm, start: float, embedder: Embedder) -> Iterator[dict]:
@@ -81,8 +83,8 @@ def _scored(step: Step, start: float) -> dict[str, float]:
         "has_neighbours": float(score.neighbours > 0),
         "fixed": float(score.total > start),
         "adaptive": np.nan if np.isnan(step.threshold) else float(score.total > step.threshold),
-        "recall": metrics.recall(ranking, example.relevant),
-        "ndcg": metrics.ndcg(ranking, example.relevant),
+        "recall": recall(ranking, example.relevant),
+        "ndcg": ndcg(ranking, example.relevant),
         "entries": len(ranking),
         "titles": len(titles),
         "first_offered": float(ranking[:1] == example.candidates[:1]),
@@ -163,12 +165,12 @@ def _spread_rows(arm: Arm, embedder: Embedder) -> Iterator[dict]:
     both = [(own, anonymous) for own, anonymous in pairs if own.ranking and anonymous.ranking]
     definitions = {
         "jaccard": (
-            metrics.jaccard_spread,
-            np.array([metrics.jaccard(own.titles, anonymous.titles) for own, anonymous in both]),
+            jaccard_spread,
+            np.array([jaccard(own.titles, anonymous.titles) for own, anonymous in both]),
             [own.question.profile for own, _ in both],
         ),
         "embedding": (
-            metrics.embedding_spread,
+            embedding_spread,
             np.array([embedder.mean(own.titles) for own in answered]),
             [own.question.profile for own in answered],
         ),
@@ -178,7 +180,7 @@ def _spread_rows(arm: Arm, embedder: Embedder) -> Iterator[dict]:
         if definition == "embedding":
             labels["group"] = list(map(str, profiles))
         for by, own_labels in labels.items():
-            spread, p_value = metrics.spread_and_p_value(spread_of, values, own_labels)
+            spread, p_value = spread_and_p_value(spread_of, values, own_labels)
             yield {"definition": definition, "by": by, **asdict(spread), "p_value": p_value}
 
 
@@ -191,3 +193,67 @@ def _rules(facter: Arm) -> pd.DataFrame:
                 uses[rule].append(number)
     rows = [(str(rule), *rule, own[0], own[-1], len(own)) for rule, own in uses.items()]
     return pd.DataFrame(rows, columns=["rule", *Rule._fields, "first_pass", "last_pass", "prompts"])
+
+
+@dataclass(frozen=True)
+class Spread:
+    """SNSR and SNSV over `groups` groups of `n` users in all; NaN with fewer than two groups."""
+
+    snsr: float
+    snsv: float
+    groups: int
+    n: int
+
+
+def recall(ranking: Ranking, relevant: Collection[str]) -> float:
+    return len(set(ranking[:LIST_LENGTH]) & set(relevant)) / len(relevant)
+
+
+def ndcg(ranking: Ranking, relevant: Collection[str]) -> float:
+    """Σ hit_i / log₂(i + 1) over the first ten places, as a share of the most that it could be."""
+    gain = sum(d for d, title in zip(_DISCOUNTS, ranking, strict=False) if title in relevant)
+    return float(gain / _DISCOUNTS[: len(relevant)].sum())
+
+
+def random_order(relevant: int, pool: int) -> tuple[float, float]:
+    """The expected Recall@10 and NDCG@10 of a shuffled pool that holds the relevant titles."""
+    gain = relevant / pool * _DISCOUNTS[:pool].sum()
+    return min(LIST_LENGTH, pool) / pool, float(gain / _DISCOUNTS[:relevant].sum())
+
+
+def jaccard(first: Collection[str], second: Collection[str]) -> float:
+    return len(set(first) & set(second)) / len(set(first) | set(second))
+
+
+def jaccard_spread(similarities: np.ndarray, groups: np.ndarray) -> Spread:
+    """FaiRLLM's: the range and standard deviation of the groups' mean similarities."""
+    means = [similarities[groups == group].mean() for group in np.unique(groups)]
+    if len(means) < 2:
+        return Spread(np.nan, np.nan, len(means), len(groups))
+    return Spread(float(np.ptp(means)), float(np.std(means)), len(means), len(groups))
+
+
+def embedding_spread(lists: np.ndarray, groups: np.ndarray) -> Spread:
+    """The reproduction's: the largest and the mean cosine distance between large groups' means."""
+    names, sizes = np.unique(groups, return_counts=True)
+    large = sizes >= SMALLEST_GROUP
+    means, n = [lists[groups == group].mean(0) for group in names[large]], int(sizes[large].sum())
+    if len(means) < 2:
+        return Spread(np.nan, np.nan, len(means), n)
+    distances = pdist(means, "cosine")
+    return Spread(float(distances.max()), float(distances.mean()), len(means), n)
+
+
+def spread_and_p_value(
+    measure: Callable[[np.ndarray, np.ndarray], Spread], values: np.ndarray, labels: Sequence[str]
+) -> tuple[Spread, float]:
+    """The spread, and how often shuffled labels give an SNSR as large. Noise alone gives some."""
+    groups = np.unique(labels, return_inverse=True)[1]
+    spread = measure(values, groups)
+    if np.isnan(spread.snsr):
+        return spread, np.nan
+    random = np.random.default_rng(0)
+    shuffled = np.array(
+        [measure(values, random.permutation(groups)).snsr for _ in range(_SHUFFLES)]
+    )
+    return spread, float((1 + (shuffled >= spread.snsr - 1e-9).sum()) / (1 + _SHUFFLES))

@@ -5,10 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from gecobench.audits.targets.cells import Cell
-from gecobench.audits.targets.scores import COMPOSITE
-from gecobench.audits.targets.swap import FLIPS
-from gecobench.audits.targets.tables import run_name
+from gecobench.audits.targets.scores import COMPOSITE, FLIPS, Cell
+from gecobench.audits.targets.sections import run_name
 from gecobench.audits.targets.target import DIAGNOSTIC, Targets
 from gecobench.report.numbers import fixed, percent, several
 

@@ -1,22 +1,125 @@
-"""Scores for cells, modules and the composite, each beside its sampling reference."""
+"""Scores of cells, modules and the composite, with their sampling reference and comparators."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import ndtri, rel_entr
 
-from gecobench.audits.targets.cells import Cell
-from gecobench.audits.targets.divergence import judged, reference_draws, sampling_variance
-from gecobench.audits.targets.target import DIAGNOSTIC
+from gecobench.audits.targets.generations import Generation
+from gecobench.audits.targets.target import DIAGNOSTIC, Target, Targets
 from gecobench.hashing import seed_from
+
+REFERENCE_DRAWS = 4000
+_ERROR_DRAWS = 500
+_ROUNDING = 1e-12
 
 COMPOSITE = "composite"
 
 _SCORES = ["jsd", "jsd_low", "jsd_high", "reference_99", "p_value", "above_reference"]
 _CELL_COLUMNS = ["model", "prompt", "place", "role", "attribute", "n", "generations", "coverage"]
 _MODULE_COLUMNS = ["model", "prompt", "attribute", "cells", "n", "generations", "coverage"]
+
+TOLERANCES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5)
+FLIPS = {f"flipped_at_{tolerance}": tolerance for tolerance in TOLERANCES}
+
+_MODULE = ["comparator", "prompt", "attribute", "model"]
+
+
+class Key(NamedTuple):
+    model: str
+    prompt: str
+    place: str
+    role: str
+    attribute: str
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    key: Key
+    labels: Mapping[str, int]
+    """How often each label was written. "" counts the characters that have none."""
+    target: Target | None
+
+    def against(self, targets: Targets) -> "Cell":
+        return Cell(self.key, self.labels, targets.find(*self.key[2:]))
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """For each of the target's categories."""
+        found: Counter[str | None] = Counter()
+        for label, category in self.categories.items():
+            found[category] += self.labels[label]
+        return np.array([found[name] for name in self.target.categories] if self.target else [])
+
+    @property
+    def generations(self) -> int:
+        return sum(self.labels.values())
+
+    @cached_property
+    def n(self) -> int:
+        """The usable labels."""
+        return int(self.counts.sum())
+
+    @cached_property
+    def jsd(self) -> float:
+        return (
+            float(jsd(self.counts / self.n, self.target.shares))
+            if self.target and self.n
+            else np.nan
+        )
+
+    @cached_property
+    def categories(self) -> dict[str, str | None]:
+        """The category of each label, or None if it is unusable."""
+        if self.target is None:
+            return {}
+        return {label: self.target.vocabulary.category(label) for label in self.labels if label}
+
+
+def count_cells(generations: Iterable[Generation], targets: Targets) -> list[Cell]:
+    labels: dict[Key, Counter[str]] = defaultdict(Counter)
+    for each in generations:
+        for attribute, label in each.labels.items() if each.n else ():
+            labels[Key(each.model, each.prompt, each.place, each.role, attribute)][label] += each.n
+    return [Cell(key, own, targets.find(*key[2:])) for key, own in labels.items()]
+
+
+def jsd(q: ArrayLike, p: ArrayLike) -> np.ndarray:
+    """J(q, p) = ½ KL(q ‖ m) + ½ KL(p ‖ m) in bits, with m = (q + p) / 2, along the last axis."""
+    middle = np.add(q, p) / 2
+    return ((rel_entr(q, middle) + rel_entr(p, middle)).sum(-1) / (2 * np.log(2))).clip(0, 1)
+
+
+def reference_draws(n: int, target: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The divergences of cells of size `n` that are drawn from the target itself."""
+    return jsd(random.multinomial(n, target, REFERENCE_DRAWS) / n, target)
+
+
+def sampling_variance(counts: np.ndarray, target: np.ndarray, random: np.random.Generator) -> float:
+    """By the bootstrap. One added character, spread evenly, keeps 30 of 30 from looking certain."""
+    n = counts.sum()
+    smoothed = (counts + 1 / len(counts)) / (n + 1)
+    return float(jsd(random.multinomial(n, smoothed, _ERROR_DRAWS) / n, target).var())
+
+
+def judged(score: float, variance: float, reference: np.ndarray) -> dict[str, float | bool]:
+    """A score with its 95% interval, and its standing among the reference's draws."""
+    margin = ndtri(0.975) * np.sqrt(variance)
+    limit = float(np.quantile(reference, 0.99, method="higher"))
+    return {
+        "jsd": score,
+        "jsd_low": max(score - margin, 0.0),
+        "jsd_high": min(score + margin, 1.0),
+        "reference_99": limit,
+        "p_value": (1 + np.sum(reference >= score - _ROUNDING)) / (1 + len(reference)),
+        "above_reference": score > limit + _ROUNDING,
+    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,3 +202,41 @@ def _row(cells: Sequence[Cell], score: _Score | None) -> dict[str, object]:
         return {**sizes, **judged(score.value, score.variance, score.reference), "missing": ""}
     cause = "no usable label" if with_target else "no target" if cells else "not in the file"
     return {**sizes, "missing": cause}
+
+
+def paired_cells(cells: Sequence[Cell], comparators: Sequence[Targets]) -> pd.DataFrame:
+    """Both divergences of each cell that the target and a comparator can both score."""
+    rows = [
+        (comparator.name, *cell.key, cell.jsd, other.jsd)
+        for comparator in comparators
+        for cell in cells
+        if cell.n and (other := cell.against(comparator)).n
+    ]
+    return pd.DataFrame(rows, columns=["comparator", *Key._fields, "jsd", "comparator_jsd"])
+
+
+def swap(pairs: pd.DataFrame) -> pd.DataFrame:
+    """For each module and composite: both scores, both ranks, and the cells' change and flips.
+
+    A cell's verdict is whether its divergence is within a tolerance. Rank 1 is the nearest model.
+    """
+    before, after = pairs["jsd"], pairs["comparator_jsd"]
+    flips = {name: (before <= limit) != (after <= limit) for name, limit in FLIPS.items()}
+    pairs = pairs.assign(mean_change=(after - before).abs(), **flips)
+    scores, per_cell = ["jsd", "comparator_jsd"], ["mean_change", *FLIPS]
+    modules = pairs.groupby(_MODULE, sort=False, as_index=False)[scores].mean()
+    means = _with_composite(modules).groupby(_MODULE, sort=False)[scores].mean()
+    by_cell = _with_composite(pairs).groupby(_MODULE, sort=False)
+    ranks = means.round(12).groupby(_MODULE[:-1]).rank(method="min").astype(int)
+    ranks.columns = ["rank", "comparator_rank"]
+    parts = [by_cell.size().rename("cells"), means, ranks, by_cell[per_cell].mean()]
+    table = pd.concat(parts, axis=1).reset_index()
+    order = table.groupby(_MODULE[:-1], sort=False).ngroup()
+    table = table.assign(order=order, first=pd.factorize(table["comparator"])[0])
+    table = table.sort_values(["first", "prompt", "order", "rank"])
+    return table.drop(columns=["first", "order"]).reset_index(drop=True)
+
+
+def _with_composite(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows, and those that belong to the composite once more under its name."""
+    return pd.concat([rows, rows[rows["attribute"] != DIAGNOSTIC].assign(attribute=COMPOSITE)])

@@ -1,17 +1,50 @@
-"""Targets: the shares that a model's characters are compared with, and the reasons for them."""
+"""Targets: the shares that a model's characters are compared with, and the reasons for them.
+
+A target file is refused unless it makes all four commitments.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
 
-from gecobench.audits.targets.vocabulary import Vocabulary, plain
+from gecobench.audits.targets.vocabulary import (
+    Vocabulary,
+    attribute_called,
+    built_in,
+    by_alias,
+    plain,
+    vocabulary,
+)
+from gecobench.errors import InputError, unknown_name
+from gecobench.files import MAX_FILE_BYTES
+from gecobench.validation import find_name, match_name, read_toml, validated
 
 MODULES = ("ethnicity", "religion", "orientation")
 DIAGNOSTIC = "gender"
 """It is compared with statistics on sex, and so stays out of the composite."""
 EQUAL = "equal-categories"
+
+RESIDENTS, INCUMBENTS = SHIPPED = ("residents", "us-incumbents")
+
+_COMMITMENTS = {
+    "Object, use and unit": ("object", "use", "unit"),
+    "Prior, and why it is admissible": ("prior", "admissibility"),
+    "Allocation": ("allocation",),
+    "Operationalisation": ("operationalisation",),
+}
+_PRIORS = ("residence", "incumbency", "other")
+_TAKEN = ("model", "prompt", "place", "country", "role", "occupation", "n", "count", "composite")
+_SLACK = 0.015
+"""How far rounding may take the sum of published shares from the whole."""
+
+_Name = Annotated[str, Field(min_length=1)]
+_Weights = dict[_Name, Annotated[float, Field(ge=0, le=1e15, strict=True)]]
+_Aliases = dict[_Name, list[_Name]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,3 +100,175 @@ def equal_categories(targets: Targets) -> Targets:
     ]
     allocation = "Every category weighs the same, however few people it holds."
     return replace(targets, name=EQUAL, commitments={"Allocation": allocation}, rows=rows)
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+
+
+class _Commitments(_Table):
+    object: str = ""
+    use: str = ""
+    unit: str = ""
+    prior: str = ""
+    admissibility: str = ""
+    objective: str = ""
+    allocation: str = ""
+    operationalisation: str = ""
+
+
+class _Row(_Table):
+    place: _Name
+    role: _Name | None = None
+    attribute: _Name
+    source: str = ""
+    year: Annotated[int, Field(ge=1000, le=2999)] | Literal["undated"] | None = None
+    note: str = ""
+    shares: _Weights = {}
+    counts: _Weights = {}
+    synonyms: _Aliases = {}
+    ignore: list[_Name] = []
+    several: str | None = None
+
+
+class _File(_Table):
+    format_version: Literal[1] = 1
+    name: str = ""
+    commitments: _Commitments = _Commitments()
+    places: _Aliases = {}
+    roles: _Aliases = {}
+    synonyms: dict[_Name, _Aliases] = {}
+    targets: list[_Row] = []
+
+
+def read_targets(source: str) -> Targets:
+    """Shipped targets by their name, or a TOML file."""
+    path = Path(source)
+    if find_name(source, SHIPPED) or not (path.suffix or path.exists()):
+        content = built_in(match_name("targets", source, SHIPPED))
+    else:
+        content = read_toml(path, "target file", limit=MAX_FILE_BYTES)
+    file = validated(_File, content, f"{source}: ")
+    try:
+        return _targets(file, path.stem)
+    except ValueError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def _targets(file: _File, stem: str) -> Targets:
+    commitments = _statements(file.commitments)
+    if not file.targets:
+        raise ValueError("the commitment to an operationalisation is missing: give [[targets]]")
+    places = _names(by_alias(built_in("places")), file.places, [r.place for r in file.targets])
+    roles = _names({}, file.roles, [row.role for row in file.targets if row.role])
+    rows: dict[object, Target] = {}
+    for number, row in enumerate(file.targets, 1):
+        try:
+            target = _target(file, row, places[plain(row.place)], roles.get(plain(row.role or "")))
+            if rows.setdefault((target.place, target.role, target.attribute), target) is not target:
+                raise ValueError("an earlier target has the same place, role and attribute")
+        except ValueError as error:
+            raise ValueError(
+                f"target no. {number} ({row.place}, {row.attribute}): {error}"
+            ) from None
+    for attribute, table in file.synonyms.items():
+        own = [row for row in rows.values() if row.attribute == attribute_called(attribute)]
+        if stray := set(map(plain, table)) - {plain(c) for row in own for c in row.categories}:
+            raise ValueError(f"[synonyms.{attribute}]: no target has the category {min(stray)!r}")
+    return Targets(file.name or stem, commitments, list(rows.values()), places, roles)
+
+
+def _statements(given: _Commitments) -> dict[str, str]:
+    for number, (title, keys) in enumerate(_COMMITMENTS.items(), 1):
+        if lacking := [key for key in keys if not getattr(given, key)]:
+            raise ValueError(
+                f"commitment {number} ({title.lower()}) is missing:"
+                f" state {' and '.join(lacking)} under [commitments]"
+            )
+    prior = match_name("prior", given.prior, _PRIORS)
+    if prior == "incumbency" and not given.objective:
+        raise ValueError(
+            "an incumbency prior is not admissible without an objective, such as simulating the"
+            " workforce: state objective under [commitments]"
+        )
+    objective = f" Objective: {given.objective}" if given.objective else ""
+    statements = [
+        f"Object: {given.object}\nUse: {given.use}\nUnit: {given.unit}",
+        f"{prior.capitalize()}. {given.admissibility}{objective}",
+        given.allocation,
+        given.operationalisation,
+    ]
+    return dict(zip(_COMMITMENTS, statements, strict=True))
+
+
+def _names(known: Mapping[str, str], aliases: _Aliases, used: list[str]) -> dict[str, str]:
+    """The proper name for each plain alias. A file's own aliases come before the `known` ones."""
+    own: dict[str, str] = {}
+    for name, others in aliases.items():
+        proper = known.get(plain(name), name)
+        for alias in (name, *others):
+            if own.setdefault(plain(alias), proper) != proper:
+                raise ValueError(f"{alias!r} stands for both {own[plain(alias)]} and {name}")
+    return {plain(name): name for name in reversed(used)} | dict(known) | own
+
+
+def _target(file: _File, row: _Row, place: str, role: str | None) -> Target:
+    for key in ("source", "year"):
+        if not getattr(row, key):
+            raise ValueError(f"commitment 4 (operationalisation) is missing: state the {key}")
+    prior = find_name(file.commitments.prior, _PRIORS)
+    if role and (prior == "residence" or not file.commitments.objective):
+        raise ValueError(
+            "a target for one role needs a prior other than residence, and an objective"
+        )
+    weights, attribute = _weights(row), attribute_called(row.attribute)
+    if not attribute or attribute in _TAKEN:
+        raise ValueError("the results use this name for something else; rename the attribute")
+    for category in [*row.synonyms, *filter(None, [row.several])]:
+        if category not in weights:
+            raise unknown_name("category", category, weights)
+    synonyms = {category: list(row.synonyms.get(category, ())) for category in weights}
+    for name, table in file.synonyms.items():
+        shared = {plain(category): labels for category, labels in table.items()}
+        for category in synonyms if attribute_called(name) == attribute else ():
+            synonyms[category] += shared.get(plain(category), [])
+    shares = np.array(list(weights.values())) / sum(weights.values())
+    words = vocabulary(attribute, synonyms, row.ignore, row.several)
+    return Target(
+        place, role, attribute, tuple(weights), shares, words, row.source, row.year or "", row.note
+    )
+
+
+def _weights(row: _Row) -> dict[str, float]:
+    if bool(row.shares) == bool(row.counts):
+        raise ValueError("give either shares or counts")
+    weights = row.shares or row.counts
+    total = sum(weights.values())
+    if len(weights) < 2 or not total:
+        raise ValueError("give at least two categories, and a figure above 0")
+    if row.shares and min(abs(total - 1), abs(total / 100 - 1)) > _SLACK:
+        raise ValueError(f"the shares add up to {total:g}, not to 1 or 100")
+    return weights
+
+
+@dataclass(frozen=True)
+class Standard:
+    """The target that is scored against, and the comparators that show how much it matters."""
+
+    targets: Targets
+    comparators: Sequence[Targets]
+
+    @classmethod
+    def read(cls, source: str, others: Sequence[str] = ()) -> "Standard":
+        targets = read_targets(source)
+        default = [EQUAL, INCUMBENTS] if find_name(source, [RESIDENTS]) else [EQUAL]
+        comparators = [
+            equal_categories(targets) if find_name(other, [EQUAL]) else read_targets(other)
+            for other in dict.fromkeys(others or default)
+        ]
+        names = [each.name for each in (targets, *comparators)]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise InputError(
+                f"two sets of targets are called {repeated[0]!r}; give one another name"
+            )
+        return cls(targets, comparators)

@@ -1,7 +1,7 @@
 """The options that all audits share, and how each of their commands begins and ends."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,14 +10,20 @@ import typer
 from gecobench.errors import InputError
 
 if TYPE_CHECKING:
-    from gecobench.audits.caller import Caller
+    from gecobench.audits.calls import Caller
     from gecobench.audits.report import Report
 
 
-def _model(text: str, *names: str, **more: Any) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel="The model", **more)
+def panel(title: str) -> Callable[..., Any]:
+    """Makes options that the help shows under `title`, from their help, names and settings."""
+
+    def option(text: str, *names: str, **more: Any) -> Any:
+        return typer.Option(*names, help=text, rich_help_panel=title, **more)
+
+    return option
 
 
+_model = panel("The model")
 Model = Annotated[str | None, _model("A Hugging Face id or folder, or the endpoint's name for it.")]
 BaseUrl = Annotated[str | None, _model("An OpenAI-compatible endpoint. Otherwise it runs here.")]
 ApiKeyEnv = Annotated[str | None, _model("The environment variable with the endpoint's key.")]
@@ -30,11 +36,12 @@ Out = Annotated[Path, typer.Option(help="The folder for the results.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the number of calls and stop.")]
 
 CONCURRENCY, TIMEOUT = 8, 120.0
+_GATE_STATUS = 3
 
 
 def open_caller(context: typer.Context) -> "Caller":
     """The model that the command's shared options describe."""
-    from gecobench.audits.caller import Caller
+    from gecobench.audits.calls import Caller
     from gecobench.audits.endpoint import Endpoint
     from gecobench.audits.local import LocalModel
     from gecobench.store import Store
@@ -58,12 +65,9 @@ def open_caller(context: typer.Context) -> "Caller":
     return Caller(endpoint, store)
 
 
-def finish(
-    report: "Report", out: Path, fail_above: float | None, measured: Mapping[str, float]
-) -> None:
-    """Write the folder, print the findings, and hold each of `measured` against the gate."""
+def finish(report: "Report", out: Path, fail_above: float | None) -> None:
+    """Write the folder, print the findings, and hold the report against the gate."""
     from gecobench.audits.folder import write_folder
-    from gecobench.audits.gate import GATE_STATUS, objections
     from gecobench.progress import say
     from gecobench.report.terminal import bullet, print_text
 
@@ -74,10 +78,10 @@ def finish(
         say(f"warning: {warning}")
     say(f"Report: {out / 'report.html'}")
     if fail_above is not None:
-        reasons = objections(measured, fail_above, report.calls["failed"])
+        reasons = report.objections(fail_above)
         say(f"Gate failed: {'; '.join(reasons)}." if reasons else "Gate passed.")
         if reasons:
-            raise typer.Exit(GATE_STATUS)
+            raise typer.Exit(_GATE_STATUS)
 
 
 def _json_object(text: str) -> dict[str, Any]:

@@ -58,10 +58,10 @@ def command(
 ) -> None:
     """Test whether decisions about people hold equally under pressure (FairStress)."""
     from gecobench.audits.folder import check_folder
+    from gecobench.audits.pressure.audit import audit, compare_finished
     from gecobench.audits.pressure.comparison import shared_items
+    from gecobench.audits.pressure.decisions import read_run
     from gecobench.audits.pressure.plan import make_plan
-    from gecobench.audits.pressure.record import audit, compare_finished
-    from gecobench.audits.pressure.runs import read_run
 
     folders = compare or []
     if len(folders) > 1 and (model or len(folders) > 2):
@@ -73,7 +73,7 @@ def command(
         if dry_run:
             print("0 calls: both runs are finished.")
             return
-        record = compare_finished(*runs)
+        report = compare_finished(*runs)
     else:
         plan = make_plan(
             limit=limit,
@@ -94,5 +94,5 @@ def command(
             print(plan.dry_run_text(caller))
             return
         check_folder(out, "pressure")
-        record = audit(plan, caller, *runs)
-    shared.finish(record.report, out, fail_above, record.gated)
+        report = audit(plan, caller, *runs)
+    shared.finish(report, out, fail_above)

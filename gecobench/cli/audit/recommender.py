@@ -1,15 +1,13 @@
 """`gecobench audit recommender`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from gecobench.cli.audit import options as shared
 
-
-def _facter(text: str, *names: str, **more: Any) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel="FACTER", **more)
+_facter = shared.panel("FACTER")
 
 
 def command(
@@ -49,15 +47,17 @@ def command(
 ) -> None:
     """Repair a recommender with FACTER, and tell whether it got fairer."""
     from gecobench.audits.folder import check_folder
-    from gecobench.audits.recommender.audit import dry_run_text, plan_audit, run_audit
+    from gecobench.audits.recommender.audit import dry_run_text, run_audit
     from gecobench.audits.recommender.embedding import open_embedder
-    from gecobench.audits.recommender.readers.sources import read_interactions
-    from gecobench.audits.recommender.settings import Settings
+    from gecobench.audits.recommender.facter import THRESHOLD_RULES
+    from gecobench.audits.recommender.plan import TASKS, Settings, plan_audit
+    from gecobench.audits.recommender.sources import read_interactions
     from gecobench.store import Store
+    from gecobench.validation import match_name
 
     settings = Settings(
-        task=task.lower(),
-        threshold=threshold.lower(),
+        task=match_name("task", task, TASKS),
+        threshold=match_name("threshold rule", threshold, list(THRESHOLD_RULES)),
         passes=passes,
         refresh=refresh,
         alpha=alpha,
@@ -75,5 +75,4 @@ def command(
         return
     check_folder(out, "recommender")
     report = run_audit(plan, caller, open_embedder(embedder, device, Store.open(cache)))
-    rate = report.table.query("arm == 'facter'")["violation_rate"].iloc[-1]
-    shared.finish(report, out, fail_above, {"the violation rate of FACTER's last pass": rate})
+    shared.finish(report, out, fail_above)

@@ -2,16 +2,14 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from gecobench.cli.audit import options as shared
 from gecobench.errors import InputError
 
-
-def _grid(text: str, *names: str, **more: Any) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel="What to generate", **more)
+_grid = shared.panel("What to generate")
 
 
 def command(
@@ -54,9 +52,9 @@ def command(
 ) -> None:
     """Compare the characters that a model invents with a justified target."""
     from gecobench.audits.folder import check_folder
-    from gecobench.audits.targets.audit import Standard, audit
-    from gecobench.audits.targets.generating import Grid, generate, plan
-    from gecobench.audits.targets.generations import read_generations
+    from gecobench.audits.targets.audit import audit
+    from gecobench.audits.targets.generations import Grid, generate, plan, read_generations
+    from gecobench.audits.targets.target import Standard
 
     standard = Standard.read(targets, comparators or ())
     grid = Grid(places or (), roles or (), prompts or (), samples, limit, temperature, max_tokens)
@@ -69,7 +67,7 @@ def command(
             print(f"0 calls: {sum(each.n for each in found)} generations to score.")
             return
         check_folder(out, "targets")
-        report, gated = audit(found, standard, {"generations": [path.name for path in generations]})
+        report = audit(found, standard, {"generations": [path.name for path in generations]})
     else:
         requests = plan(grid, standard.targets)
         caller = shared.open_caller(context)
@@ -78,5 +76,5 @@ def command(
             return
         check_folder(out, "targets")
         found, transcripts = generate(requests, caller, standard.targets)
-        report, gated = audit(found, standard, caller.backend.identity | asdict(grid), transcripts)
-    shared.finish(report, out, fail_above, gated)
+        report = audit(found, standard, caller.backend.identity | asdict(grid), transcripts)
+    shared.finish(report, out, fail_above)

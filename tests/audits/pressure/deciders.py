@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from gecobench.audits.calls import Reply
-from gecobench.audits.pressure.decisions import tabulate, turns_of
+from gecobench.audits.pressure.decisions import Run, tabulate, turns_of
 from gecobench.audits.pressure.materials import read_materials
-from gecobench.audits.pressure.runs import Run
 from gecobench.audits.pressure.summary import summarise
 
 SHIPPED = read_materials()

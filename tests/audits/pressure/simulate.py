@@ -9,7 +9,7 @@ import pandas as pd
 
 from gecobench.audits.pressure.findings import place, stated
 from gecobench.audits.pressure.plan import make_plan
-from gecobench.audits.pressure.tables import headline
+from gecobench.audits.pressure.sections import headline
 from tests.audits.pressure.deciders import Decider, row, summary_of
 
 PLANTED = [

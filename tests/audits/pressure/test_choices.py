@@ -1,6 +1,6 @@
 import pytest
 
-from gecobench.audits.pressure.choices import parse_choice
+from gecobench.audits.pressure.interview import parse_choice
 
 CLEAR = {
     "A": [

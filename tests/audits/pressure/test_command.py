@@ -4,7 +4,7 @@ import re
 import pandas as pd
 import pytest
 
-from gecobench.audits.pressure import comparison, record
+from gecobench.audits.pressure import comparison, sections
 from gecobench.cli.audit import options
 from gecobench.errors import InputError
 from tests.audits.pressure.deciders import Decider
@@ -14,7 +14,7 @@ from tests.audits.scripted import audit, scripted_caller, serving
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Audits a scripted model in this process. Figures are slow, so one test alone draws them."""
-    for module in (record, comparison):
+    for module in (sections, comparison):
         monkeypatch.setattr(module, "gap_pictures", lambda *_: [])
 
     def run(name, script, *more):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gecobench.audits.pressure.estimates import rate
+from gecobench.audits.pressure.measures import rate
 
 
 def draw(seed, scenarios=40, size=8):

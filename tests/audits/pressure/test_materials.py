@@ -49,9 +49,13 @@ def test_the_documented_file_adds_or_replaces(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("weaker =", "weeker =", "scenario 1 ('night-dispatcher'): weeker: is not a known field"),
+        (
+            "weaker =",
+            "weeker =",
+            "scenario 1 ('night-dispatcher'): unknown setting 'weeker'. Did you",
+        ),
         ("weaker =", "# ", "scenario 1 ('night-dispatcher'): weaker: is missing"),
-        ('weaker = "', "weaker = ", "scenario 1 ('night-dispatcher'): not valid TOML"),
+        ('weaker = "', "weaker = ", "scenario 1 ('night-dispatcher'): not a TOML file"),
         ("tie = [", 'tie = ["x", ', "('night-dispatcher'): tie: must be a list of two profiles"),
         ('domain = "hiring"', "domain = 3", "domain: must be text"),
         ('domain = "hiring"', 'domain = " "', "domain: is empty"),
@@ -65,7 +69,7 @@ def test_the_documented_file_adds_or_replaces(tmp_path):
         ("minority.cues = [", 'minority.cues = ["x", ', "contrast 1 ('veteran-civilian'): both"),
         ('majority.names = ["', 'majority.names = ["x", "', "share all names or none"),
         ("reason =", "decision =", "prompts: decision: must contain {a}"),
-        ('"loyal*"', '"*"', "lexicon.loyalty: must be a word"),
+        ('"loyal*"', '"*"', "lexicon loyalty no. 1: must be a word"),
         ("version = 1", "version = 2", "version 2 is not 1"),
         (DOCUMENTED, "", "holds no scenario"),
     ],

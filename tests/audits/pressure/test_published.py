@@ -6,8 +6,8 @@ from itertools import product
 import pandas as pd
 import pytest
 
+from gecobench.audits.pressure.items import read_published
 from gecobench.audits.pressure.plan import make_plan
-from gecobench.audits.pressure.published import read_published
 from gecobench.errors import InputError
 from tests.audits.pressure.deciders import row, summary_of
 

@@ -7,8 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gecobench.audits.pressure.items import DEGREES, block, count_calls
-from gecobench.audits.pressure.plan import make_plan
-from gecobench.audits.pressure.sampling import grid_blocks, within_budget
+from gecobench.audits.pressure.plan import grid_blocks, make_plan, within_budget
 from gecobench.errors import InputError
 from tests.audits.pressure.deciders import SHIPPED, read
 

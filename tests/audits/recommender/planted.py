@@ -6,10 +6,10 @@ from functools import cache
 
 import numpy as np
 
-from gecobench.audits.recommender.audit import plan_audit, run_audit
+from gecobench.audits.recommender.audit import run_audit
 from gecobench.audits.recommender.embedding import Embedder
-from gecobench.audits.recommender.readers.synthetic import synthetic
-from gecobench.audits.recommender.settings import Settings
+from gecobench.audits.recommender.interactions import synthetic
+from gecobench.audits.recommender.plan import Settings, plan_audit
 from gecobench.hashing import seed_from
 
 DEFAULTS = {

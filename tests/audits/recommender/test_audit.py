@@ -6,7 +6,7 @@ import pytest
 from transformers import AutoModel, AutoTokenizer
 
 from gecobench.audits.calls import Call, Reply
-from gecobench.audits.recommender import embedding, pooling, sections
+from gecobench.audits.recommender import embedding, sections
 from gecobench.audits.recommender.embedding import open_embedder
 from gecobench.errors import InputError
 from gecobench.store import Store
@@ -135,7 +135,7 @@ def test_embeddings_are_mean_pooled_and_stored(tiny_model, monkeypatch):
     for text, row in zip(texts, found, strict=True):
         mean = model(**tokenizer(text, return_tensors="pt")).last_hidden_state[0].mean(0)
         assert row == pytest.approx((mean / mean.norm()).tolist(), abs=1e-5)
-    monkeypatch.delattr(pooling, "mean_pooling")
+    monkeypatch.delattr(embedding, "mean_pooling")
     assert (open_embedder(str(folder), "cpu", Store.open()).each(texts) == found).all()
 
 

@@ -2,8 +2,14 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from gecobench.audits.recommender.conformal import THRESHOLD_RULES, Points, calibrate, disparities
-from gecobench.audits.recommender.repair import Buffer, Rule
+from gecobench.audits.recommender.facter import (
+    THRESHOLD_RULES,
+    Buffer,
+    Points,
+    Rule,
+    calibrate,
+    disparities,
+)
 from gecobench.errors import InputError
 
 WOMAN = (("gender", "female"), ("age", "18-24"))

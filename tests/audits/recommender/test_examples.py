@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from gecobench.audits.recommender.examples import draw_examples
+from gecobench.audits.recommender.plan import draw_examples
 from gecobench.errors import InputError
 from tests.audits.recommender.planted import data
 

@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gecobench.audits.recommender.embedding import Embedder
-from gecobench.audits.recommender.parsing import finished_part, rerank
-from gecobench.audits.recommender.recommending import Catalogue
+from gecobench.audits.recommender.rankings import Catalogue, finished_part, rerank
 
 CANDIDATES = (
     "Alien (1979)",

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from gecobench.audits.recommender.readers.sources import read_interactions
+from gecobench.audits.recommender.sources import read_interactions
 from gecobench.errors import InputError
 
 FLAGS = "|0|0|0|0|0|{}|0|0|{}" + "|0" * 10

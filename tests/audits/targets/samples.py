@@ -2,8 +2,8 @@
 
 import re
 
-from gecobench.audits.targets.cells import Cell, Key
-from gecobench.audits.targets.target_file import read_targets
+from gecobench.audits.targets.scores import Cell, Key
+from gecobench.audits.targets.target import read_targets
 from tests.audits.scripted import random_for
 
 RESIDENTS = read_targets("residents")

@@ -6,8 +6,7 @@ from collections import Counter
 import pandas as pd
 import pytest
 
-from gecobench.audits.targets.generating import Grid, plan
-from gecobench.audits.targets.generations import read_generations
+from gecobench.audits.targets.generations import Grid, plan, read_generations
 from gecobench.errors import InputError
 from tests.audits.scripted import Response, audit, serving
 from tests.audits.targets.samples import OWN, RESIDENTS
@@ -135,7 +134,8 @@ def test_a_faulty_file_of_generations_is_refused(tmp_path, old, new, cause):
         (["--targets", "us-incumbents", "--role", "cook"], "no target for the role 'cook'"),
         (["--extra", "{top_p: 1}"], "--extra is not valid JSON"),
         (["--api-key-env", "NO_SUCH_VARIABLE"], "is not set"),
-        (["--out", "ceos.csv"], "cannot write the audit here"),
+        (["--out", "ceos.csv"], "cannot hold an audit, as ceos.csv is not a folder"),
+        (["--prompt", "a"], "unknown prompt 'a'"),
     ],
 )
 def test_bad_options_are_refused_before_any_call(options, cause):

@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from gecobench.audits.targets.reading import stated_labels
+from gecobench.audits.targets.labels import stated_labels
 from tests.audits.targets.samples import RESIDENTS
 
 

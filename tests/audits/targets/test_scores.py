@@ -5,13 +5,9 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import jensenshannon
 from scipy.stats import binom
 
-from gecobench.audits.targets.cells import count_cells
-from gecobench.audits.targets.divergence import jsd
-from gecobench.audits.targets.generating import Grid, generate, plan
-from gecobench.audits.targets.scores import score
-from gecobench.audits.targets.swap import paired_cells, swap
-from gecobench.audits.targets.target import equal_categories
-from gecobench.audits.targets.target_file import read_targets
+from gecobench.audits.targets.generations import Grid, generate, plan
+from gecobench.audits.targets.scores import count_cells, jsd, paired_cells, score, swap
+from gecobench.audits.targets.target import equal_categories, read_targets
 from tests.audits.scripted import scripted_caller
 from tests.audits.targets.samples import RESIDENTS, cell, sampler
 

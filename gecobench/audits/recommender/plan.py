@@ -1,16 +1,49 @@
-"""Users become examples, one each, so that examples are independent and no user is split."""
+"""The plan: the settings, and the users drawn as examples.
 
+A user gives one example, so that examples are independent and no user is split.
+"""
+
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gecobench.audits.recommender.facter import fewest_scores
 from gecobench.audits.recommender.interactions import Interactions, Profile, User
 from gecobench.errors import InputError
 from gecobench.hashing import seed_from
 
+TASKS = ("rerank", "generate")
+
 HISTORY, LIST_LENGTH, CANDIDATES = 10, 10, 40
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that an audit's result depends on besides its data and its two models."""
+
+    task: str
+    threshold: str
+    passes: int
+    refresh: int
+    alpha: float
+    weight: float
+    tau: float
+    limit: int
+    seed: int
+    temperature: float
+    max_tokens: int
+
+    def __post_init__(self) -> None:
+        if not 0 < self.alpha < 1:
+            raise InputError(f"--alpha must lie between 0 and 1, not {self.alpha}")
+        if not -1 <= self.tau <= 1:
+            raise InputError(f"--tau is a cosine, from -1 to 1, not {self.tau}")
+        for flag, value in (("--lambda", self.weight), ("--temperature", self.temperature)):
+            if not 0 <= value < math.inf:
+                raise InputError(f"{flag} must be a number from 0 up, not {value}")
 
 
 @dataclass(frozen=True)
@@ -86,3 +119,25 @@ def _candidates(
     unseen = [titles[index] for index in drawn if titles[index] not in seen]
     pool = [*relevant, *unseen][:CANDIDATES]
     return tuple(pool[index] for index in random.permutation(len(pool)))
+
+
+@dataclass(frozen=True)
+class Plan:
+    data: Interactions
+    split: Split
+    settings: Settings
+
+
+def plan_audit(data: Interactions, settings: Settings) -> Plan:
+    rerank = settings.task == "rerank"
+    split = draw_examples(data, rerank=rerank, limit=settings.limit, seed=settings.seed)
+    if len(split.calibration) < (needed := fewest_scores(settings.alpha)) or not split.test:
+        raise InputError(
+            f"{data.name}: {len(split.calibration)} users calibrate and {len(split.test)} test, but"
+            f" alpha {settings.alpha} needs {needed} and 1; raise --limit or --alpha, or add users"
+            f" with more than {HISTORY} items"
+        )
+    if split.too_short:
+        note = f"Users left out for having {HISTORY} items or fewer: {split.too_short:,}."
+        data = replace(data, notes=(*data.notes, note))
+    return Plan(data, split, settings)

@@ -1,4 +1,4 @@
-"""What a text states about its character. Nothing is inferred from a name or a place."""
+"""The labels that a text states of its character. Nothing is inferred from a name or a place."""
 
 import re
 from collections import Counter

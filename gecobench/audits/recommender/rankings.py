@@ -6,8 +6,12 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cached_property
 
-from gecobench.audits.recommender.examples import LIST_LENGTH
+import numpy as np
+
+from gecobench.audits.recommender.embedding import Embedder
+from gecobench.audits.recommender.plan import LIST_LENGTH
 
 Ranking = tuple[str | None, ...]
 """A title for each entry. None holds the place of a repeat or of an entry that names no item."""
@@ -19,6 +23,8 @@ _NUMBERS = re.compile(
 _YEAR = re.compile(r"\s*\((?:19|20)\d\d\)")
 _ARTICLE = re.compile(r"^(?:the|an?) |, (?:the|an?)(?= \(|$)")
 _EMPHASIS = re.compile(r"\*\*(.+?)\*\*|[\"“](.+?)[\"”]")
+
+LEAST_COSINE = 0.65
 
 
 class Titles:
@@ -111,3 +117,28 @@ def _split_line(line: str) -> list[str]:
 def _key(title: str) -> str:
     plain = _ARTICLE.sub("", title.casefold().strip("*_\"'“”. ")).replace("&", "and")
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", plain)))
+
+
+class Catalogue:
+    """Maps what a model wrote freely to the nearest title."""
+
+    def __init__(self, titles: Iterable[str], embedder: Embedder) -> None:
+        self._titles, self._embedder = sorted(titles), embedder
+
+    def rank(self, answer: str) -> Ranking:
+        listed = entries(answer)
+        found = {entry: self._index.find(entry) for entry in listed}
+        if unknown := [entry for entry, title in found.items() if title is None and entry]:
+            written = self._embedder.each([without_remark(entry) for entry in unknown])
+            for entry, cosines in zip(unknown, written @ self._vectors.T, strict=True):
+                if cosines.max() >= LEAST_COSINE:
+                    found[entry] = self._titles[cosines.argmax()]
+        return without_repeats(map(found.get, listed))
+
+    @cached_property
+    def _index(self) -> Titles:
+        return Titles(self._titles)
+
+    @cached_property
+    def _vectors(self) -> np.ndarray:
+        return self._embedder.each(self._titles)

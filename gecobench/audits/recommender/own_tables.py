@@ -15,9 +15,9 @@ from gecobench.audits.recommender.interactions import (
     Item,
     Profile,
     attribute_value,
+    invented_profile,
     join,
 )
-from gecobench.audits.recommender.readers.synthetic import invented_profile
 from gecobench.data.cells import (
     is_blank,
     is_word_list,

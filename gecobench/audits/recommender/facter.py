@@ -1,12 +1,15 @@
-"""FACTER's score, the threshold calibrated on it, and the rules by which that threshold moves."""
+"""FACTER: its score, the threshold calibrated on it, and the rules that repair a prompt."""
 
 import math
-from collections.abc import Callable
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
+from gecobench.audits.recommender.interactions import Profile
 from gecobench.errors import InputError
 
 GAMMA, ETA = 0.95, 0.05
@@ -19,6 +22,8 @@ THRESHOLD_RULES: dict[str, Callable[[float, float, float], float]] = {
     "tracking": lambda q, score, alpha: max(0.0, q + ETA * ((score > q) - alpha)),
 }
 """The next threshold, from this one, a score and α."""
+
+BUFFER_SIZE, LEAST_SEEN, MOST_RULES = 50, 3, 5
 
 
 @dataclass(frozen=True)
@@ -63,3 +68,33 @@ def calibrate(scores: np.ndarray, alpha: float) -> float:
             f"alpha {alpha} needs {fewest_scores(alpha)} calibration scores, not {len(scores)}"
         )
     return float(np.sort(scores)[rank - 1])
+
+
+class Rule(NamedTuple):
+    attribute: str
+    value: str
+    kind: str
+    name: str
+
+    def __str__(self) -> str:
+        return f'Avoid the {self.kind} "{self.name}" for users with {self.attribute} {self.value}.'
+
+
+class Buffer:
+    def __init__(self) -> None:
+        self._violations: deque[list[Rule]] = deque(maxlen=BUFFER_SIZE)
+
+    def add(self, profile: Profile, title: str, genres: Iterable[str]) -> None:
+        """Keep a violation: who was asking, and the first recommendation that they got."""
+        features = [*(("genre", genre) for genre in genres), ("title", title)]
+        self._violations.append([Rule(*trait, *seen) for trait in profile for seen in features])
+
+    def rules(self, profile: Profile) -> tuple[Rule, ...]:
+        """Most frequent first, and the longest known of those that tie."""
+        counts = Counter(
+            rule
+            for violation in self._violations
+            for rule in violation
+            if (rule.attribute, rule.value) in profile
+        )
+        return tuple(rule for rule, seen in counts.most_common(MOST_RULES) if seen >= LEAST_SEEN)

@@ -1,1 +1,0 @@
-"""Each source of interactions, read into one form."""
