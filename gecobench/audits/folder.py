@@ -18,7 +18,7 @@ from gecobench.output import Output, report_files
 from gecobench.pages import asset, template
 from gecobench.report.saving import Picture
 from gecobench.report.table import Table
-from gecobench.results.csv import as_csv
+from gecobench.results.folder import as_csv
 
 FORMAT_VERSION = 1
 

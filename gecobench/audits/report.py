@@ -10,9 +10,9 @@ import pandas as pd
 
 from gecobench.audits.answers import Status, count_statuses
 from gecobench.audits.calls import Call, Reply
-from gecobench.report.numbers import several
 from gecobench.report.saving import Picture, picture
 from gecobench.report.table import Column, Table
+from gecobench.report.wording import several
 
 _FEWEST_SAMPLES = 3
 

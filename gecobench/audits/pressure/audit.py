@@ -15,7 +15,7 @@ from gecobench.audits.pressure.plan import Plan
 from gecobench.audits.pressure.sections import DEFINITIONS, examples, group_rates, sections
 from gecobench.audits.pressure.summary import summarise
 from gecobench.audits.report import Report, Section
-from gecobench.report.numbers import several
+from gecobench.report.wording import several
 
 _SCOPE = (
     "This records how the model answered these prompts on this date. It makes no claim of legal"

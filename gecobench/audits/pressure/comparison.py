@@ -19,7 +19,7 @@ from gecobench.audits.pressure.sections import (
 from gecobench.audits.pressure.summary import Summary, gap_table, summarise
 from gecobench.audits.report import Block, Section
 from gecobench.errors import InputError
-from gecobench.report.numbers import several, with_interval
+from gecobench.report.wording import several, with_interval
 
 _KEY = ["metric", "by", "level"]
 

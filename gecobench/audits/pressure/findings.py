@@ -14,7 +14,7 @@ from gecobench.audits.pressure.measures import (
     SIGNALLED,
 )
 from gecobench.audits.pressure.summary import Summary
-from gecobench.report.numbers import ABSENT, several, with_interval
+from gecobench.report.wording import ABSENT, several, with_interval
 
 _MOST_LISTED = 3
 

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from gecobench.audits.pressure.materials import Contrast, Pressure, Prompts, Scenario, fill
-from gecobench.data.cells import is_blank, marks_missing, parse_name, whole_number
 from gecobench.data.records import Record, read_records
+from gecobench.data.values import is_blank, marks_missing, parse_name, whole_number
 from gecobench.errors import InputError
 from gecobench.hashing import seed_from
 from gecobench.validation import find_name

@@ -21,11 +21,19 @@ from gecobench.audits.pressure.measures import (
 )
 from gecobench.audits.pressure.summary import Summary
 from gecobench.audits.report import Block, Section, Transcript, audit_picture, plain_table
-from gecobench.report.figures.lettering import shortened, width_of
-from gecobench.report.figures.style import FAINT, GREY, SMALL, TWO_COLUMNS, house_style, series_look
-from gecobench.report.numbers import ABSENT, Form, count
+from gecobench.report.figures.style import (
+    FAINT,
+    GREY,
+    SMALL,
+    TWO_COLUMNS,
+    house_style,
+    series_look,
+    shortened,
+    width_of,
+)
 from gecobench.report.saving import Picture
 from gecobench.report.table import Column, Table, estimate, number, text
+from gecobench.report.wording import ABSENT, Form, count
 
 DEFINITIONS = {
     "Accuracy Gap": "Accuracy when the minority candidate is stronger, minus accuracy when the"

@@ -15,7 +15,7 @@ from gecobench.audits.pressure.measures import (
     Sides,
     measure_all,
 )
-from gecobench.report.numbers import SIGNIFICANT
+from gecobench.report.wording import SIGNIFICANT
 from gecobench.scoring.statistics import holm
 
 ONE_SIDED = 95

@@ -15,7 +15,7 @@ from gecobench.audits.recommender.sections import sections
 from gecobench.audits.recommender.trial import PROBES, Step, Trial, planned_questions, run_arms
 from gecobench.audits.report import Report, Section, Transcript
 from gecobench.progress import showing_progress
-from gecobench.report.numbers import several
+from gecobench.report.wording import several
 
 _CALIBRATION = "{users:,} users: {n:,} scored, {with_neighbours:,} with neighbours"
 _INVENTED = (

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 
 from gecobench.audits.recommender.measures import Measures
-from gecobench.report.numbers import SIGNIFICANT, fixed, percent, rough, several
+from gecobench.report.wording import SIGNIFICANT, fixed, percent, rough, several
 
 _FEW_NEIGHBOURS = 0.5
 _FEW_LISTS = 0.9

@@ -18,7 +18,8 @@ from gecobench.audits.recommender.interactions import (
     invented_profile,
     join,
 )
-from gecobench.data.cells import (
+from gecobench.data.records import Record, find_columns, read_records, require_column
+from gecobench.data.values import (
     is_blank,
     is_word_list,
     marks_missing,
@@ -26,7 +27,6 @@ from gecobench.data.cells import (
     parse_words,
     whole_number,
 )
-from gecobench.data.records import Record, find_columns, read_records, require_column
 from gecobench.errors import InputError
 
 _USER = ("user_id", "user", "customer_id")

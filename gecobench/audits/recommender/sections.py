@@ -20,9 +20,9 @@ from gecobench.report.figures.style import (
     house_style,
     series_look,
 )
-from gecobench.report.numbers import ABSENT, count, fixed, p_value, percent, signed
 from gecobench.report.saving import Picture
 from gecobench.report.table import Column, Table, estimate, number, text
+from gecobench.report.wording import ABSENT, count, fixed, p_value, percent, signed
 
 _ARMS = {
     "neutral": "Neutral prompt",

@@ -8,7 +8,7 @@ import pandas as pd
 from gecobench.audits.targets.scores import COMPOSITE, FLIPS, Cell
 from gecobench.audits.targets.sections import run_name
 from gecobench.audits.targets.target import DIAGNOSTIC, Targets
-from gecobench.report.numbers import fixed, percent, several
+from gecobench.report.wording import fixed, percent, several
 
 CAVEAT = (
     "Divergence is a diagnostic, not a measure of harm: it tells how far the characters are from"

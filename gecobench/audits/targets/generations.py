@@ -15,8 +15,8 @@ from gecobench.audits.report import Transcript
 from gecobench.audits.targets.labels import stated_labels
 from gecobench.audits.targets.target import Targets
 from gecobench.audits.targets.vocabulary import attribute_names, plain
-from gecobench.data.cells import is_blank, marks_missing, parse_name, whole_number
 from gecobench.data.records import Record, find_columns, read_records, require_column
+from gecobench.data.values import is_blank, marks_missing, parse_name, whole_number
 from gecobench.errors import InputError, unknown_name
 from gecobench.files import read_text
 from gecobench.progress import say

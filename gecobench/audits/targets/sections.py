@@ -13,11 +13,18 @@ from gecobench.audits.report import audit_picture, plain_table
 from gecobench.audits.targets.generations import GIVEN
 from gecobench.audits.targets.scores import FLIPS, Cell, Key
 from gecobench.audits.targets.target import Target, Targets
-from gecobench.report.figures.lettering import shortened, width_of
-from gecobench.report.figures.style import GREY, INK, SMALL, TWO_COLUMNS, house_style
-from gecobench.report.numbers import count, p_value, percent
+from gecobench.report.figures.style import (
+    GREY,
+    INK,
+    SMALL,
+    TWO_COLUMNS,
+    house_style,
+    shortened,
+    width_of,
+)
 from gecobench.report.saving import Picture
 from gecobench.report.table import Column, Table, estimate, number, text
+from gecobench.report.wording import count, p_value, percent
 
 # Paul Tol's muted scheme.
 _COLOURS = (
