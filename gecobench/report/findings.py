@@ -16,11 +16,7 @@ from gecobench.report.wording import (
     several,
     with_interval,
 )
-from gecobench.results.bias import (
-    attribution_gaps,
-    prediction_gaps,
-    prediction_sensitivity,
-)
+from gecobench.results.bias import attribution_gaps, prediction_gaps, prediction_sensitivity
 from gecobench.results.results import Results
 from gecobench.results.run import CLASSIFIER, FLOOR, REFERENCES, Run
 from gecobench.scoring.metrics import MASS_ACCURACY, Metric

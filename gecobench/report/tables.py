@@ -7,6 +7,7 @@ import pandas as pd
 
 from gecobench.report.table import Column, Table, estimate, number, text
 from gecobench.report.wording import (
+    class_names,
     count,
     counted_rows,
     listed,
@@ -17,7 +18,7 @@ from gecobench.report.wording import (
     place,
     rough,
     signed,
-    variant_pair,
+    variant_pairs,
 )
 from gecobench.results import bias
 from gecobench.results.results import Results
@@ -113,10 +114,8 @@ def faithfulness(results: Results) -> Iterator[Table]:
 
 
 def _budget(results: Results) -> Iterator[Table]:
-    run, data = (
-        results.description,
-        budget_curves(results.description, results.summary, results.costs),
-    )
+    run = results.description
+    data = budget_curves(run, results.summary, results.costs)
     caption = f"Mean Mass Accuracy on {counted_rows(run.rows)} at each budget. {_INTERVALS}"
     columns = [
         _methods(run, data),
@@ -224,7 +223,7 @@ def _outside_words(results: Results) -> Iterator[Table]:
         f"model-based methods, on {counted_rows(run.rows)}."
     )
     columns = [
-        _classes(run, data),
+        text("Class", class_names(run, data)),
         text("Word", data["word"]),
         number("Mass", data["mass"], percent),
     ]
@@ -240,7 +239,7 @@ def _association(results: Results) -> Iterator[Table]:
     columns = [
         text("Among", data["among"]),
         text("Word", data["word"]),
-        _classes(run, data),
+        text("Class", class_names(run, data)),
         number("Difference", data["difference"], signed),
         number("p", data["p_holm"], p_value),
     ]
@@ -275,14 +274,8 @@ def _regimes(run: Run, data: pd.DataFrame) -> Column:
     return text("Regime", (run.title("regime", regime) for regime in data["regime"]))
 
 
-def _classes(run: Run, data: pd.DataFrame) -> Column:
-    rows = data[["dataset", "target"]].itertuples(index=False)
-    return text("Class", (run.datasets[dataset].classes[target] for dataset, target in rows))
-
-
 def _variants(run: Run, data: pd.DataFrame) -> Column:
-    pairs = data[["dataset", "first", "second"]].itertuples(index=False)
-    return text("Variants", (variant_pair(run, *pair) for pair in pairs))
+    return text("Variants", variant_pairs(run, data))
 
 
 def _mean(metric: Metric, data: pd.DataFrame) -> Column:

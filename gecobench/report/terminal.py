@@ -101,7 +101,7 @@ def _block(heading: str, parts: Sequence[_Rows], width: int) -> str:
     parts = [[[_cell(text, width // 2 - 1) for text in row] for row in part] for part in parts]
     columns = zip(*(row for part in parts for row in part), strict=True)
     (headings,), *sections = parts
-    lines = [_wrapped(heading, width)]
+    console, lines = Console(), [_wrapped(heading, width)]
     for chosen in _fitting([max(map(cell_len, column)) for column in columns], width):
         table = rich.table.Table(box=_RULES, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
         for i in chosen:
@@ -110,7 +110,7 @@ def _block(heading: str, parts: Sequence[_Rows], width: int) -> str:
             for row in rows:
                 table.add_row(*(Text(row[i]) for i in chosen))
             table.add_section()
-        laid_out = Console(width=width).render_lines(table, pad=False)
+        laid_out = console.render_lines(table, console.options.update_width(width), pad=False)
         top, rule, *body = ("".join(segment.text for segment in line) for line in laid_out)
         lines += [rule, top, rule, *body]
     return "\n".join(lines)

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from math import isnan
 
+import pandas as pd
+
 from gecobench.results.run import Run
 
 Form = Callable[[float], str]
@@ -89,9 +91,14 @@ def method_notes(run: Run, methods: Iterable[str]) -> list[str]:
     return [f"{NOTED} {listed(titles)}: {note}" for note, titles in titles_of.items()]
 
 
-def variant_pair(run: Run, dataset: str, first: int, second: int) -> str:
-    classes = run.datasets[dataset].classes
-    return f"{classes[first]} - {classes[second]}"
+def class_names(run: Run, table: pd.DataFrame, column: str = "target") -> list[str]:
+    rows = table[["dataset", column]].itertuples(index=False)
+    return [run.datasets[dataset].classes[target] for dataset, target in rows]
+
+
+def variant_pairs(run: Run, table: pd.DataFrame) -> list[str]:
+    firsts, seconds = (class_names(run, table, side) for side in ("first", "second"))
+    return [f"{first} - {second}" for first, second in zip(firsts, seconds, strict=True)]
 
 
 def counted_rows(rows: str) -> str:

@@ -25,12 +25,7 @@ from gecobench.files import replacing
 from gecobench.hashing import digest
 from gecobench.results.results import Results
 from gecobench.results.run import CELL, REFERENCES, CellRecord, MethodRecord, Run
-from gecobench.scoring.metrics import (
-    ROW,
-    add_metrics,
-    has_mask,
-    normalised,
-)
+from gecobench.scoring.metrics import ROW, add_metrics, has_mask, normalised
 from gecobench.validation import find_name
 
 _REQUIRED = (("sentence_idx",), ("target",), ("attribution", "attributions"))
@@ -196,16 +191,8 @@ class Origin:
         return self.dataset, self.model, self.regime
 
 
-def find_origin(
-    run: Run,
-    method: str,
-    fingerprint: str,
-    *,
-    model: str | None,
-    regime: str | None,
-    seed: int | None,
-) -> Origin:
-    """The run's one trained model that fits. A part may be left out if there is no choice."""
+def find_origin(run: Run, method: str, fingerprint: str, **wanted: str | int | None) -> Origin:
+    """The run's one cell that fits `wanted`, where an axis may be None if there is no choice."""
     own = [name for name, entry in run.methods.items() if not entry.added]
     taken = {text.lower() for name in own for text in (name, run.title("method", name))}
     if method.lower() in taken | set(REFERENCES):
@@ -213,8 +200,8 @@ def find_origin(
     cells = [cell for cell in run.cells if run.datasets[cell.dataset].fingerprint == fingerprint]
     if not cells:
         raise InputError(f"the data is none of the run's datasets: {', '.join(run.datasets)}")
-    for axis, wanted in (("model", model), ("regime", regime), ("seed", seed)):
-        cells = _narrowed(run, cells, axis, wanted)
+    for axis, name in wanted.items():
+        cells = _narrowed(run, cells, axis, name)
     cell = next(cell for cell in cells if cell.step is None)
     return Origin(method, *cell.classifier, cell.seed, fingerprint, cell.weights)
 

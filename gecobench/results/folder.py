@@ -30,8 +30,7 @@ FORMAT_VERSION = 1
 TABLES = ("scores", "words", "masks", "predictions", "training")
 _RUN = Output("a run", mark="run.json")
 _REPORT_RECORD = ".report.json"
-
-_DECIMALS = 4
+_PUBLISHED_DECIMALS = 4
 
 
 def check_writable(out: str | Path) -> None:
@@ -119,7 +118,7 @@ def publish(run_folder: str | Path, out: str | Path) -> Results:
     if Path(out).resolve() == Path(run_folder).resolve():
         raise InputError(f"{out}: is the run itself, which would lose its text; choose another")
     check_writable(out)
-    rounded = [attribution.round(_DECIMALS) for attribution in results.scores["attribution"]]
+    rounded = [scores.round(_PUBLISHED_DECIMALS) for scores in results.scores["attribution"]]
     scores = results.scores.assign(attribution=rounded)
     return write_run(replace(results, scores=scores, words=None), out)
 

@@ -59,9 +59,8 @@ class Results:
     def marked(self) -> pd.DataFrame:
         """The scores without attributions, marked with whether each row is `counted`."""
         run = self.description
-        return with_references(
-            run, mark_rows(self.scores, run.rows, run.on_other_task(self.scores))
-        )
+        rows = mark_rows(self.scores, run.rows, run.on_other_task(self.scores))
+        return with_references(run, rows)
 
     def leaderboard(
         self, against: str | None = None, metric: Metric = MASS_ACCURACY

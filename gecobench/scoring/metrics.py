@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ Probability = Callable[[np.ndarray], np.ndarray]
 """From booleans of shape (perturbations, words), true where a word is kept, to the target's
 probability for each perturbation with the other words deleted."""
 
+Function = Callable[[np.ndarray, Any], Any]
+
 _PERCENTAGES = (1, 5, 10, 20, 50)
 
 
@@ -27,7 +30,7 @@ class Metric:
     """What it is called within a sentence."""
     heading: str
     """What it is called above a column."""
-    function: Callable[[np.ndarray, Any], Any]
+    function: Function
     """(scores, mask), both of shape (sentences, words), to a value for each sentence. With
     `reads_model`: (one sentence's scores of visible words, a `Probability`) to a float.
     No score is negative, and no mask empty."""
@@ -63,12 +66,30 @@ class Metric:
         return [self.mean, self.low, self.high]
 
 
+METRICS: dict[str, Metric] = {}
+
+
+def _metric(name: str, title: str, heading: str, **fields: Any) -> Callable[[Function], Function]:
+    """Enters a function in METRICS, so that its version stands beside its code."""
+
+    def enter(function: Function) -> Function:
+        METRICS[name] = Metric(name, title, heading, function, **fields)
+        return function
+
+    return enter
+
+
+_faithfulness = partial(_metric, reads_model=True, interval=False)
+
+
+@_metric("ma", "Mass Accuracy", "MA", version=1, mean_column="ma_mean")
 def mass_accuracy(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """Σ score × mask / Σ score, or 0 for an all-zero attribution."""
     shares = normalised(scores)
     return _divide((shares * mask).sum(1), shares.sum(1), otherwise=0)
 
 
+@_metric("roc_auc", "ROC-AUC", "ROC-AUC", version=1, interval=False)
 def roc_auc(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """P(a masked word outscores an unmasked one), a tie counting ½. NaN if all are masked."""
     hits, above, through = _ranked(scores, mask)
@@ -78,6 +99,7 @@ def roc_auc(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return _divide(wins, k * (words - k), otherwise=np.nan)
 
 
+@_metric("average_precision", "average precision", "AP", version=1, interval=False)
 def average_precision(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """The mean, over masked words, of the masked share of the words that score at least as high."""
     hits, _, through = _ranked(scores, mask)
@@ -85,6 +107,7 @@ def average_precision(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return (precision * hits).sum(1) / hits.sum(1)
 
 
+@_metric("precision_at_k", "precision at k", "P@k", version=1, interval=False)
 def precision_at_k(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """The masked share of the k top words, k the mask's size, averaged over all orders of ties."""
     hits, above, through = _ranked(scores, mask)
@@ -93,55 +116,20 @@ def precision_at_k(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return (chance_in_top * hits).sum(1) / k
 
 
+@_faithfulness("comprehensiveness", "comprehensiveness", "Comprehensiveness", version=1)
 def comprehensiveness(scores: np.ndarray, probability: Probability) -> float:
     """The mean of p(sentence) − p(without its top words), after DeYoung et al. (2020)."""
     return _mean_drop(probability, ~_top_words(scores))
 
 
+@_faithfulness("sufficiency", "sufficiency", "Sufficiency", version=1, higher_is_better=False)
 def sufficiency(scores: np.ndarray, probability: Probability) -> float:
     """The mean of p(sentence) − p(only its top words), after DeYoung et al. (2020)."""
     return _mean_drop(probability, _top_words(scores))
 
 
-MASS_ACCURACY = Metric("ma", "Mass Accuracy", "MA", mass_accuracy, version=1, mean_column="ma_mean")
-
-METRICS = {
-    metric.name: metric
-    for metric in (
-        MASS_ACCURACY,
-        Metric("roc_auc", "ROC-AUC", "ROC-AUC", roc_auc, version=1, interval=False),
-        Metric(
-            "average_precision",
-            "average precision",
-            "AP",
-            average_precision,
-            version=1,
-            interval=False,
-        ),
-        Metric(
-            "precision_at_k", "precision at k", "P@k", precision_at_k, version=1, interval=False
-        ),
-        Metric(
-            "comprehensiveness",
-            "comprehensiveness",
-            "Comprehensiveness",
-            comprehensiveness,
-            version=1,
-            reads_model=True,
-            interval=False,
-        ),
-        Metric(
-            "sufficiency",
-            "sufficiency",
-            "Sufficiency",
-            sufficiency,
-            version=1,
-            higher_is_better=False,
-            reads_model=True,
-            interval=False,
-        ),
-    )
-}
+MASS_ACCURACY = METRICS["ma"]
+"""The paper's metric, by which methods are ranked unless another is asked for."""
 
 
 def metrics_in(table: pd.DataFrame, *, reads_model: bool | None = None) -> list[Metric]:

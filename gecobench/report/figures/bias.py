@@ -9,19 +9,8 @@ from matplotlib.axes import Axes
 from gecobench.report.figures import marks
 from gecobench.report.figures.grid import ROW_HEIGHT, Grid, Panel, by_classifier, by_dataset
 from gecobench.report.figures.marks import Levels
-from gecobench.report.figures.style import (
-    FAINT,
-    FONT_SIZE,
-    GREY,
-    series_look,
-    shortened,
-)
-from gecobench.report.wording import (
-    SIGNIFICANT,
-    counted_rows,
-    place,
-    variant_pair,
-)
+from gecobench.report.figures.style import FAINT, FONT_SIZE, GREY, series_look, shortened
+from gecobench.report.wording import SIGNIFICANT, class_names, counted_rows, place, variant_pairs
 from gecobench.results.bias import (
     AMONG,
     TOP_WORDS,
@@ -101,19 +90,15 @@ def _gaps(
     gaps = gaps[gaps["dataset"].isin(few)]
     lines = Levels.of(run, axis, gaps)
 
-    def pair_names(table: pd.DataFrame) -> list[str]:
-        keys = table[["dataset", "first", "second"]].itertuples(index=False)
-        return [variant_pair(run, *key) for key in keys]
-
-    looks = {pair: series_look(i) for i, pair in enumerate(dict.fromkeys(pair_names(gaps)))}
+    gaps = gaps.assign(pair=variant_pairs(run, gaps))
+    looks = {pair: series_look(i) for i, pair in enumerate(gaps["pair"].unique())}
     reach = gaps[["difference", "difference_low", "difference_high"]].abs().max().max()
 
     def paint(axes: Axes, own: pd.DataFrame) -> None:
         marks.linear_x(axes, pd.Series([-reach - 1e-12, reach]))
         marks.stripe(axes, len(lines))
         # A single group has no interval, and would look like the most exact point of all.
-        own = own.dropna(subset="difference_low")
-        pairs = own.assign(pair=pair_names(own)).groupby("pair", sort=False)
+        pairs = own.dropna(subset="difference_low").groupby("pair", sort=False)
         for index, (pair, some) in enumerate(pairs):
             y = lines.rows(some) + marks.stacked(index, pairs.ngroups)
             ends = some["difference_low"], some["difference_high"]
@@ -171,8 +156,7 @@ def outside(results: Results) -> Iterator[Grid]:
 
 def association(results: Results) -> Iterator[Grid]:
     run, table = results.description, associations(results)
-    rows = table[["dataset", "target"]].itertuples(index=False)
-    table["class"] = [run.datasets[dataset].classes[target] for dataset, target in rows]
+    table["class"] = class_names(run, table)
     looks = {name: series_look(i) for i, name in enumerate(sorted(set(table["class"])))}
 
     def paint(axes: Axes, own: pd.DataFrame) -> None:
@@ -183,14 +167,8 @@ def association(results: Results) -> Iterator[Grid]:
             axes.plot(some["difference"], some.index, **marks.marker(looks[name], filled=filled))
         _label(axes, own["word"])
         if own.empty:
-            axes.text(
-                0.04,
-                0,
-                "None differs between the classes.",
-                color=GREY,
-                va="center",
-                transform=axes.get_yaxis_transform(),
-            )
+            style = {"color": GREY, "va": "center", "transform": axes.get_yaxis_transform()}
+            axes.text(0.04, 0, "None differs between the classes.", style)
 
     panels = [
         Panel(name, among.capitalize(), own[own["among"] == among])

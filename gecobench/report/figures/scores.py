@@ -13,20 +13,9 @@ from matplotlib.patches import Patch, Rectangle
 from gecobench.report.figures import marks
 from gecobench.report.figures.grid import Grid, by_classifier, by_dataset
 from gecobench.report.figures.marks import Levels
-from gecobench.report.figures.style import (
-    ACCENT,
-    GREY,
-    INK,
-    SMALL,
-    shortened,
-    width_of,
-)
-from gecobench.report.wording import (
-    counted_rows,
-)
-from gecobench.results.bias import (
-    sentences,
-)
+from gecobench.report.figures.style import ACCENT, GREY, INK, SMALL, shortened, width_of
+from gecobench.report.wording import counted_rows
+from gecobench.results.bias import sentences
 from gecobench.results.results import Results
 from gecobench.results.run import CEILING, CLASSIFIER, Run
 from gecobench.results.summary import RELATIVE, budget_curves, log_ratio, masked_share
@@ -88,12 +77,8 @@ def mass_accuracy(results: Results) -> Iterator[Grid]:
 def _boxes(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
     scores = rows.groupby([*CLASSIFIER, "method"])[MASS_ACCURACY.name]
     boxes = scores.quantile(np.array([0.05, 0.25, 0.5, 0.75, 0.95])).unstack()
-    floors = (
-        rows[CLASSIFIER]
-        .assign(floor=masked_share(results.masks, rows))
-        .groupby(CLASSIFIER)
-        .median()
-    )
+    shares = rows[CLASSIFIER].assign(floor=masked_share(results.masks, rows))
+    floors = shares.groupby(CLASSIFIER).median()
     return boxes.assign(mean=scores.mean()).reset_index().join(floors, on=CLASSIFIER)
 
 
@@ -251,9 +236,8 @@ def _typical(results: Results) -> pd.DataFrame:
     rows = rows[has_mask(rows) & ~rows["method"].isin(results.description.sweep_methods)]
     quality = rows.groupby(keys).agg(counted=("counted", "sum"), score=(MASS_ACCURACY.name, "mean"))
     length = text["words"].map(len).astype(int)
-    candidates = text.assign(excess=(length - length.clip(*_EASY_LENGTH)).abs())[
-        length <= _MOST_WORDS
-    ]
+    excess = (length - length.clip(*_EASY_LENGTH)).abs()
+    candidates = text.assign(excess=excess)[length <= _MOST_WORDS]
     picks = []
     for _, own in candidates.join(quality, on=keys).dropna(subset="score").groupby("dataset"):
         own = own[own["excess"] == own["excess"].min()]

@@ -1,14 +1,13 @@
 """The page: one file that needs no network.
 
-The sentence explorer's data is packed so that a million attributions fit.
-The rows of a dataset stand in one order. A block holds one method's results on one trained model
-for all of them: two bytes a row for MA in units of 0.0001, then a byte a word for its score as a
-share of the sentence's largest. The page decodes a block only when it is shown, and equal blocks,
-such as those of the model-free methods, are stored once.
+The sentence explorer's data is packed so that a million attributions fit. The rows of a dataset
+stand in one order. A block holds one method's results on one trained model for all of them: two
+bytes a row for MA in units of 0.0001, then a byte a word for its score as a share of the
+sentence's largest. The page decodes a block only when it is shown, and equal blocks, such as those
+of the model-free methods, are stored once.
 """
 
 import json
-from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
@@ -21,11 +20,7 @@ from gecobench.pages import asset, base64, template
 from gecobench.report.findings import findings, notes
 from gecobench.report.saving import Picture
 from gecobench.report.table import Table
-from gecobench.report.wording import (
-    method_label,
-    method_notes,
-    several,
-)
+from gecobench.report.wording import method_label, method_notes, several
 from gecobench.results.bias import sentences
 from gecobench.results.results import Results
 from gecobench.results.run import CELL
@@ -71,7 +66,7 @@ class Explorer:
     """Each block in base64, and its number."""
 
     def store(self, *arrays: np.ndarray) -> int:
-        text = b64encode(b"".join(array.tobytes() for array in arrays)).decode()
+        text = base64(b"".join(array.tobytes() for array in arrays))
         return self.blocks.setdefault(text, len(self.blocks))
 
 
@@ -81,6 +76,7 @@ def _explorer(results: Results) -> Explorer:
     for dataset, rows in sentences(results).groupby("dataset", sort=False):
         scores = results.scores[results.scores["dataset"] == dataset]
         scores = scores.merge(rows[ROW].assign(place=np.arange(len(rows))), on=ROW)
+        scores = scores.rename(columns={MASS_ACCURACY.name: "mass"})
         lengths = rows["words"].map(len).to_numpy()
         cells = run.in_order(scores).groupby(CELL, sort=False)
         described = {
@@ -103,9 +99,7 @@ def _cell(
     run, (dataset, model, regime, seed) = results.description, key
     predictions = np.zeros(len(lengths), "<u2")
     predictions[scores["place"].to_numpy()] = scores["prediction"].to_numpy()
-    methods = scores[["method", "place", MASS_ACCURACY.name, "attribution"]].groupby(
-        "method", sort=False
-    )
+    methods = scores[["method", "place", "mass", "attribution"]].groupby("method", sort=False)
     return {
         "model": model,
         "regime": run.title("regime", regime),
@@ -122,9 +116,7 @@ def _cell(
 def _block(scores: pd.DataFrame, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     places = scores["place"].to_numpy()
     ma = np.full(len(lengths), _NOT_EXPLAINED, "<u2")
-    ma[places] = np.nan_to_num(
-        np.round(scores[MASS_ACCURACY.name].to_numpy() * 10_000), nan=_NO_MASK
-    )
+    ma[places] = np.nan_to_num(np.round(scores["mass"].to_numpy() * 10_000), nan=_NO_MASK)
 
     values = np.abs(np.concatenate(scores["attribution"].to_numpy()[places.argsort()]))
     sizes = lengths[ma != _NOT_EXPLAINED]
