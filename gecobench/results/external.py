@@ -17,9 +17,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gecobench.data.cells import is_blank, parse_name, parse_numbers, parse_words, whole_number
 from gecobench.data.dataset import Dataset, Row
 from gecobench.data.records import Record, find_columns, read_records, require_column
+from gecobench.data.values import is_blank, parse_name, parse_numbers, parse_words, whole_number
 from gecobench.errors import InputError, unknown_name
 from gecobench.files import replacing
 from gecobench.hashing import digest
