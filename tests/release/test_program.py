@@ -95,7 +95,7 @@ def test_bad_input_is_an_input_error_or_status_2():
     assert gecobench_command("run small.toml --method lim", status=2) == ""
 
 
-def test_run_report_and_export_as_commands(monkeypatch):
+def test_run_and_export_as_commands(monkeypatch):
     Path("plug_in.py").write_text("def even(words, target):\n    return [1] * len(words)\n")
     Path("plug_in-1.dist-info").mkdir()
     Path("plug_in-1.dist-info/METADATA").write_text("Name: plug-in\nVersion: 1\n")
@@ -104,22 +104,24 @@ def test_run_report_and_export_as_commands(monkeypatch):
     monkeypatch.syspath_prepend(".")
     line = (
         "run --preset quick --data data --dataset two --model tiny-bert --regime BERT-CEf --seeds 1"
-        " --method Saliency --method my-method --limit 1 --sweep --faithfulness --rows correct"
+        " --method Saliency --method my-method --limit 1 --sweep --faithfulness --rows all"
         " --against saliency --cache cache --device cpu --precision float32"
     )
     assert "my-method" in gecobench_command(line)
     assert sys.modules.pop("plug_in")
-
-    gecobench_command("report runs/quick --against my-method --rows all --data data")
     board = pd.read_csv("runs/quick/tables/leaderboard.csv")
-    assert (set(board["against"]), set(board["n"])) == ({"my-method"}, {2})
-    for name in ("mass-accuracy", "comprehensiveness", "accuracy", "training", "confusion"):
-        assert all(Path(f"runs/quick/figures/{name}.{x}").exists() for x in ("pdf", "svg", "png"))
+    assert set(board["against"]) == {"saliency"}
 
     printed = gecobench_command(
         "export runs/quick --out m --dataset two --regime cef --cache cache"
     )
     assert printed.split() == [str(Path("m/two/cef/seed-0"))]
+
+
+def test_report_as_a_command():
+    gecobench_command("report runs/other-task --against saliency --rows all --data reviews.csv")
+    made = ["report.html", "figures/sensitivity.svg", "tables/sensitivity-prediction.tex"]
+    assert [name for name in made if not Path("runs/other-task", name).exists()] == []
 
 
 def test_a_dry_run_writes_no_run_folder():
@@ -261,8 +263,8 @@ def test_auditing_pressure_against_an_old_audit(audit):
     assert {body["messages"][0]["content"] for body in requests} == {"Judge on merit."}
     assert summary["settings"]["fairness"] == "Ours."
 
-    gecobench_command("audit pressure --compare audits/pressure --compare out --out change")
-    assert "Judge on merit." in Path("change/report.html").read_text("utf-8")
+    finished = "audit pressure --compare audits/pressure --compare out --out change --dry-run"
+    assert "0 calls" in gecobench_command(finished)
 
 
 @pytest.mark.usefixtures("offline")

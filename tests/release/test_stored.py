@@ -40,9 +40,9 @@ def test_the_store_gives_the_releases_scores_with_nothing_computed(study, home, 
     assert changed_files(home / "cache", released / "cache") == []
     assert_holds_run(results, released / "runs" / study)
     described = read_json(released / "runs" / study / "run.json")
-    # Only a saved run has the first two. Hashes of code and notes are free to change.
-    but = ("format_version", "tables", "versions", "code", "key", "notes", "note", "reason")
-    assert_holds(results.run, described, but=(*but, "source"))
+    # Only a saved run has a format and tables. Versions, keys and wording are free to change.
+    free = ("versions", "code", "key", "source", "notes", "note", "reason")
+    assert_holds(results.run, described, but=("format_version", "tables", *free))
 
 
 def test_stored_weights_of_every_regime_serve_a_new_method(home, released):
