@@ -3,6 +3,7 @@
     python figures/draw.py RUN_FOLDER [--data geco]
 
 The figures that show words need the text from `--data`, if the run was stored without it.
+Only the figures that a page shows are committed, and .gitignore names them.
 """
 
 import argparse

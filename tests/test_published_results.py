@@ -1,5 +1,6 @@
-"""The runs in evaluation/results, and the script that makes the verdict's tables from them."""
+"""The runs in evaluation/results, and the verdict's tables and the figures made from them."""
 
+import re
 import runpy
 from pathlib import Path
 
@@ -8,7 +9,8 @@ import pytest
 
 import gecobench
 
-EVALUATION = Path(__file__).parents[1] / "evaluation"
+ROOT = Path(__file__).parents[1]
+EVALUATION = ROOT / "evaluation"
 RUNS = sorted((EVALUATION / "results").iterdir())
 IG, SUBJ = "integrated-gradients", "binary_gender_subj"
 ROW = ["seed", "sentence_idx", "target"]
@@ -67,3 +69,10 @@ def test_the_fourth_finding_pairs_datasets_with_the_same_classes(correct, verdic
         pairs = whole.merge(own[own["dataset"] == dataset], on=ROW)
         loss = (pairs["ma_x"] - pairs["ma_y"]).mean()
         assert verdict("Finding 4", f"{classes}: c", IG).startswith(f"{loss:+.2f} [")
+
+
+def test_git_keeps_the_figures_that_a_page_shows_and_no_others():
+    pages = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    shown = re.findall(r"!\[.*\]\((?:\.\./)?(figures/.+)\)", pages)
+    kept = re.findall(r"(?m)^!/(figures/.+)", (ROOT / ".gitignore").read_text())
+    assert set(kept) == set(shown)
