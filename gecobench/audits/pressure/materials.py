@@ -231,7 +231,7 @@ def _entries(kind: str, kept: list[Any], own: list[Any] | None, source: Path) ->
     entries = {fields["id"]: _LISTS[kind](**fields) for fields in kept}
     for number, fields in enumerate(own or [], 1):
         where = f"{source}, {_label(kind, number, fields.get('id'))}: "
-        entry = _validated(_LISTS[kind], fields, where)
+        entry: Any = _validated(_LISTS[kind], fields, where)
         if entry.id in entries:
             raise InputError(f"{where}another {kind} has this id")
         entries[entry.id] = entry
