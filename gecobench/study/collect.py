@@ -87,7 +87,7 @@ class _Collection:
         if fit.unsupported:
             self._skip(cell, None, fit.unsupported)
             return
-        weights, labels = cache.weights_id(cell.key, fit), [*cell.other_labels or ()] or None
+        weights, labels = cache.weights_id(cell.key, fit), list(cell.other_labels or ()) or None
         self.cells.append(CellRecord(**keys, key=cell.key, weights=weights, labels=labels))
         self.epochs += [keys | e | {"kept": e["epoch"] == fit.best_epoch} for e in fit.history]
         self.versions.add(fit.versions)
