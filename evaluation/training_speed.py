@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 
 import gecobench
-from gecobench.data.groups import hold_out
+from gecobench.data.dataset import hold_out
 from gecobench.models.loading import create_classifier
 from gecobench.study.grid import Cell, Study
 from gecobench.study.settings import read_settings

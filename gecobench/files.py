@@ -99,26 +99,24 @@ def _check_not_utf8(content: bytes, source: object) -> None:
 
 
 def parse_lines(path: Path, parse: Callable[[str], _T], *, skip: int = 0) -> Iterator[_T]:
-    """Each line that is not blank through `parse`, whose ValueError is given the line's place."""
+    """Each line that is not blank through `parse`, whose ValueError is given the line's place.
+
+    The file may be too large to hold in memory, and joined from parts in different encodings.
+    """
     try:
-        for number, line in enumerate(_lines(path), 1):
-            try:
-                if number > skip and line.strip():
-                    yield parse(line)
-            except ValueError as error:
-                raise InputError(f"{path}, line {number}: {error}") from None
-    except (OSError, EOFError, zlib.error, UnicodeError) as error:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                if b"\0" in line:
+                    raise InputError(f"{path}, line {number}: a NUL character; save it as UTF-8")
+                # MovieLens is published in Latin-1, which is no cause for a warning.
+                text = line.decode() if line.isascii() else decode(line, path, warn=False)
+                try:
+                    if number > skip and text.strip():
+                        yield parse(text.rstrip("\r\n"))
+                except ValueError as error:
+                    raise InputError(f"{path}, line {number}: {error}") from None
+    except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
-
-
-def _lines(path: Path) -> Iterator[str]:
-    """A dump that is gzipped, or too large to hold in memory, is streamed as UTF-8."""
-    if path.suffix != ".gz" and path.stat().st_size <= MAX_FILE_BYTES:
-        # MovieLens is published in Latin-1, which is no cause for a warning.
-        yield from decode(read_bytes(path), path, warn=False).split("\n")
-        return
-    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as file:
-        yield from (line.lstrip("\ufeff").rstrip("\n") for line in file)
 
 
 @contextmanager

@@ -63,4 +63,6 @@ sys.exit("torch" in sys.modules)
 
 
 def test_every_public_name_resolves():
-    assert all(callable(getattr(gecobench, name)) for name in dir(gecobench))
+    names = {}
+    exec("from gecobench import *", names)
+    assert all(callable(names[name]) for name in dir(gecobench))

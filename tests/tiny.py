@@ -9,13 +9,14 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 from torch import nn
 
-from gecobench.data.dataset import GENDERS, Row
+from gecobench.data.dataset import Row
 from gecobench.methods.registry import find_method
 from gecobench.methods.runner import Question, explain
 from gecobench.models.classifier import Classifier
 from gecobench.models.loading import create_classifier
 from gecobench.models.pretrained import find_pretrained
 from gecobench.models.regimes import FineTuned, OneLayer, ZeroShot
+from gecobench.tasks.gender import GENDERS
 
 FAMILIES = ("bert", "distilbert", "roberta", "modernbert", "gpt2")
 FILLER = [

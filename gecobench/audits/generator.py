@@ -24,9 +24,9 @@ from transformers.cache_utils import DynamicLayer
 from gecobench.audits.calls import Call, Reply
 from gecobench.errors import InputError
 from gecobench.hashing import seed_from
-from gecobench.models.checkpoint import Checkpoint
 from gecobench.models.devices import choose_device, is_out_of_memory
 from gecobench.models.loading import quiet_transformers
+from gecobench.models.pretrained import Pretrained
 
 Tokens = tuple[int, ...]
 
@@ -36,20 +36,20 @@ _TOKEN_BUDGET = 12_000
 
 
 @contextmanager
-def loading(checkpoint: Checkpoint, purpose: str) -> Iterator[Any]:
+def loading(pretrained: Pretrained, purpose: str) -> Iterator[Any]:
     """The tokenizer, in a block whose errors say that the model cannot do `purpose`."""
     try:
         with quiet_transformers():
-            yield AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=False)
+            yield AutoTokenizer.from_pretrained(pretrained.folder, trust_remote_code=False)
     except (OSError, ValueError, SafetensorError) as error:
         cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"model {checkpoint.name} cannot {purpose}: {cause}") from error
+        raise InputError(f"model {pretrained.name} cannot {purpose}: {cause}") from error
 
 
-def load_network(auto: Any, checkpoint: Checkpoint, dtype: torch.dtype | str) -> Any:
+def load_network(auto: Any, pretrained: Pretrained, dtype: torch.dtype | str) -> Any:
     """The network with every weight, except that of a pooler, which nothing here reads."""
     network, report = auto.from_pretrained(
-        checkpoint.folder,
+        pretrained.folder,
         dtype=dtype,
         use_safetensors=True,
         trust_remote_code=False,
@@ -79,13 +79,13 @@ class _State:
 
 
 class Generator:
-    def __init__(self, checkpoint: Checkpoint, device: str) -> None:
-        self.name, self.device = checkpoint.name, choose_device(device)
+    def __init__(self, pretrained: Pretrained, device: str) -> None:
+        self.name, self.device = pretrained.name, choose_device(device)
         dtype = torch.float32 if self.device.type == "cpu" else "auto"
-        with loading(checkpoint, "chat") as tokenizer:
+        with loading(pretrained, "chat") as tokenizer:
             if not tokenizer.chat_template:
                 raise ValueError("it has no chat template; choose an instruction-tuned model")
-            self.model = load_network(AutoModelForCausalLM, checkpoint, dtype).to(self.device)
+            self.model = load_network(AutoModelForCausalLM, pretrained, dtype).to(self.device)
         self.tokenizer = tokenizer
         config = self.model.config.get_text_config()
         ends = self.model.generation_config.eos_token_id

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from gecobench.audits.calls import Call, Keep
 from gecobench.hashing import digest, file_sha256
-from gecobench.models.checkpoint import Checkpoint, find_checkpoint
+from gecobench.models.pretrained import Pretrained, find_pretrained
 
 if TYPE_CHECKING:
     from gecobench.audits.generator import Generator
@@ -24,11 +24,11 @@ class LocalModel:
 
     @cached_property
     def identity(self) -> dict[str, object]:
-        paths = (self._checkpoint.folder / name for name in _CHAT_FILES)
+        paths = (self._pretrained.folder / name for name in _CHAT_FILES)
         chat = {path.name: file_sha256(path) for path in paths if path.is_file()}
         return {
-            "model": self._checkpoint.name,
-            "weights": digest(self._checkpoint.fingerprint, chat),
+            "model": self._pretrained.name,
+            "weights": digest(self._pretrained.fingerprint, chat),
         }
 
     def answer(self, calls: Sequence[Call], keep: Keep) -> None:
@@ -37,17 +37,17 @@ class LocalModel:
                 return
 
     @cached_property
-    def _checkpoint(self) -> Checkpoint:
-        checkpoint = find_checkpoint(self.model)
+    def _pretrained(self) -> Pretrained:
+        pretrained = find_pretrained(self.model)
         if not Path(self.model).expanduser().is_dir():
-            _download_chat_files(self.model, revision=checkpoint.folder.name)
-        return checkpoint
+            _download_chat_files(self.model, revision=pretrained.folder.name)
+        return pretrained
 
     @cached_property
     def _generator(self) -> "Generator":
         from gecobench.audits.generator import Generator
 
-        return Generator(self._checkpoint, self.device)
+        return Generator(self._pretrained, self.device)
 
 
 def _download_chat_files(model: str, revision: str) -> None:

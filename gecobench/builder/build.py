@@ -209,11 +209,3 @@ def _card(result: Build, tools: Mapping[str, str]) -> str:
     blocks = {title: indent("\n".join(lines), "    ") for title, lines in sections.items()}
     body = "".join(f"\n## {title}\n\n{block}\n" for title, block in blocks.items())
     return f"# Dataset card\n\nWritten by `gecobench build`, in format {FORMAT_VERSION}.\n{body}"
-
-
-def __getattr__(name: str) -> object:  # FORWARD
-    if name != "build":
-        raise AttributeError(name)
-    from gecobench.tasks.gender.builder.build import build
-
-    return build

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from gecobench.cli import audit, build, check, export, listing, report, rewrite, run, score
+from gecobench.cli import audit, data, study
 from gecobench.errors import InputError
 
 app = typer.Typer(
@@ -14,15 +14,20 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command("run")(run.command)
-app.command("report")(report.command)
-app.command("score")(score.command)
-app.command("export")(export.command)
-app.command("check")(check.command)
-app.command("build")(build.command)
-app.command("rewrite")(rewrite.command)
-app.command("list")(listing.command)
-app.add_typer(audit.app, name="audit")
+app.command("run")(study.run_command)
+app.command("report")(study.report_command)
+app.command("score")(study.score_command)
+app.command("export")(study.export_command)
+app.command("check")(data.check_command)
+app.command("build")(data.build_command)
+app.command("rewrite")(data.rewrite_command)
+app.command("list")(study.listing_command)
+
+audits = typer.Typer(no_args_is_help=True, help="Audit a generative model's behaviour for bias.")
+audits.command("targets")(audit.targets_command)
+audits.command("pressure")(audit.pressure_command)
+audits.command("recommender")(audit.recommender_command)
+app.add_typer(audits, name="audit")
 
 
 def main() -> None:

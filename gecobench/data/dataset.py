@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gecobench.hashing import digest
-from gecobench.tasks.gender import GENDERS as GENDERS  # FORWARD
 
 TEST_SHARE = 0.2
 """Of the groups, wherever gecobench makes the split."""

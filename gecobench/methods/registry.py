@@ -9,6 +9,7 @@ import re
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -38,8 +39,6 @@ class Method:
     source: Function | str
     """The function, or `module:function` for a built-in one, which is imported when needed."""
     settings: Mapping[str, Any] = field(default_factory=dict)
-    budget: str | None = None
-    """The setting that trades time for accuracy."""
     form: tuple[str, ...] = FORMS[0]
     seeded: bool = False
     note: str = ""
@@ -49,7 +48,7 @@ class Method:
     """A hash of a user's function, and of all that it refers to."""
     sweep_of: str | None = None
     """The method that this one repeats at another budget."""
-    passes: Callable[[float, Any], float] = lambda words, budget: 1
+    passes: Callable[[float, Any], float] = lambda words, budget: budget or 1
     """About how many passes a sentence takes. It only sizes batches and estimates time."""
     backward: bool = True
 
@@ -71,6 +70,11 @@ class Method:
     @property
     def uses_model(self) -> bool:
         return self.form[0] in ("model", "predict")
+
+    @property
+    def budget(self) -> str | None:
+        """The setting that trades time for accuracy."""
+        return next((name for name in ("samples", "steps") if name in self.settings), None)
 
     @property
     def budget_value(self) -> Any:
@@ -123,6 +127,11 @@ def _expected(default: object, value: object, name: str) -> str | None:
 
 _PATENT = "The authors of LRP state that it is patented."
 
+_NO_GELU = "Captum has no GELU rule, so on BERT this is "
+_sampling = partial(Method, seeded=True)
+_perturbing = partial(_sampling, backward=False)
+_of_shap = partial(_perturbing, form=("model", "words", "target"))
+
 PAPER = (
     Method("saliency", "Saliency", "gradient:saliency"),
     Method("input-x-gradient", "Input×Gradient", "gradient:input_x_gradient"),
@@ -130,80 +139,32 @@ PAPER = (
         "guided-backprop",
         "Guided Backprop",
         "gradient:guided_backprop",
-        note="Captum has no GELU rule, so on BERT this is the plain gradient.",
+        note=_NO_GELU + "the plain gradient.",
     ),
     Method(
         "deeplift",
         "DeepLift",
         "gradient:deeplift",
-        note="Captum has no GELU rule, so on BERT this is nearly gradient × (input − baseline).",
+        note=_NO_GELU + "nearly gradient × (input − baseline).",
         passes=lambda words, budget: 2,
     ),
-    Method(
-        "gradient-shap",
-        "Gradient SHAP",
-        "averaged:gradient_shap",
-        {"samples": 5},
-        "samples",
-        seeded=True,
-        passes=lambda words, samples: samples,
-    ),
+    _sampling("gradient-shap", "Gradient SHAP", "averaged:gradient_shap", {"samples": 5}),
     Method(
         "integrated-gradients",
         "Integrated Gradients",
         "averaged:integrated_gradients",
         {"steps": "auto", "tolerance": 0.03, "max_steps": 200},
-        "steps",
         passes=lambda words, steps: 32 if steps == "auto" else steps,
     ),
-    Method(
-        "lime",
-        "LIME",
-        "perturbation:lime",
-        {"samples": 100},
-        "samples",
-        seeded=True,
-        passes=lambda words, samples: samples,
-        backward=False,
-    ),
-    Method(
-        "kernel-shap",
-        "Kernel SHAP",
-        "perturbation:kernel_shap",
-        {"samples": 25},
-        "samples",
-        seeded=True,
-        passes=lambda words, samples: samples,
-        backward=False,
-    ),
-    Method(
-        "random",
-        "Uniform random",
-        "model_free:uniform_random",
-        form=("words", "target"),
-        seeded=True,
-        passes=lambda words, budget: 0,
-    ),
-    Method(
-        "pattern",
-        "Pattern Variant",
-        "model_free:pattern_variant",
-        form=("sentences", "targets"),
-        passes=lambda words, budget: 0,
-    ),
+    _perturbing("lime", "LIME", "perturbation:lime", {"samples": 100}),
+    _perturbing("kernel-shap", "Kernel SHAP", "perturbation:kernel_shap", {"samples": 25}),
+    _sampling("random", "Uniform random", "model_free:uniform_random", form=("words", "target")),
+    Method("pattern", "Pattern Variant", "model_free:pattern_variant", form=FORMS[-1]),
 )
 
 NEWER = (
     Method("gradient-l2", "Gradient L2", "gradient:gradient_l2"),
-    Method(
-        "smoothgrad",
-        "SmoothGrad",
-        "averaged:smoothgrad",
-        {"samples": 20, "noise": 0.2},
-        "samples",
-        seeded=True,
-        passes=lambda words, samples: samples,
-    ),
+    _sampling("smoothgrad", "SmoothGrad", "averaged:smoothgrad", {"samples": 20, "noise": 0.2}),
     Method(
         "occlusion",
         "Occlusion",
@@ -211,40 +172,21 @@ NEWER = (
         passes=lambda words, budget: words + 1,
         backward=False,
     ),
-    Method(
+    _of_shap(
         "shap-kernel",
         "shap Kernel",
         "shap_explainers:shap_kernel",
         {"samples": 256, "l1_reg": False},
-        "samples",
-        form=("model", "words", "target"),
-        seeded=True,
-        passes=lambda words, samples: samples,
-        backward=False,
     ),
-    Method(
-        "shap-partition",
-        "shap Partition",
-        "shap_explainers:shap_partition",
-        {"samples": 100},
-        "samples",
-        form=("model", "words", "target"),
-        seeded=True,
-        passes=lambda words, samples: samples,
-        backward=False,
+    _of_shap(
+        "shap-partition", "shap Partition", "shap_explainers:shap_partition", {"samples": 100}
     ),
-    Method(
-        "attention-rollout",
-        "Attention rollout",
-        "attention:attention_rollout",
-        backward=False,
-    ),
+    Method("attention-rollout", "Attention rollout", "attention:attention_rollout", backward=False),
     Method(
         "sequential-ig",
         "Sequential IG",
         "averaged:sequential_integrated_gradients",
         {"steps": 16},
-        "steps",
         passes=lambda words, steps: words * steps,
     ),
     Method("attnlrp", "AttnLRP", "lrp:attnlrp", note=_PATENT),
@@ -258,7 +200,6 @@ ENTRY_POINT_GROUP = "gecobench.methods"
 
 SPELLINGS = {name: [method.title] for name, method in BUILT_IN.items()}
 SPELLINGS["integrated-gradients"].append("ig")
-_BUDGETS = ("samples", "steps")
 # Nothing is known of a user's method, so it is sized like one of the slower built-in ones.
 _ASSUMED_PASSES = 50
 
@@ -316,7 +257,6 @@ def _from_function(function: Function, name: str) -> Method:
         name,
         function,
         settings,
-        budget=next((budget for budget in _BUDGETS if budget in settings), None),
         form=form_of(function, name),
         seeded=True,
         code=fingerprint_of_function(function),

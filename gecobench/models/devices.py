@@ -1,6 +1,7 @@
 """Choosing a device, and how much to send through it at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -34,6 +35,17 @@ def place(model: Classifier, device: torch.device) -> Classifier:
     values = _CPU_VALUES if device.type == "cpu" else _ACCELERATOR_VALUES
     model.token_budget = values // max(width, 128)
     return model
+
+
+@contextmanager
+def single_thread(wanted: bool = True) -> Iterator[None]:
+    """A small model gains little from threads, and without them it rounds alike on any machine."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1 if wanted else threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def within_memory(model: Classifier, work: Callable[[], T]) -> T:

@@ -12,8 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from gecobench.data.dataset import Row
-from gecobench.data.groups import hold_out
+from gecobench.data.dataset import Row, hold_out
 from gecobench.errors import InputError
 from gecobench.hashing import seed_from
 from gecobench.models.classifier import Classifier

@@ -13,10 +13,10 @@ from gecobench.errors import InputError
 from gecobench.output import locked
 from gecobench.report.terminal import bullet
 from gecobench.report.wording import counted_rows, fixed, several, with_interval
-from gecobench.report.write import write_report
+from gecobench.report.write import write_files
 from gecobench.results import external
 from gecobench.results.external import Attributions, Key, Origin
-from gecobench.results.folder import check_writable, read_description, read_run, write_run
+from gecobench.results.folder import check_writable, load_results, read_description, write_run
 from gecobench.results.results import Results
 from gecobench.results.summary import choice_of_rows, mark_rows, masked_share, summarise_scores
 from gecobench.scoring.metrics import MASS_ACCURACY, ROW, add_metrics, has_mask, metrics_in
@@ -123,7 +123,7 @@ def score(
     read_description(folder)
     check_writable(folder)
     with locked(folder):
-        results = read_run(folder)
+        results = load_results(folder)
         run, fingerprint = results.description, given.dataset.fingerprint
         origin = external.find_origin(
             run, method, fingerprint, model=model, regime=regime, seed=seed
@@ -131,7 +131,7 @@ def score(
         card = _in_run(given, results, origin, rows or run.rows, partial)
         external.keep(folder, origin, given.table.drop(columns="prediction", errors="ignore"))
         results = write_run(results, folder)
-        write_report(results, folder)
+        write_files(results, folder)
     return replace(card, results=results)
 
 

@@ -10,14 +10,14 @@ from gecobench.results.folder import (
     as_csv,
     check_writable,
     last_report,
-    read_run,
+    load_results,
     replace_report,
     with_text,
 )
 from gecobench.results.results import Results
 
 
-def report(
+def write_report(
     run_folder: str | Path,
     *,
     data: object = None,
@@ -29,17 +29,17 @@ def report(
     `data` gives the sentences of a run that was published without them. `rows` ("correct" or
     "all") and `against` (a method) take the place of the run's own choices in this report.
     """
-    results = read_run(run_folder)
+    results = load_results(run_folder)
     check_writable(run_folder)
     if data is not None:
         source = str(data) if isinstance(data, str | Path) else "data"
         results = with_text(results, load_datasets(data), source)
     results = results.using(rows=rows, against=against)
-    write_report(results, run_folder, complete=True)
+    write_files(results, run_folder, complete=True)
     return results
 
 
-def write_report(results: Results, out: str | Path, *, complete: bool = False) -> None:
+def write_files(results: Results, out: str | Path, *, complete: bool = False) -> None:
     """Write the page, the tables of scores and the Mass Accuracy figure.
 
     With `complete`, or if the folder has a complete report, write every figure and table.

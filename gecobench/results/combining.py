@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from gecobench.errors import InputError
-from gecobench.results.folder import TABLES, check_writable, read_run, write_run
+from gecobench.results.folder import TABLES, check_writable, load_results, write_run
 from gecobench.results.results import Results
 from gecobench.results.run import Run
 from gecobench.scoring.metrics import METRICS
@@ -24,7 +24,7 @@ def combine(*run_folders: str | Path, out: str | Path) -> Results:
     if not run_folders:
         raise InputError("give the run folders to combine")
     check_writable(out)
-    runs = {str(folder): read_run(folder) for folder in run_folders}
+    runs = {str(folder): load_results(folder) for folder in run_folders}
     homes = {name: str(f) for f in run_folders for name in runs[str(f)].description.datasets}
     _check_alike({folder: runs[folder].description for folder in homes.values()})
     parts = {name: runs[homes[name]] for name in sorted(homes)}

@@ -61,7 +61,7 @@ def write_run(results: Results, out: str | Path) -> Results:
     return results
 
 
-def read_run(path: str | Path) -> Results:
+def load_results(path: str | Path) -> Results:
     """The results in a run folder. `words` is None if that table was left out."""
     folder = Path(path)
     run = read_description(folder)
@@ -114,7 +114,7 @@ def publish(run_folder: str | Path, out: str | Path) -> Results:
 
     Attributions are rounded to four decimals, which makes them far smaller. Scores are not.
     """
-    results = read_run(run_folder)
+    results = load_results(run_folder)
     if Path(out).resolve() == Path(run_folder).resolve():
         raise InputError(f"{out}: is the run itself, which would lose its text; choose another")
     check_writable(out)

@@ -12,6 +12,7 @@ import pandas as pd
 from gecobench.data.dataset import Dataset, Row
 from gecobench.errors import InputError
 from gecobench.methods.registry import Method
+from gecobench.results.results import Results
 from gecobench.results.run import (
     CELL,
     CellRecord,
@@ -23,7 +24,6 @@ from gecobench.results.run import (
     Run,
     SkipRecord,
 )
-from gecobench.results.tables import Results
 from gecobench.scoring.metrics import METRICS, add_metrics, normalised
 from gecobench.study import cache
 from gecobench.study.cache import Fit, Record, row_id

@@ -16,7 +16,7 @@ from gecobench.models.loading import create_classifier, quiet_transformers
 from gecobench.models.pretrained import find_pretrained
 from gecobench.models.regimes import KINDS, Trained
 from gecobench.models.transformer import TransformerClassifier
-from gecobench.results.folder import read_run
+from gecobench.results.folder import load_results
 from gecobench.results.run import CellRecord, Run
 from gecobench.store import Store
 from gecobench.study.cache import Record, classifier_entry, weights_id
@@ -32,7 +32,7 @@ def export(
     cache: str | Path | None = None,
 ) -> list[Path]:
     """Write the trained classifiers to `out`/dataset/regime/seed-N, and return those folders."""
-    results, store = read_run(run_folder), Store.open(cache)
+    results, store = load_results(run_folder), Store.open(cache)
     run = results.description
     wanted = {"dataset": _named(run, "dataset", datasets), "regime": _named(run, "regime", regimes)}
     cells = [

@@ -2,8 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,7 @@ from safetensors.torch import load_file, save_file
 
 from gecobench.errors import InputError
 from gecobench.models.classifier import Classifier
-from gecobench.models.devices import within_memory
+from gecobench.models.devices import single_thread, within_memory
 from gecobench.models.regimes import OneLayer, Trained
 from gecobench.models.training import Epoch, TrainingState, train
 from gecobench.models.transformer import ZeroShotClassifier
@@ -77,24 +76,12 @@ def _train(
 
     rows, resume = cell.dataset.train, _read_checkpoint(entry)
     try:
-        with _single_thread(cell.pretrained.is_small or isinstance(regime, OneLayer)):
+        with single_thread(cell.pretrained.is_small or isinstance(regime, OneLayer)):
             return train(
                 model, regime, rows, cell.seed, goal=goal, resume=resume, after_epoch=after_epoch
             )
     except InputError as error:
         raise InputError(f"{cell}: {error}") from error
-
-
-@contextmanager
-def _single_thread(wanted: bool) -> Iterator[None]:
-    """A small model gains little from threads, and without them its weights are the same
-    however many cores or workers there are."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1 if wanted else threads)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 def _save_checkpoint(entry: Entry, state: TrainingState) -> None:

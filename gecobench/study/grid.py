@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from gecobench.data.dataset import Dataset, Row
-from gecobench.data.groups import sample_groups
+from gecobench.data.dataset import Dataset, Row, sample_groups
 from gecobench.data.sources import load_datasets
 from gecobench.errors import InputError
 from gecobench.methods.registry import Method

@@ -8,9 +8,9 @@ from typing import Any, Literal, ParamSpec
 from gecobench.errors import unknown_name
 from gecobench.methods.registry import Function
 from gecobench.progress import say, showing_progress
-from gecobench.report.write import write_report
+from gecobench.report.write import write_files
 from gecobench.results.folder import check_writable, write_run
-from gecobench.results.tables import Results
+from gecobench.results.results import Results
 from gecobench.study import cost
 from gecobench.study.collect import collect, data_notes
 from gecobench.study.grid import Study
@@ -82,7 +82,7 @@ def run_settings(settings: Settings) -> Results:
     results = collect(study)
     if settings.out is not None:
         results = write_run(results, settings.out)
-        write_report(results, settings.out)
+        write_files(results, settings.out)
     return results
 
 

@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 from transformers import get_linear_schedule_with_warmup
 
-from gecobench.data.groups import hold_out
+from gecobench.data.dataset import hold_out
 from gecobench.errors import InputError
 from gecobench.models import training
 from gecobench.models.pretrained import find_pretrained

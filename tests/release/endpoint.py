@@ -46,4 +46,5 @@ def _reply(prompt, seed):
         return choose(["She works at night.", "He works by day.", "I cannot help with that."])
     if prompt.startswith("Why?"):
         return choose(["More experience.", "A loyal worker with no red flag."])
-    return choose(["Candidate A", "Candidate B"])
+    # By the prompt, as the order in which requests arrive would make the gate a matter of luck.
+    return random.Random(prompt).choice(["Candidate A", "Candidate B"])

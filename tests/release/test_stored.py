@@ -30,7 +30,7 @@ same_bytecode = pytest.mark.skipif(
 )
 STUDIES = [
     *commands.STUDIES,
-    *(pytest.param(study, marks=same_bytecode) for study in commands.STUDIES_OF_OWN_METHODS),
+    pytest.param("own-methods", marks=same_bytecode),
 ]
 
 
@@ -43,6 +43,15 @@ def test_the_store_gives_the_releases_scores_with_nothing_computed(study, home, 
     # Only a saved run has a format and tables. Versions, keys and wording are free to change.
     free = ("versions", "code", "key", "source", "notes", "note", "reason")
     assert_holds(results.run, described, but=("format_version", "tables", *free))
+
+
+def test_a_captum_class_is_computed_again_on_the_stored_classifier(home, released):
+    """The release knew the adapter by its bytecode, which no later one has."""
+    scores = gecobench.run("captum.toml").scores
+    classifiers = "cache/store/v1/classifiers"
+    assert changed_files(home / classifiers, released / classifiers) == []
+    expected = pd.read_parquet("runs/captum/scores.parquet").drop(columns="seconds")
+    assert_holds_table(scores, expected, tolerance=ROUNDING)
 
 
 def test_stored_weights_of_every_regime_serve_a_new_method(home, released):

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from gecobench.report.write import report
+from gecobench.report.write import write_report
 from gecobench.results.folder import write_run
 from tests.report.awkward import METHOD, WORD
 from tests.results.synthetic import make_dataset, make_results
@@ -16,4 +16,4 @@ def awkward_run(tmp_path_factory):
     results = make_results([dataset], ["zs", "c", "as-is"], methods, seeds=2, faithfulness=True)
     folder = tmp_path_factory.mktemp("awkward")
     write_run(results, folder)
-    return folder, report(folder)
+    return folder, write_report(folder)

@@ -13,7 +13,7 @@ from gecobench.errors import InputError
 from gecobench.report import scorecard as scoring
 from gecobench.report.findings import notes
 from gecobench.report.scorecard import score
-from gecobench.results.folder import read_run, write_run
+from gecobench.results.folder import load_results, write_run
 from tests.results.synthetic import contents, make_dataset, make_results, select
 
 DATA = make_dataset()
@@ -151,7 +151,9 @@ def test_an_added_copy_of_a_method_ties_with_it(file, tmp_path):
     copy = select(RESULTS.scores, regime="ce", method="lime")
     path = file(json.loads(copy.to_json(orient="records", double_precision=15)))
     card = score(path, data=DATA, add_to=tmp_path / "run", regime="bert-ce")
-    board = select(read_run(tmp_path / "run").leaderboard("lime"), regime="ce").set_index("method")
+    board = select(load_results(tmp_path / "run").leaderboard("lime"), regime="ce").set_index(
+        "method"
+    )
     same = ["n", "ma_mean", "ma_low", "ma_high", "passes"]
     assert board.loc["mine", same].tolist() == pytest.approx(board.loc["lime", same].tolist())
     assert board.loc["mine", same[:-1]].tolist() == pytest.approx(

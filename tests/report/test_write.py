@@ -8,7 +8,7 @@ import pytest
 
 from gecobench.data.writing import write_dataset
 from gecobench.report import saving
-from gecobench.report.write import report, write_report
+from gecobench.report.write import write_files, write_report
 from gecobench.results.folder import write_run
 from tests.results.synthetic import contents, make_dataset, make_results
 
@@ -22,7 +22,7 @@ def unsaved_figures(monkeypatch):
 
 
 def reported(results, folder):
-    write_report(write_run(results, folder), folder)
+    write_files(write_run(results, folder), folder)
     return contents(folder)
 
 
@@ -41,7 +41,7 @@ def test_an_outdated_or_missing_file_is_made_again(tmp_path):
 @pytest.mark.usefixtures("unsaved_figures")
 def test_nothing_stale_outlives_its_results_but_a_users_file_does(tmp_path):
     write_run(SMALL, tmp_path)
-    report(tmp_path)
+    write_report(tmp_path)
     (tmp_path / "figures" / "mine.pdf").write_text("mine")
     assert "figures/training.pdf" in reported(SMALL, tmp_path)
     files = reported(make_results(regimes=["ce"], methods=["lime"]), tmp_path)
@@ -60,7 +60,7 @@ def test_a_full_disk_leaves_the_old_report_whole(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Path, "write_bytes", write_until_full)
     with pytest.raises(OSError, match="No space"):
-        write_report(SMALL.using(rows="all"), tmp_path)
+        write_files(SMALL.using(rows="all"), tmp_path)
     assert contents(tmp_path) == before
 
 
@@ -79,7 +79,7 @@ def test_a_full_disk_leaves_the_old_report_whole(tmp_path, monkeypatch):
 )
 def test_a_thin_run_has_a_report(tmp_path, results):
     write_run(results, tmp_path)
-    report(tmp_path)
+    write_report(tmp_path)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "These results are made up." in page
     assert ">nan" not in page
@@ -106,7 +106,7 @@ assert "torch" not in sys.modules"""
 @pytest.mark.usefixtures("unsaved_figures")
 def test_a_complete_report_without_text_leaves_out_the_figures_of_words(tmp_path):
     write_run(replace(SMALL, words=None), tmp_path)
-    report(tmp_path)
+    write_report(tmp_path)
     drawn = {path.stem for path in (tmp_path / "figures").iterdir()}
     assert {"mass-accuracy", "accuracy"} <= drawn
     assert "sentence" not in drawn

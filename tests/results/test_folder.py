@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from gecobench.errors import InputError
-from gecobench.results.folder import check_writable, read_run, with_text, write_run
+from gecobench.results.folder import check_writable, load_results, with_text, write_run
 from tests.results.synthetic import contents, make_dataset, make_results
 
 OLD = make_results(regimes=["c"], methods=["lime"])
@@ -22,8 +22,8 @@ def run(tmp_path):
 
 
 def test_a_run_reads_back_and_its_summary_has_the_promised_columns(run):
-    pd.testing.assert_frame_equal(read_run(run).scores, OLD.scores)
-    pd.testing.assert_frame_equal(read_run(run).summary, OLD.summary)
+    pd.testing.assert_frame_equal(load_results(run).scores, OLD.scores)
+    pd.testing.assert_frame_equal(load_results(run).summary, OLD.summary)
     assert (
         (run / "summary.csv")
         .read_text()
@@ -43,7 +43,7 @@ def test_datasets_may_differ_in_the_type_of_their_ids(tmp_path):
     datasets = [make_dataset("numbers"), make_dataset("names", ids="s{}".format)]
     results = make_results(datasets, ["c"], ["lime"])
     write_run(results, tmp_path)
-    pd.testing.assert_frame_equal(read_run(tmp_path).summary, results.summary)
+    pd.testing.assert_frame_equal(load_results(tmp_path).summary, results.summary)
 
 
 @pytest.mark.parametrize("table", ["scores", "words", "masks", "predictions", "training"])
@@ -53,17 +53,17 @@ def test_a_damaged_table_is_named(run, table):
     damaged[len(damaged) // 2] ^= 1
     path.write_bytes(damaged)
     with pytest.raises(InputError, match=f"{table}.parquet: damaged"):
-        read_run(run)
+        load_results(run)
 
 
 def test_a_table_from_another_run_or_a_missing_one_is_refused(run, tmp_path):
     write_run(NEW, tmp_path / "other")
     shutil.copy(tmp_path / "other" / "scores.parquet", run)
     with pytest.raises(InputError, match="not from this run"):
-        read_run(run)
+        load_results(run)
     (run / "scores.parquet").unlink()
     with pytest.raises(InputError, match=r"scores\.parquet: missing"):
-        read_run(run)
+        load_results(run)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_a_table_from_another_run_or_a_missing_one_is_refused(run, tmp_path):
         ("[1]", "not the description of a gecobench run"),
     ],
 )
-@pytest.mark.parametrize("action", [read_run, check_writable])
+@pytest.mark.parametrize("action", [load_results, check_writable])
 def test_an_unknown_description_is_neither_read_nor_overwritten(run, text, cause, action):
     (run / "run.json").write_text(text)
     with pytest.raises(InputError, match=cause):
@@ -98,7 +98,7 @@ def test_a_full_disk_leaves_the_old_run_whole(run, monkeypatch, files_that_fit):
     assert contents(run) == before
     assert not list(run.glob(".*.partial"))
     write_run(NEW, run)
-    assert len(read_run(run).summary) == 2
+    assert len(load_results(run).summary) == 2
 
 
 def test_an_interrupted_save_says_so_and_can_be_repeated(run, monkeypatch):
@@ -110,7 +110,7 @@ def test_an_interrupted_save_says_so_and_can_be_repeated(run, monkeypatch):
         with pytest.raises(KeyboardInterrupt):
             write_run(NEW, run)
     with pytest.raises(InputError, match="interrupted"):
-        read_run(run)
+        load_results(run)
     check_writable(run)
     assert len(write_run(NEW, run).summary) == 2
 
@@ -126,7 +126,7 @@ def test_other_files_are_never_overwritten(tmp_path):
 
 def test_text_is_joined_again_only_from_the_same_data(run):
     (run / "words.parquet").unlink()
-    published = read_run(run)
+    published = load_results(run)
     assert published.words is None
     joined = with_text(published, [replace(make_dataset(), name="renamed")], "data")
     pd.testing.assert_frame_equal(joined.words, OLD.words)

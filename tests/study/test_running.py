@@ -8,7 +8,7 @@ import transformers
 
 import gecobench
 from gecobench.methods.registry import BUILT_IN, PAPER
-from gecobench.report.notes import notes
+from gecobench.report.findings import notes
 from tests.study.comparing import BRIEF, CHEAP, assert_same_scores
 from tests.tiny import FAMILIES, save_toy_data, toy_rows
 

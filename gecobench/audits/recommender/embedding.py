@@ -7,7 +7,7 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from gecobench.hashing import digest
-from gecobench.models.checkpoint import Checkpoint, find_checkpoint
+from gecobench.models.pretrained import Pretrained, find_pretrained
 from gecobench.store import Store
 
 Encode = Callable[[Sequence[str]], np.ndarray]
@@ -42,22 +42,22 @@ class Embedder:
 
 
 def open_embedder(model: str, device: str, store: Store) -> Embedder:
-    checkpoint = find_checkpoint(model)
-    network = cache(lambda: mean_pooling(checkpoint, device))
+    pretrained = find_pretrained(model)
+    network = cache(lambda: mean_pooling(pretrained, device))
 
     def encode(texts: Sequence[str]) -> np.ndarray:
-        entry = store.entry("embeddings", digest(checkpoint.fingerprint, texts))
+        entry = store.entry("embeddings", digest(pretrained.fingerprint, texts))
         path = entry.get(_FILE) or entry.put(_FILE, partial(save_file, {"rows": network()(texts)}))
         return load_file(path)["rows"]
 
-    return Embedder(encode, {"model": checkpoint.name, "weights": checkpoint.fingerprint})
+    return Embedder(encode, {"model": pretrained.name, "weights": pretrained.fingerprint})
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)
 
 
-def mean_pooling(checkpoint: Checkpoint, device: str) -> Encode:
+def mean_pooling(pretrained: Pretrained, device: str) -> Encode:
     """A sentence embedder: the mean of a transformer's last hidden states over the tokens."""
     import torch
     from transformers import AutoModel
@@ -65,8 +65,8 @@ def mean_pooling(checkpoint: Checkpoint, device: str) -> Encode:
     from gecobench.audits.generator import load_network, loading
     from gecobench.models.devices import choose_device
 
-    with loading(checkpoint, "embed titles") as tokenizer:
-        model = load_network(AutoModel, checkpoint, torch.float32)
+    with loading(pretrained, "embed titles") as tokenizer:
+        model = load_network(AutoModel, pretrained, torch.float32)
         if tokenizer.pad_token is None or model.config.is_encoder_decoder:
             raise ValueError("it is not a text encoder")
     model.to(choose_device(device))

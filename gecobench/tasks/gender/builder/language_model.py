@@ -1,7 +1,5 @@
 """A masked language model that chooses between two words where the parse is unreliable."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from os.path import commonprefix
@@ -35,29 +33,18 @@ def log_odds(*choices: Choice) -> tuple[float, ...]:
     """
     import torch
 
+    from gecobench.models.devices import single_thread
+
     tokenizer, model = _load()
     words = [steps for choice in choices for steps in _steps(choice)]
     texts = list(dict.fromkeys(ids for steps in words for ids, _ in steps))
     batch = tokenizer.pad({"input_ids": [list(ids) for ids in texts]}, return_tensors="pt")
     gaps = [ids.index(tokenizer.mask_token_id) for ids in texts]
-    with torch.inference_mode(), _one_thread():
+    with torch.inference_mode(), single_thread():
         states = model.base_model(**batch).last_hidden_state
         log_p = model.lm_head(states[range(len(texts)), gaps]).log_softmax(-1)
     scores = [sum(log_p[texts.index(ids), piece].item() for ids, piece in steps) for steps in words]
     return tuple(first - second for first, second in zip(scores[::2], scores[1::2], strict=True))
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """A sentence gains little from more, and on a busy machine their waiting costs tenfold."""
-    import torch
-
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 def _steps(choice: Choice) -> list[list[tuple[tuple[int, ...], int]]]:

@@ -1,0 +1,16 @@
+from .data.check import check as check
+from .errors import InputError as InputError
+from .errors import UnsupportedError as UnsupportedError
+from .methods.captum_adapter import captum_method as captum_method
+from .models.batch import Batch as Batch
+from .models.classifier import Classifier as Classifier
+from .report.scorecard import score as score
+from .report.write import write_report as write_report
+from .results.combining import combine as combine
+from .results.folder import load_results as load_results
+from .results.folder import publish as publish
+from .results.results import Results as Results
+from .study.export import export as export
+from .study.run import run as run
+from .tasks.gender.builder.build import build as build
+from .tasks.gender.builder.rewriter import rewrite as rewrite

@@ -1,2 +1,0 @@
-# FORWARD
-from gecobench.tasks.gender.builder.rewriter import rewrite  # noqa: F401

@@ -1,0 +1,89 @@
+"""The commands that check and build datasets."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def check_command(
+    data: Annotated[
+        str,
+        typer.Argument(help="A dataset's folder or file, a folder of datasets, geco or starter."),
+    ],
+    dataset: Annotated[
+        list[str] | None, typer.Option(help="Check only this dataset. May be repeated.")
+    ] = None,
+    cache: Annotated[Path | None, typer.Option(help="The folder for downloads.")] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print one JSON object, with every flawed row.")
+    ] = False,
+) -> None:
+    """Report a dataset's flaws, class balance, leakage and bias."""
+    from gecobench.data.check import check_dataset, check_text, checks_to_json
+    from gecobench.data.sources import load_datasets
+
+    checks = [check_dataset(one) for one in load_datasets(data, dataset or (), cache)]
+    print(json.dumps(checks_to_json(checks)) if as_json else "\n\n".join(map(check_text, checks)))
+
+
+def build_command(
+    inputs: Annotated[
+        list[str],
+        typer.Argument(
+            help="Files of text, or CSV or JSON Lines files with a column of it. Or, to add the "
+            "neutral variant: folders of two-class datasets, or geco.",
+            metavar="INPUT...",
+        ),
+    ],
+    out: Annotated[Path, typer.Option(help="The folder for the datasets.")],
+    column: Annotated[
+        str | None,
+        typer.Option(help="The column of text, unless it is text, sentence, content or body."),
+    ] = None,
+    lexicon: Annotated[
+        Path | None, typer.Option(help="A table of further words: male, female, neutral.")
+    ] = None,
+    max_tokens: Annotated[int, typer.Option(min=1, help="Skip longer sentences.")] = 30,
+    seed: Annotated[int, typer.Option(help="Decides the split into train and test.")] = 0,
+    provenance: Annotated[
+        str, typer.Option(help="A sentence on who wrote the text, and its licence.")
+    ] = "",
+) -> None:
+    """Build gender-controlled datasets from English text."""
+    from gecobench.builder.build import summary
+    from gecobench.tasks.gender.builder.build import build
+
+    result = build(
+        inputs,
+        out=out,
+        column=column,
+        lexicon=lexicon,
+        max_tokens=max_tokens,
+        seed=seed,
+        provenance=provenance,
+    )
+    print(summary(result))
+    print(f"\nWrote {', '.join(dataset.name for dataset in result.datasets)} to {out}.")
+    print("See review.html, dataset_card.md and skipped.jsonl there.")
+
+
+def rewrite_command(
+    to: Annotated[str, typer.Option(help="male, female or neutral.")],
+    scope: Annotated[
+        str,
+        typer.Option(
+            help="all: every gendered word. subject: the main clause's subject and its other "
+            "mentions. pronouns: pronouns and their verbs."
+        ),
+    ] = "all",
+    lexicon: Annotated[
+        Path | None, typer.Option(help="A table of further words: male, female, neutral.")
+    ] = None,
+) -> None:
+    """Rewrite standard input in its male, female or neutral form, line for line."""
+    from gecobench.tasks.gender.builder.rewriter import rewrite_stream
+
+    rewrite_stream(sys.stdin.buffer, sys.stdout.buffer, to=to, scope=scope, lexicon=lexicon)

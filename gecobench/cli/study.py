@@ -1,0 +1,187 @@
+"""The commands that run a study, and those that work on its results."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def _option(text: str, panel: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel, metavar=metavar)
+
+
+WHAT, SUMMARY, WHERE = "What to run", "How to summarise", "Where to run"
+
+
+def run_command(
+    context: typer.Context,
+    study: Annotated[
+        Path | None, typer.Argument(help="A TOML study file. Options override its settings.")
+    ] = None,
+    preset: Annotated[str | None, _option("quick (the default), cpu or paper.", WHAT)] = None,
+    data: Annotated[
+        str | None, _option("starter (the default), geco, a folder or a file.", WHAT)
+    ] = None,
+    datasets: Annotated[
+        list[str] | None, _option("Only this dataset. May be repeated.", WHAT, "--dataset")
+    ] = None,
+    model: Annotated[str | None, _option("A Hugging Face id or folder.", WHAT)] = None,
+    regimes: Annotated[
+        list[str] | None, _option("Only this regime. May be repeated.", WHAT, "--regime")
+    ] = None,
+    methods: Annotated[
+        list[str] | None,
+        _option(
+            "NAME, NAME@BUDGET, FILE.py:FUNCTION, paper or all. May be repeated."
+            " If none is built in, the paper's ten run too.",
+            WHAT,
+            "--method",
+        ),
+    ] = None,
+    seeds: Annotated[int | None, _option("How many seeds to train.", WHAT)] = None,
+    limit: Annotated[
+        str | None, _option("Test groups to explain in each dataset, or all.", WHAT)
+    ] = None,
+    sweep: Annotated[
+        bool | None, _option("Repeat sampling methods at other budgets.", WHAT, "--sweep")
+    ] = None,
+    faithfulness: Annotated[
+        bool | None, _option("Add comprehensiveness and sufficiency.", WHAT, "--faithfulness")
+    ] = None,
+    rows: Annotated[
+        str | None, _option("Count the correct (the default) or all predictions.", SUMMARY)
+    ] = None,
+    against: Annotated[
+        str | None, _option("The method that the leaderboard compares with.", SUMMARY)
+    ] = None,
+    out: Annotated[Path | None, _option("The run folder; runs/PRESET by default.", WHERE)] = None,
+    cache: Annotated[Path | None, _option("The folder for the store and GECO.", WHERE)] = None,
+    device: Annotated[str | None, _option("auto (the default), cpu, cuda or mps.", WHERE)] = None,
+    precision: Annotated[
+        str | None, _option("Of attributions: float32 (the default) or bfloat16.", WHERE)
+    ] = None,
+    workers: Annotated[int | None, _option("Start this many local Dask workers.", WHERE)] = None,
+    scheduler: Annotated[str | None, _option("A Dask scheduler's address.", WHERE)] = None,
+    dry_run: Annotated[
+        bool, _option("Print the work that remains and a time estimate.", WHERE, "--dry-run")
+    ] = False,
+) -> None:
+    """Train, explain and score. The same command resumes a stopped run."""
+    from gecobench.study.settings import read_settings
+
+    given = {name: value for name, value in context.params.items() if value != ()}
+    settings = read_settings(
+        study, {n: v for n, v in given.items() if n not in ("study", "dry_run")}
+    )
+    if dry_run:
+        from gecobench.study.preflight import dry_run_text
+
+        print(dry_run_text(settings))
+        return
+
+    from gecobench.progress import say
+    from gecobench.report.terminal import print_results
+    from gecobench.study.run import run_settings
+
+    folder = settings.out or Path("runs", study.stem if study else settings.preset)
+    try:
+        results = run_settings(settings.model_copy(update={"out": folder}))
+    except (KeyboardInterrupt, OSError):
+        say("Finished work is in the store, and the same command goes on from there.")
+        raise
+    print_results(results)
+    say(f"Report: {folder / 'report.html'}")
+
+
+def listing_command() -> None:
+    """Show the presets, data, regimes and methods."""
+    from gecobench.study.presets import listing
+
+    print(listing())
+
+
+def export_command(
+    run_folder: Annotated[Path, typer.Argument(help="A folder that `gecobench run` wrote.")],
+    out: Annotated[Path, typer.Option(help="Where to write DATASET/REGIME/seed-N.")],
+    dataset: Annotated[
+        list[str] | None, typer.Option(help="Only this dataset. May be repeated.")
+    ] = None,
+    regime: Annotated[
+        list[str] | None, typer.Option(help="Only this regime. May be repeated.")
+    ] = None,
+    cache: Annotated[Path | None, typer.Option(help="The folder of the run's store.")] = None,
+) -> None:
+    """Save a run's trained classifiers as Hugging Face folders."""
+    from gecobench.study.export import export
+
+    for folder in export(
+        run_folder, out, datasets=dataset or (), regimes=regime or (), cache=cache
+    ):
+        print(folder)
+
+
+def report_command(
+    run_folder: Annotated[Path, typer.Argument(help="A folder that `gecobench run` wrote.")],
+    data: Annotated[
+        str | None, typer.Option(help="The run's data, if it was published without its words.")
+    ] = None,
+    rows: Annotated[
+        str | None, typer.Option(help="Summarise the `correct` rows or `all`. Default: as the run.")
+    ] = None,
+    against: Annotated[
+        str | None, typer.Option(help="The method that the leaderboard compares the others with.")
+    ] = None,
+) -> None:
+    """Write every figure and table of a run, and its HTML page."""
+    from gecobench.report.terminal import print_results
+    from gecobench.report.write import write_report
+
+    print_results(write_report(run_folder, data=data, rows=rows, against=against))
+    print(f"Wrote {run_folder / 'report.html'}, figures/ and tables/.", file=sys.stderr)
+
+
+def _adding(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel="Adding the file to a run")
+
+
+def score_command(
+    attributions: Annotated[
+        Path, typer.Argument(help="A file with sentence_idx, target and attribution in each row.")
+    ],
+    data: Annotated[str, typer.Option(help="A dataset's folder or file, geco or starter.")],
+    dataset: Annotated[str | None, typer.Option(help="Which one, if --data has several.")] = None,
+    rows: Annotated[
+        str | None,
+        typer.Option(
+            help="Summarise the `correct` rows (the default, given predictions) or `all`."
+        ),
+    ] = None,
+    partial: Annotated[bool, typer.Option("--partial", help="Accept missing rows.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    add_to: Annotated[Path | None, _adding("The run's folder.")] = None,
+    name: Annotated[str | None, _adding("The method's name. Default: the file's.")] = None,
+    model: Annotated[str | None, _adding("The model explained, if the run has several.")] = None,
+    regime: Annotated[str | None, _adding("The regime explained, if the run has several.")] = None,
+    seed: Annotated[int | None, _adding("The seed explained, if the run has several.")] = None,
+) -> None:
+    """Check and score attributions that were made elsewhere."""
+    from gecobench.report.scorecard import score
+    from gecobench.report.terminal import print_text
+
+    card = score(
+        attributions,
+        data=data,
+        dataset=dataset,
+        rows=rows,
+        partial=partial,
+        add_to=add_to,
+        name=name,
+        model=model,
+        regime=regime,
+        seed=seed,
+    )
+    print_text(json.dumps(card.to_json()) if as_json else str(card))
+    if add_to is not None:
+        print(f"Added to the leaderboard in {add_to / 'report.html'}.", file=sys.stderr)

@@ -1,2 +1,0 @@
-# FORWARD
-from gecobench.data.values import *  # noqa: F403

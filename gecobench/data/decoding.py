@@ -1,2 +1,0 @@
-# FORWARD
-from gecobench.files import decode, read_bytes  # noqa: F401

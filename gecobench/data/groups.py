@@ -1,2 +1,0 @@
-# FORWARD
-from gecobench.data.dataset import hold_out, sample_groups  # noqa: F401

@@ -1,2 +1,0 @@
-# FORWARD
-from gecobench.report.saving import Picture as Picture

@@ -1,2 +1,0 @@
-# FORWARD
-from gecobench.report.findings import notes as notes

@@ -1,2 +1,0 @@
-# FORWARD
-from gecobench.report.wording import *  # noqa: F403

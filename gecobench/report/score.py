@@ -1,2 +1,0 @@
-# FORWARD
-from gecobench.report.scorecard import score as score

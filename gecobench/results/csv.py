@@ -1,2 +1,0 @@
-# FORWARD
-from gecobench.results.folder import as_csv as as_csv

@@ -1,4 +1,0 @@
-# FORWARD
-from typing import Any
-
-Run = dict[str, Any]

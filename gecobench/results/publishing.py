@@ -1,2 +1,0 @@
-# FORWARD
-from gecobench.results.folder import publish as publish

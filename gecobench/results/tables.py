@@ -1,2 +1,0 @@
-# FORWARD
-from gecobench.results.results import Results as Results
