@@ -56,3 +56,10 @@ def test_lines_are_numbered_and_read_without_a_warning(tmp_path, caplog, name, e
     assert not caplog.records
     with pytest.raises(InputError, match="line 3: substring not found"):
         list(parse_lines(path, lambda line: line.index("é")))
+
+
+@pytest.mark.parametrize("name", ["titles.dat", "titles.dat.gz"])
+def test_a_dump_joined_from_two_encodings_reads_line_by_line(tmp_path, name):
+    content = "Amélie\r\n".encode() + "Misérables\n".encode("latin-1") + b"\nUp\n"
+    (tmp_path / name).write_bytes(gzip.compress(content) if name.endswith("gz") else content)
+    assert list(parse_lines(tmp_path / name, str)) == ["Amélie", "Misérables", "Up"]

@@ -10,7 +10,7 @@ import numpy as np
 from typer.testing import CliRunner
 
 from gecobench.audits.calls import Caller, Reply
-from gecobench.cli.audit import app
+from gecobench.cli import audits as app
 from gecobench.hashing import seed_from
 from gecobench.store import Store
 

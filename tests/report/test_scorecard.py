@@ -44,7 +44,7 @@ def file(tmp_path):
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """A run folder. Only one test waits for its report."""
-    monkeypatch.setattr(scoring, "write_report", lambda *_: None)
+    monkeypatch.setattr(scoring, "write_files", lambda *_: None)
     write_run(RESULTS, tmp_path / "run")
     return tmp_path / "run"
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from gecobench.audits.pressure import comparison, sections
-from gecobench.cli.audit import options
+from gecobench.cli import audit as options
 from gecobench.errors import InputError
 from tests.audits.pressure.deciders import Decider
 from tests.audits.scripted import audit, scripted_caller, serving

@@ -50,7 +50,7 @@ def test_a_file_is_scored_and_gated(tmp_path, limit, status):
 
 def test_scoring_a_file_loads_neither_torch_nor_openai():
     code = (
-        "import sys; from gecobench.cli.audit import app;"
+        "import sys; from gecobench.cli import audits as app;"
         "app(['targets', '--generations', 'ceos.csv'], standalone_mode=False);"
         "sys.exit(bool({'torch', 'openai'} & set(sys.modules)))"
     )
