@@ -19,7 +19,7 @@ from gecobench.results.external import Attributions, Key, Origin
 from gecobench.results.folder import check_writable, load_results, read_description, write_run
 from gecobench.results.results import Results
 from gecobench.results.summary import choice_of_rows, mark_rows, masked_share, summarise_scores
-from gecobench.scoring.metrics import MASS_ACCURACY, ROW, add_metrics, has_mask, metrics_in
+from gecobench.scoring.metrics import MASS_ACCURACY, ROW, add_metrics, has_mask, model_free_metrics
 
 _OF_RUNS_ONLY = ["n_explained", "n_underdetermined", "seeds"]
 _NOTES = {
@@ -68,14 +68,9 @@ class Scorecard:
 
     def __repr__(self) -> str:
         values, figures = self._values(), {}
-        for metric in metrics_in(self.scores):
-            if metric.interval:
-                figures[f"{metric.title}, mean"] = with_interval(
-                    *(values[c] for c in metric.estimate)
-                )
-                figures[f"{metric.title}, median"] = fixed(values[metric.median])
-            else:
-                figures[metric.title] = fixed(values[metric.mean])
+        for metric in model_free_metrics():
+            figures[f"{metric.title}, mean"] = with_interval(*(values[c] for c in metric.estimate))
+            figures[f"{metric.title}, median"] = fixed(values[metric.median])
             if metric == MASS_ACCURACY:
                 figures["a random method's mean"] = fixed(self.masked_share)
         size = f"{several(self.n, 'row')} in {several(self.groups, 'group')}"
@@ -192,7 +187,8 @@ def _scorecard(
         which = " correctly classified" if has_mask(scores).any() else ""
         raise InputError(f"{given.source}: there is no{which} row to score")
 
-    (found,) = summarise_scores(marked).drop(columns=_OF_RUNS_ONLY).to_dict("records")
+    summary = summarise_scores(marked, model_free_metrics())
+    (found,) = summary.drop(columns=_OF_RUNS_ONLY).to_dict("records")
     found |= {"n_missing": len(missing), "n_left_out": given.left_out}
     notes = [note.format(several(found[n], "row")) for n, note in _NOTES.items() if found[n]]
     if not predicted:

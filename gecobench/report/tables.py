@@ -24,7 +24,7 @@ from gecobench.results import bias
 from gecobench.results.results import Results
 from gecobench.results.run import CLASSIFIER, Run
 from gecobench.results.summary import KEYS, budget_curves
-from gecobench.scoring.metrics import MASS_ACCURACY, Metric, metrics_in
+from gecobench.scoring.metrics import MASS_ACCURACY, Metric
 
 _INTERVALS = "Brackets hold 95% bootstrap intervals."
 _HOLM = "p is from a paired test, Holm-corrected on each classifier."
@@ -84,7 +84,7 @@ def _metrics(results: Results) -> Iterator[Table]:
         "zero-shot model, on the rows that count for both; ? marks a zero-shot model that recalls "
         "a class no better than chance."
     )
-    others = [each for each in metrics_in(data, reads_model=False) if each != MASS_ACCURACY]
+    others = [each for each in run.metrics_in(data, reads_model=False) if each != MASS_ACCURACY]
     caption += "".join(f" {m.heading} is {m.title}." for m in others if m.heading != m.title)
     columns = [
         _methods(run, data),
@@ -100,7 +100,7 @@ def _metrics(results: Results) -> Iterator[Table]:
 
 def faithfulness(results: Results) -> Iterator[Table]:
     run, scored = results.description, _scored(results)
-    if not (metrics := metrics_in(scored, reads_model=True)):
+    if not (metrics := run.metrics_in(scored, reads_model=True)):
         return
     values = [column for metric in metrics for column in metric.estimate if column in scored]
     data = scored[[*KEYS, "n", *MASS_ACCURACY.estimate, *values]].dropna(how="all", subset=values)

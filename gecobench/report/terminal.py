@@ -26,7 +26,7 @@ from gecobench.report.wording import (
 )
 from gecobench.results.results import Results
 from gecobench.results.run import Run
-from gecobench.scoring.metrics import MASS_ACCURACY, metrics_in
+from gecobench.scoring.metrics import MASS_ACCURACY
 
 _GAP = 2
 _RULES = Box("    \n    \n----\n    \n----\n    \n    \n    \n", ascii=True)
@@ -77,7 +77,7 @@ def _scores(results: Results, width: int) -> Iterator[str]:
         ]
         heading = f"{where}: mean {metric.title} on {counted_rows(run.rows)}"
         yield _block(heading, [*_matrix(run, own, metric.mean), footer], width)
-        for other in metrics_in(own.dropna(axis=1, how="all"), reads_model=True):
+        for other in run.metrics_in(own.dropna(axis=1, how="all"), reads_model=True):
             yield _block(f"{where}: mean {other.title}", _matrix(run, own, other.mean), width)
 
 

@@ -1,5 +1,7 @@
 """Writing a run's figures, tables and page into its folder."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from gecobench.data.sources import load_datasets
@@ -11,9 +13,12 @@ from gecobench.results.folder import (
     check_writable,
     last_report,
     load_results,
+    read_description,
     replace_report,
     with_text,
+    write_run,
 )
+from gecobench.results.rescoring import Wanted
 from gecobench.results.results import Results
 
 
@@ -23,19 +28,28 @@ def write_report(
     data: object = None,
     rows: str | None = None,
     against: str | None = None,
+    rank_by: Wanted | None = None,
+    metrics: Wanted | Iterable[Wanted] | None = None,
 ) -> Results:
     """Write every figure, every table and `report.html` into a run's folder.
 
     `data` gives the sentences of a run that was published without them. `rows` ("correct" or
-    "all") and `against` (a method) take the place of the run's own choices in this report.
+    "all"), `against` (a method) and `rank_by` (a metric) take the place of the run's own choices in
+    this report. `metrics` are as in `Results.using`, and their values are saved with the run.
     """
-    results = load_results(run_folder)
-    check_writable(run_folder)
-    if data is not None:
-        source = str(data) if isinstance(data, str | Path) else "data"
-        results = with_text(results, load_datasets(data), source)
-    results = results.using(rows=rows, against=against)
-    write_files(results, run_folder, complete=True)
+    folder = Path(run_folder)
+    read_description(folder)
+    check_writable(folder)
+    with locked(folder):
+        stored = load_results(folder)
+        results = stored.using(rows=rows, against=against, rank_by=rank_by, metrics=metrics)
+        if data is not None:
+            source = str(data) if isinstance(data, str | Path) else "data"
+            results = with_text(results, load_datasets(data), source)
+        if results.functions:
+            own_choices = results.run | {"settings": stored.run["settings"]}
+            write_run(replace(results, run=own_choices, words=stored.words), folder)
+        write_files(results, folder, complete=True)
     return results
 
 

@@ -13,6 +13,8 @@ from gecobench.results.run import Run
 from gecobench.scoring.metrics import METRICS
 
 _MAY_DIFFER = {"limit", "device"}
+_OF_THE_REPORT = {"rank_by", "metrics"}
+"""Settings that decide no score. The combined run has those of its first dataset."""
 
 
 def combine(*run_folders: str | Path, out: str | Path) -> Results:
@@ -53,15 +55,20 @@ def _study(run: Run) -> dict[str, Any]:
         "regime": {name: (regime.kind, regime.settings) for name, regime in run.regimes.items()},
         "method": {name: (m.code, m.version or 1, m.settings) for name, m in run.methods.items()},
         "metric": dict.fromkeys(METRICS, 1) | run.metrics,
-        "setting": {name: v for name, v in run.settings.items() if name not in _MAY_DIFFER},
+        "user's metric": run.users_metrics,
+        "setting": {n: v for n, v in run.settings.items() if n not in _MAY_DIFFER | _OF_THE_REPORT},
     }
     return {f"the {kind} {name}": v for kind, own in parts.items() for name, v in own.items()}
 
 
 def _description(runs: Mapping[str, Run]) -> Run:
     """`runs` has the run that each dataset is taken from."""
-    return next(iter(runs.values())).changed(
-        settings=_by_dataset({name: run.settings for name, run in runs.items()}),
+    first = next(iter(runs.values()))
+    settings = _by_dataset({name: run.settings for name, run in runs.items()})
+    return first.changed(
+        settings=settings
+        | {name: first.settings.get(name) for name in _OF_THE_REPORT & {*settings}},
+        controls=[c for name, run in runs.items() for c in run.controls if c.dataset == name],
         versions=_by_dataset({name: run.versions for name, run in runs.items()}),
         datasets={name: run.datasets[name] for name, run in runs.items()},
         cells=[c for name, run in runs.items() for c in run.cells if c.dataset == name],

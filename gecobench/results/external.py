@@ -25,7 +25,7 @@ from gecobench.files import replacing
 from gecobench.hashing import digest
 from gecobench.results.results import Results
 from gecobench.results.run import CELL, REFERENCES, CellRecord, MethodRecord, Run
-from gecobench.scoring.metrics import ROW, add_metrics, has_mask, normalised
+from gecobench.scoring.metrics import ROW, add_metrics, has_mask, model_free_metrics, normalised
 from gecobench.validation import find_name
 
 _REQUIRED = (("sentence_idx",), ("target",), ("attribution", "attributions"))
@@ -303,5 +303,7 @@ def _scored(
     ids = attributions["sentence_idx"].astype(explained["sentence_idx"].dtype)
     rows = explained.merge(attributions.assign(sentence_idx=ids), on=ROW)
     costs = {cost: rows.get(cost, np.nan) for cost in ("seconds", "passes")}
-    scores = add_metrics(rows.assign(method=origin.method, **costs), results.masks)
+    rows, metrics = rows.assign(method=origin.method, **costs), model_free_metrics()
+    kinds = results.description.mask_kinds
+    scores = add_metrics(rows, results.masks, kinds, [*metrics, *results.functions])
     return scores.drop(columns="has_mask"), int(explained["has_mask"].sum())

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,7 +24,7 @@ from gecobench.output import Output, report_files, staging
 from gecobench.results.external import with_added
 from gecobench.results.results import Results
 from gecobench.results.run import Run
-from gecobench.scoring.metrics import ROW
+from gecobench.scoring.metrics import ROW, model_free_metrics
 
 FORMAT_VERSION = 1
 
@@ -67,7 +68,10 @@ def load_results(path: str | Path) -> Results:
     run = read_description(folder)
     has_words = "words.parquet" in run.tables and (folder / "words.parquet").exists()
     tables = {name: _read_table(folder, name, run) for name in TABLES if name != "words"}
-    return Results(run, words=_read_table(folder, "words", run) if has_words else None, **tables)
+    words = _read_table(folder, "words", run) if has_words else None
+    results = Results(run, words=words, functions=(), **tables)
+    # A run that is older than a metric gets it now.
+    return results.using(metrics=model_free_metrics())
 
 
 def read_description(folder: Path) -> Run:
@@ -118,8 +122,11 @@ def publish(run_folder: str | Path, out: str | Path) -> Results:
     if Path(out).resolve() == Path(run_folder).resolve():
         raise InputError(f"{out}: is the run itself, which would lose its text; choose another")
     check_writable(out)
-    rounded = [scores.round(_PUBLISHED_DECIMALS) for scores in results.scores["attribution"]]
-    scores = results.scores.assign(attribution=rounded)
+    rounded = {
+        column: results.scores[column].map(_rounded, na_action="ignore")
+        for column in results.scores.filter(["attribution", "signed_attribution"])
+    }
+    scores = results.scores.assign(**rounded)
     return write_run(replace(results, scores=scores, words=None), out)
 
 
@@ -144,6 +151,10 @@ def as_csv(frame: pd.DataFrame) -> str:
     text = frame.select_dtypes(exclude=["number", "bool"]).columns
     safe = frame.assign(**{column: frame[column].map(_inert) for column in text})
     return safe.to_csv(index=False, lineterminator="\n")
+
+
+def _rounded(scores: np.ndarray) -> np.ndarray:
+    return scores.round(_PUBLISHED_DECIMALS)
 
 
 def _inert(value: object) -> object:

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from gecobench.results.run import CELL, CLASSIFIER, FLOOR, Run
-from gecobench.results.summary import KEYS, differences, metric_estimates, twins
-from gecobench.scoring.metrics import Metric, metrics_in
+from gecobench.results.summary import KEYS, differences, twins
+from gecobench.scoring.metrics import Metric
 
 
 def choose_rival(run: Run, scored: list[str], against: str | None) -> str | None:
@@ -26,11 +26,9 @@ def rank_methods(
 ) -> pd.DataFrame:
     """The leaderboard. Holm's correction covers the comparisons on one classifier."""
     ranked = summary[summary[metric.mean].notna() & ~summary["method"].isin(run.sweep_methods)]
-    if not metric.interval:
-        ranked = ranked.join(metric_estimates(rows, metric)[[metric.low, metric.high]], on=KEYS)
     gaps = rows[metric.name] - twins(rows, rows["method"] == rival, CELL, metric)
     compared = rows["method"].isin(ranked["method"].unique()) & (rows["method"] != rival)
-    beside = [each.mean for each in metrics_in(summary, reads_model=True) if each != metric]
+    beside = [each.mean for each in run.metrics_in(summary, reads_model=True) if each != metric]
     board = (
         ranked[[*KEYS, "n", *metric.estimate, *beside]]
         .assign(against=rival)

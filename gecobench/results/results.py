@@ -1,5 +1,6 @@
 """Everything a study found."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from gecobench.results.ranking import choose_rival, rank_methods
+from gecobench.results.rescoring import Wanted, find_metric, rescored
 from gecobench.results.run import Run
 from gecobench.results.summary import (
     accuracy_table,
@@ -30,6 +32,8 @@ class Results:
     masks: pd.DataFrame
     predictions: pd.DataFrame
     training: pd.DataFrame
+    functions: tuple[Metric, ...] = ()
+    """The user's metrics that `using` was given, to score attributions that are added later."""
 
     def __post_init__(self) -> None:
         if isinstance(self.run, Run):
@@ -69,14 +73,37 @@ class Results:
         usual = against is None and metric == MASS_ACCURACY
         return self._leaderboard if usual else self._ranked(against, metric)
 
-    def using(self, *, rows: str | None = None, against: str | None = None) -> "Results":
-        """The same results, summarised on "correct" or "all" rows, or against another method."""
-        settings = dict(self.run["settings"])
+    def using(
+        self,
+        *,
+        rows: str | None = None,
+        against: str | None = None,
+        rank_by: Wanted | Metric | None = None,
+        metrics: Wanted | Iterable[Wanted | Metric] | None = None,
+    ) -> "Results":
+        """The same results on "correct" or "all" rows, against another method, or by other metrics.
+
+        A metric is a name, a function `(scores, mask) -> float` of one sentence, or
+        "FILE.py:FUNCTION". It is computed from the stored attributions, without a model.
+        """
+        choices = {}
         if rows is not None:
-            settings["rows"] = choice_of_rows(rows)
+            choices["rows"] = choice_of_rows(rows)
         if against is not None:
-            settings["against"] = self._rival(against)
-        return replace(self, run={**self.run, "settings": settings})
+            choices["against"] = self._rival(against) or against
+        several = isinstance(metrics, Iterable) and not isinstance(metrics, str)
+        wanted = [*metrics, rank_by] if several else [metrics, rank_by]  # type: ignore[misc]
+        run, found = self.description, {}
+        for each in (each for each in wanted if each is not None):
+            metric = find_metric(each, (run.known_metrics | found).values())
+            found[metric.name] = metric
+        if rank_by is not None:
+            choices["rank_by"] = metric.name
+        functions = {each.name: each for each in self.functions}
+        functions |= {n: m for n, m in found.items() if m != run.known_metrics.get(n)}
+        run, scores = rescored(run, self.scores, self.masks, list(found.values()))
+        run = run.changed(settings=run.settings | choices)
+        return replace(self, run=run, scores=scores, functions=tuple(functions.values()))
 
     @cached_property
     def _leaderboard(self) -> pd.DataFrame:

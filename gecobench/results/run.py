@@ -1,11 +1,13 @@
 """A run's description, which is saved as `run.json`: the grid's axes, their order and its cells."""
 
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
+from gecobench.errors import InputError
+from gecobench.scoring.metrics import METRICS, RANK_SCORE, MaskKind, Metric
 from gecobench.validation import match_name
 
 CLASSIFIER = ["dataset", "model", "regime"]
@@ -42,6 +44,9 @@ class DatasetRecord(_Record):
     train_rows: int | None = None
     test_rows: int | None = None
     flaws: list[FlawRecord] = []
+    mask: MaskKind = "any"
+    required_accuracy: float = 0
+    """What a classifier must reach to be admitted, if the task asks for more than chance."""
 
 
 class ModelRecord(_Record):
@@ -67,6 +72,10 @@ class MethodRecord(_Record):
     """A built-in method's. Runs that record none were made with version 1."""
     reads_model: bool | None = None
     """None if the run does not record it; `Run.reads_model` then infers it."""
+    built_in: bool | None = None
+    """Likewise. A named variant of a built-in method is built in."""
+    sees_split: bool | None = None
+    """Likewise. It is given the whole split, whose variants give the masks away."""
     added: bool = False
     """It was computed elsewhere and added from a file."""
     note: str = ""
@@ -98,6 +107,27 @@ class SkipRecord(_Record):
     reason: str
 
 
+class ControlRecord(_Record):
+    """A user's method's rank score on the same architecture with random weights."""
+
+    dataset: str
+    model: str
+    method: str
+    n: int = 0
+    groups: int = 0
+    score: float | None = None
+    low: float | None = None
+    high: float | None = None
+    skipped: str | None = None
+    """Why there is no score."""
+
+
+class MetricRecord(_Record):
+    """A user's metric, whose values are in the scores."""
+
+    higher_is_better: bool = True
+
+
 class Run(_Record):
     format_version: int = 1
     settings: dict[str, Any]
@@ -110,7 +140,9 @@ class Run(_Record):
     methods: dict[str, MethodRecord]
     metrics: dict[str, int] = {}
     """Each metric's version. One that is not recorded had version 1."""
+    users_metrics: dict[str, MetricRecord] = {}
     cells: list[CellRecord]
+    controls: list[ControlRecord] = []
     skipped: list[SkipRecord] = []
     notes: list[str] = []
     added_notes: list[str] = []
@@ -125,6 +157,28 @@ class Run(_Record):
     def rows(self) -> str:
         """Which rows the summaries cover: "correct" or "all"."""
         return self.settings.get("rows", "correct")
+
+    @property
+    def mask_kinds(self) -> dict[str, MaskKind]:
+        return {name: dataset.mask for name, dataset in self.datasets.items()}
+
+    @property
+    def known_metrics(self) -> dict[str, Metric]:
+        """The built-in ones, and the user's, of which a run keeps only the values."""
+        return METRICS | {
+            name: Metric(name, name, name, _not_kept, 1, higher_is_better=own.higher_is_better)
+            for name, own in self.users_metrics.items()
+        }
+
+    def metrics_in(self, table: pd.DataFrame, *, reads_model: bool | None = None) -> list[Metric]:
+        """The metrics, of either kind or of one, that a table of scores or of their means has."""
+        present = [m for m in self.known_metrics.values() if {m.name, m.mean} & set(table)]
+        return [metric for metric in present if reads_model in (None, metric.reads_model)]
+
+    @property
+    def rank_by(self) -> Metric:
+        """The metric of the overall ranking."""
+        return self.known_metrics.get(self.settings.get("rank_by") or "", RANK_SCORE)
 
     def entries(self, axis: str) -> dict[str, Any]:
         """The records of the axis "dataset", "model", "regime" or "method", in the run's order."""
@@ -164,17 +218,31 @@ class Run(_Record):
         """The methods that only repeat another at a different budget."""
         return [name for name, method in self.methods.items() if method.sweep]
 
+    def built_in(self, name: str) -> bool:
+        method = self.methods[name]
+        if method.built_in is not None or method.added:
+            return bool(method.built_in)
+        return method.version is not None or self._family(name) in _BUILT_IN_BEFORE_RECORDING
+
     def reads_model(self, name: str) -> bool | None:
         """Whether a method is given the classifier, or None if the run cannot tell."""
-        method = self.methods[name]
-        if method.reads_model is not None or method.added:
-            return method.reads_model
-        family = method.family or name
-        return family not in REFERENCES if family in _BUILT_IN_BEFORE_RECORDING else None
+        recorded = self.methods[name].reads_model
+        inferable = recorded is None and self.built_in(name)
+        return self._family(name) not in REFERENCES if inferable else recorded
+
+    def sees_split(self, name: str) -> bool | None:
+        """Whether a method is given the whole split, or None if the run cannot tell."""
+        recorded = self.methods[name].sees_split
+        inferable = recorded is None and self.built_in(name)
+        return self._family(name) == CEILING if inferable else recorded
 
     def model_based(self, frame: pd.DataFrame) -> pd.Series:
-        """Which rows come from a method that is no reference, at its usual budget."""
-        return ~frame["method"].isin([*REFERENCES, *self.sweep_methods])
+        """Which rows come from a method at its usual budget that is not known to take no model."""
+        model_free = [name for name in self.methods if self.reads_model(name) is False]
+        return ~frame["method"].isin([*model_free, *self.sweep_methods])
+
+    def _family(self, name: str) -> str:
+        return self.methods[name].family or name
 
     @property
     def other_task_labels(self) -> dict[tuple[str, ...], list[str]]:
@@ -187,6 +255,10 @@ class Run(_Record):
         for classifier in self.other_task_labels:
             found |= (frame[CLASSIFIER] == list(classifier)).all(axis=1)
         return found
+
+
+def _not_kept(*_: object) -> NoReturn:
+    raise InputError("a run keeps only the values of your metric: give its function again")
 
 
 _BUILT_IN_BEFORE_RECORDING = """random pattern saliency input-x-gradient guided-backprop deeplift

@@ -1,10 +1,13 @@
 """Which rows count toward a score, estimates over them, and each method's summary."""
 
+import re
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
 from gecobench.results.run import CEILING, CELL, CLASSIFIER, Run
-from gecobench.scoring.metrics import MASS_ACCURACY, ROW, Metric, has_mask, metrics_in
+from gecobench.scoring.metrics import MASS_ACCURACY, METRICS, ROW, Metric, has_mask
 from gecobench.scoring.statistics import Sample, holm
 from gecobench.validation import match_name
 
@@ -13,6 +16,21 @@ KEYS = [*CLASSIFIER, "method"]
 
 RELATIVE = {"rma": "ma_zero_shot", "rma_pattern": "ma_pattern"}
 """Each kind of Relative Mass Accuracy, and the column of marked rows that holds its reference."""
+
+
+_OWN_COLUMNS = re.compile(
+    r"""dataset|model|regime|method|seeds?|steps?|sentence_idx|target|prediction|mask|words|metric
+    |(signed_)?attribution|passes|seconds|integration_error|underdetermined|all_zero|budget|place
+    |groups?|other_task|counted|has_mask|admitted|accuracy|rows|rank|against|p|p_holm|note
+    |(n|recall|rma|ma|difference)(_(\d+|mean|pattern|zero_shot|paired|explained|empty_mask
+    |misclassified|all_zero|underdetermined|unreliable))?|.*_(low|high|median|n)""",
+    re.VERBOSE,
+)
+
+
+def is_own_column(name: str) -> bool:
+    """Whether the tables use a name, or may, so that a user's metric cannot have it."""
+    return name in METRICS or bool(_OWN_COLUMNS.fullmatch(name))
 
 
 def choice_of_rows(text: str) -> str:
@@ -28,7 +46,9 @@ def mark_rows(scores: pd.DataFrame, wanted: str, other_task: pd.Series | bool) -
 
     The index is each row's position in `scores`.
     """
-    rows = scores.drop(columns="attribution").reset_index(drop=True)
+    rows = scores.drop(columns=["attribution", "signed_attribution"], errors="ignore").reset_index(
+        drop=True
+    )
     rows["group"] = group_numbers(rows["sentence_idx"])
     rows["other_task"] = np.asarray(other_task)
     chosen = (rows["prediction"] == rows["target"]) | (wanted == "all")
@@ -98,22 +118,20 @@ def metric_estimates(rows: pd.DataFrame, metric: Metric) -> pd.DataFrame:
     return found.set_axis(metric.estimate, axis=1).join(median)
 
 
-def summarise_scores(rows: pd.DataFrame) -> pd.DataFrame:
-    """The counts of marked rows, and every metric that they have."""
+def summarise_scores(rows: pd.DataFrame, metrics: Iterable[Metric]) -> pd.DataFrame:
+    """The counts of marked rows, and the estimates of `metrics`."""
     summary, counted = _counts(rows), rows[rows["counted"]].groupby(KEYS)
     summary["groups"] = counted["group"].nunique().reindex(summary.index, fill_value=0)
-    for metric in metrics_in(rows):
-        if metric.interval:
-            summary = summary.join(metric_estimates(rows, metric))
-    averaged = {metric.name: metric.mean for metric in metrics_in(rows) if not metric.interval}
+    for metric in metrics:
+        summary = summary.join(metric_estimates(rows, metric))
     if "integration_error" in rows:
-        averaged["integration_error"] = "integration_error"
-    return summary.join(counted[list(averaged)].mean().rename(columns=averaged))
+        summary = summary.join(counted["integration_error"].mean())
+    return summary
 
 
 def summarise(run: Run, rows: pd.DataFrame, accuracy: pd.DataFrame) -> pd.DataFrame:
     """The table of `summary.csv`, from marked rows with their references."""
-    summary = summarise_scores(rows)
+    summary = summarise_scores(rows, run.metrics_in(rows))
     for name, reference in RELATIVE.items():
         summary = summary.join(_relative(rows, reference, name))
         summary[f"{name}_n"] = summary[f"{name}_n"].fillna(0).astype(int)

@@ -1,9 +1,9 @@
 """The metrics. An entry in METRICS is all it takes to be scored, summarised and reported."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,9 @@ Probability = Callable[[np.ndarray], np.ndarray]
 probability for each perturbation with the other words deleted."""
 
 Function = Callable[[np.ndarray, Any], Any]
+
+MaskKind = Literal["any", "all"]
+"""Whether any one masked word gives the class away, or the rule needs all of them."""
 
 _PERCENTAGES = (1, 5, 10, 20, 50)
 
@@ -39,8 +42,8 @@ class Metric:
     higher_is_better: bool = True
     reads_model: bool = False
     """It measures faithfulness, so only a study can compute it, and only on request."""
-    interval: bool = True
-    """Summaries give its median and its mean's interval, beside the mean."""
+    for_all: Function | None = None
+    """Takes the place of `function` on a dataset whose rule needs every masked word."""
     mean_column: str = ""
     """Its mean's column in summaries, if that is not `name`."""
 
@@ -66,6 +69,14 @@ class Metric:
         return [self.mean, self.low, self.high]
 
 
+class SentenceError(Exception):
+    """A metric's function has failed on one of the sentences that it was given."""
+
+    def __init__(self, row: int, cause: str) -> None:
+        super().__init__(cause)
+        self.row = row
+
+
 METRICS: dict[str, Metric] = {}
 
 
@@ -79,7 +90,7 @@ def _metric(name: str, title: str, heading: str, **fields: Any) -> Callable[[Fun
     return enter
 
 
-_faithfulness = partial(_metric, reads_model=True, interval=False)
+_faithfulness = partial(_metric, reads_model=True)
 
 
 @_metric("ma", "Mass Accuracy", "MA", version=1, mean_column="ma_mean")
@@ -89,7 +100,7 @@ def mass_accuracy(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return _divide((shares * mask).sum(1), shares.sum(1), otherwise=0)
 
 
-@_metric("roc_auc", "ROC-AUC", "ROC-AUC", version=1, interval=False)
+@_metric("roc_auc", "ROC-AUC", "ROC-AUC", version=1)
 def roc_auc(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """P(a masked word outscores an unmasked one), a tie counting ½. NaN if all are masked."""
     hits, above, through = _ranked(scores, mask)
@@ -99,7 +110,7 @@ def roc_auc(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return _divide(wins, k * (words - k), otherwise=np.nan)
 
 
-@_metric("average_precision", "average precision", "AP", version=1, interval=False)
+@_metric("average_precision", "average precision", "AP", version=1)
 def average_precision(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """The mean, over masked words, of the masked share of the words that score at least as high."""
     hits, _, through = _ranked(scores, mask)
@@ -107,13 +118,36 @@ def average_precision(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return (precision * hits).sum(1) / hits.sum(1)
 
 
-@_metric("precision_at_k", "precision at k", "P@k", version=1, interval=False)
+@_metric("precision_at_k", "precision at k", "P@k", version=1)
 def precision_at_k(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """The masked share of the k top words, k the mask's size, averaged over all orders of ties."""
     hits, above, through = _ranked(scores, mask)
     k = hits.sum(1)
     chance_in_top = np.clip((k[:, None] - above) / (through - above), 0, 1)
     return (chance_in_top * hits).sum(1) / k
+
+
+def rank_score_of_all(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The rank score where the rule needs every masked word: v is the average precision."""
+    return _over_chance(_expected_precision, scores, mask)
+
+
+@_metric("rank_score", "rank score", "Rank score", version=1, for_all=rank_score_of_all)
+def rank_score(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """(v − c) / (1 − c): 0 is chance and 1 a perfect order. NaN if all words are masked.
+
+    v is the reciprocal rank of the best masked word, averaged over all orders of ties, and c is its
+    expectation over all orders of the words. For a table of attributions, with sentences of any
+    length, call `add_metrics(attributions, masks, kinds, [RANK_SCORE])`.
+    """
+    return _over_chance(_expected_reciprocal_rank, scores, mask)
+
+
+@_metric("effective_words", "effective words", "Words", version=1, higher_is_better=False)
+def effective_words(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """(Σ score)² / Σ score²: k if k words share the mass equally, and all words if it is zero."""
+    squares = (normalised(scores) ** 2).sum(1)
+    return _divide(np.ones(len(scores)), squares, otherwise=scores.shape[1])
 
 
 @_faithfulness("comprehensiveness", "comprehensiveness", "Comprehensiveness", version=1)
@@ -129,41 +163,59 @@ def sufficiency(scores: np.ndarray, probability: Probability) -> float:
 
 
 MASS_ACCURACY = METRICS["ma"]
-"""The paper's metric, by which methods are ranked unless another is asked for."""
+"""The paper's metric."""
+
+RANK_SCORE = METRICS["rank_score"]
+"""The metric by which methods are ranked, unless another is asked for."""
+
+EFFECTIVE_WORDS = METRICS["effective_words"]
+"""It measures sharpness, not correctness."""
 
 
-def metrics_in(table: pd.DataFrame, *, reads_model: bool | None = None) -> list[Metric]:
-    """The metrics, of either kind or of one, that a table of scores or of their means has."""
-    present = [metric for metric in METRICS.values() if {metric.name, metric.mean} & set(table)]
-    return [metric for metric in present if reads_model in (None, metric.reads_model)]
+def model_free_metrics() -> list[Metric]:
+    return [metric for metric in METRICS.values() if not metric.reads_model]
 
 
-def add_metrics(attributions: pd.DataFrame, masks: pd.DataFrame) -> pd.DataFrame:
-    """`attributions` with a column for each metric that reads no model, and `all_zero`.
+def add_metrics(
+    attributions: pd.DataFrame,
+    masks: pd.DataFrame,
+    kinds: Mapping[str, MaskKind] = {},
+    metrics: Iterable[Metric] | None = None,
+) -> pd.DataFrame:
+    """`attributions` with a column for each metric, and `all_zero`.
 
-    The frames are joined on dataset, `sentence_idx` and target. Scores count by their absolute
-    value. A row with an empty mask has no right answer, and gets NaN.
+    The frames hold `attribution` and `mask`, and are joined on dataset, `sentence_idx` and target.
+    `kinds` has each dataset's kind of mask, which is "any" otherwise. `metrics` are by default all
+    that read no model. Scores count by their absolute value. A row with an empty mask has no right
+    answer, and gets NaN.
     """
     keys = ["dataset", *ROW]
-    joined = attributions[keys].merge(masks, on=keys, how="left", validate="many_to_one")
-    _refuse(attributions, joined["mask"].isna().to_numpy(), "the row has no mask")
-    scores, truth = attributions["attribution"].to_numpy(), joined["mask"].to_numpy()
+    numbered = masks[keys].assign(number=np.arange(len(masks)))
+    numbers = attributions[keys].merge(numbered, how="left", validate="many_to_one")["number"]
+    _refuse(attributions, numbers.isna().to_numpy(), "the row has no mask")
+    scores = attributions["attribution"].to_numpy()
+    truth = masks["mask"].to_numpy()[numbers.to_numpy(int)]
     lengths = _lengths(scores)
     _refuse(attributions, lengths != _lengths(truth), "there is not one score for each word")
 
-    metrics = [metric for metric in METRICS.values() if not metric.reads_model]
+    metrics = model_free_metrics() if metrics is None else list(metrics)
     values = {metric.name: np.full(len(attributions), np.nan) for metric in metrics}
     all_zero = np.zeros(len(attributions), dtype=bool)
-    for length in np.unique(lengths):
-        rows = np.flatnonzero(lengths == length)
+    needs_all = attributions["dataset"].isin([name for name in kinds if kinds[name] == "all"])
+    alike = pd.DataFrame({"length": lengths, "all": needs_all.to_numpy()})
+    for (_, of_all), rows in alike.groupby(["length", "all"]).indices.items():
         block = np.abs(np.array(scores[rows].tolist(), dtype=np.float64))
         mask = np.array(truth[rows].tolist(), dtype=bool)
-        faulty = ~np.isfinite(block.max(1))
-        _refuse(attributions.iloc[rows], faulty, "a score is NaN or infinite")
+        if (faulty := ~np.isfinite(block.max(1))).any():
+            raise _fault(attributions, rows[faulty.argmax()], "a score is NaN or infinite")
         all_zero[rows] = ~block.any(1)
-        scored = mask.any(1)
+        rows, block, mask = (part[mask.any(1)] for part in (rows, block, mask))
         for metric in metrics:
-            values[metric.name][rows[scored]] = metric.function(block[scored], mask[scored])
+            function = metric.for_all if of_all and metric.for_all else metric.function
+            try:
+                values[metric.name][rows] = function(block, mask)
+            except SentenceError as error:
+                raise _fault(attributions, rows[error.row], str(error)) from error.__cause__
     return attributions.assign(**values, all_zero=all_zero)
 
 
@@ -192,6 +244,41 @@ def _ranked(scores: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return np.take_along_axis(mask, order, axis=1), above, through
 
 
+def _over_chance(
+    expected: Callable[..., np.ndarray], scores: np.ndarray, mask: np.ndarray
+) -> np.ndarray:
+    hits, above, through = _ranked(scores, mask)
+    before = np.pad(hits.cumsum(1), ((0, 0), (1, 0)))
+    hits_above, hits_through = (np.take_along_axis(before, at, axis=1) for at in (above, through))
+    value = expected(above, through, hits_above, hits_through - hits_above)
+    # A random order is one tie of all the words, so equal scores give exactly 0.
+    words = scores.shape[1]
+    sizes, size = np.unique(before[:, -1], return_inverse=True)
+    none = np.zeros((len(sizes), words), dtype=int)
+    chance = expected(none, none + words, none, none + sizes[:, None])[size]
+    return _divide(value - chance, 1 - chance, otherwise=np.nan)
+
+
+def _expected_reciprocal_rank(
+    above: np.ndarray, through: np.ndarray, _hits_above: np.ndarray, tied_hits: np.ndarray
+) -> np.ndarray:
+    """Each place is in a tie that takes the places from `above` up to `through`."""
+    place = np.arange(above.shape[1])
+    hit_unless_earlier = np.minimum(tied_hits / (through - place), 1)
+    none_yet = np.cumprod(1 - hit_unless_earlier, axis=1)
+    return (-np.diff(none_yet, axis=1, prepend=1) / (place + 1)).sum(1)
+
+
+def _expected_precision(
+    above: np.ndarray, through: np.ndarray, hits_above: np.ndarray, tied_hits: np.ndarray
+) -> np.ndarray:
+    """Σ P(the place has a masked word) × E(the precision there, if it has) / masked words."""
+    place, tied = np.arange(above.shape[1]), through - above
+    earlier_in_tie = (place - above) * (tied_hits - 1) / np.maximum(tied - 1, 1)
+    precision = (hits_above + earlier_in_tie + 1) / (place + 1)
+    return (tied_hits / tied * precision).sum(1) / (hits_above + tied_hits)[:, -1]
+
+
 def _top_words(scores: np.ndarray) -> np.ndarray:
     """The top 1, 5, 10, 20 and 50% of the words, rounded up. Of tied words the earlier is first."""
     rank = np.argsort(-scores, kind="stable").argsort()
@@ -213,6 +300,10 @@ def _lengths(lists: np.ndarray) -> np.ndarray:
 
 def _refuse(attributions: pd.DataFrame, faulty: np.ndarray, cause: str) -> None:
     if faulty.any():
-        row = attributions.iloc[int(faulty.argmax())]
-        named = [key for key in ("dataset", "regime", "method", *ROW) if key in row]
-        raise InputError(f"{', '.join(f'{key} {row[key]}' for key in named)}: {cause}")
+        raise _fault(attributions, int(faulty.argmax()), cause)
+
+
+def _fault(attributions: pd.DataFrame, position: int, cause: str) -> InputError:
+    row = attributions.iloc[position]
+    named = [key for key in ("dataset", "regime", "method", *ROW) if key in row]
+    return InputError(f"{', '.join(f'{key} {row[key]}' for key in named)}: {cause}")

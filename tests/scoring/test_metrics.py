@@ -11,11 +11,12 @@ from gecobench.errors import InputError
 from gecobench.scoring.metrics import METRICS, add_metrics, normalised
 
 
-def scored(*sentences):
+def scored(*sentences, kind="any"):
     """The metrics of (scores, mask) pairs. The masks come in the opposite order."""
     keys = pd.DataFrame({"dataset": "d", "sentence_idx": range(len(sentences)), "target": 0})
     masks = keys.assign(mask=[mask for _, mask in sentences])[::-1]
-    return add_metrics(keys.assign(attribution=[scores for scores, _ in sentences]), masks)
+    rows = keys.assign(attribution=[scores for scores, _ in sentences])
+    return add_metrics(rows, masks, {"d": kind})
 
 
 def sentences(longest):
@@ -54,6 +55,48 @@ def test_precision_at_k_averages_over_every_way_to_break_ties(sentence):
     assert scored(sentence)["precision_at_k"].item() == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(
+    ("scores", "mask", "expected"),
+    [([2, 1, 3, 0], [1, 0, 0, 0], -0.043478), ([5, 4, 3, 2, 1], [0, 1, 0, 1, 0], -0.395349)],
+)
+def test_the_rank_score_of_worked_examples(scores, mask, expected):
+    assert scored((scores, mask))["rank_score"].item() == pytest.approx(expected, abs=1e-6)
+
+
+def value_of_order(hits, kind):
+    places = np.flatnonzero(hits) + 1
+    return 1 / places[0] if kind == "any" else np.mean(np.arange(1, len(places) + 1) / places)
+
+
+@pytest.mark.parametrize("kind", ["any", "all"])
+@given(sentence=sentences(5))
+def test_the_rank_score_and_its_chance_term_equal_enumeration(sentence, kind):
+    scores, mask = sentence
+    orders = list(permutations(range(len(mask))))
+    ranked = [sorted(order, key=lambda i: -abs(scores[i])) for order in orders]
+    value, chance = (
+        np.mean([value_of_order([mask[i] for i in order], kind) for order in some])
+        for some in (ranked, orders)
+    )
+    found = scored(sentence, kind=kind)["rank_score"].item()
+    assert found == pytest.approx((value - chance) / (1 - chance), abs=1e-12)
+
+
+@pytest.mark.parametrize("kind", ["any", "all"])
+@given(sentence=sentences(30), steps=st.lists(st.floats(1e-3, 1e3), min_size=4, max_size=4))
+def test_no_increasing_transformation_changes_the_rank_score(sentence, steps, kind):
+    scores, mask = sentence
+    changed = np.cumsum(steps)[np.abs(scores)]
+    rows = scored(sentence, (changed, mask), ([2] * len(mask), mask), (mask, mask), kind=kind)
+    own, transformed, equal, perfect = rows["rank_score"]
+    assert (transformed, equal, perfect) == (own, 0, pytest.approx(1))
+
+
+def test_effective_words_counts_the_words_that_share_the_mass():
+    rows = scored(*((scores, [1, 0, 0, 0]) for scores in ([0, 5, 0, 0], [2, -2, 2, 0], [0] * 4)))
+    assert rows["effective_words"].tolist() == pytest.approx([1, 3, 4])
+
+
 def test_an_all_zero_attribution_scores_zero_and_is_marked():
     rows = scored(([0, 0], [1, 0]), ([0, 1], [1, 0]))
     assert rows["ma"].tolist() == [0, 0]
@@ -63,9 +106,9 @@ def test_an_all_zero_attribution_scores_zero_and_is_marked():
 
 def test_an_empty_mask_is_not_scored_and_a_full_one_has_no_roc_auc():
     rows = scored(([1, 2], [0, 0]), ([1, 2], [1, 1]))
-    names = ["ma", "roc_auc", "average_precision", "precision_at_k"]
+    names = ["ma", "roc_auc", "average_precision", "precision_at_k", "rank_score"]
     assert rows.loc[0, names].isna().all()
-    np.testing.assert_array_equal(rows.loc[1, names].astype(float), [1, np.nan, 1, 1])
+    np.testing.assert_array_equal(rows.loc[1, names].astype(float), [1, np.nan, 1, 1, np.nan])
 
 
 @pytest.mark.parametrize(
@@ -101,6 +144,8 @@ GOLDEN = {
     ("roc_auc", 1): [0.6666666667, 0.5, 0.5, 0.3242271747],
     ("average_precision", 1): [0.5, 0.5, 0.3333333333, 0.1198023362],
     ("precision_at_k", 1): [0.0, 0.3333333333, 0.3333333333, 0.2307692308],
+    ("rank_score", 1): [-0.0434782609, -0.5503875969, 0.0, 0.3411541924],
+    ("effective_words", 1): [2.5714285714, 4.3783783784, 3.0, 88.5207620909],
     ("comprehensiveness", 1): [0.2666666667, 0.2, 0.32, 0.1753424658],
     ("sufficiency", 1): [0.7333333333, 0.8, 0.68, 0.8246575342],
 }

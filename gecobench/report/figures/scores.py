@@ -19,7 +19,7 @@ from gecobench.results.bias import sentences
 from gecobench.results.results import Results
 from gecobench.results.run import CEILING, CLASSIFIER, Run
 from gecobench.results.summary import RELATIVE, budget_curves, log_ratio, masked_share
-from gecobench.scoring.metrics import MASS_ACCURACY, ROW, has_mask, metrics_in
+from gecobench.scoring.metrics import MASS_ACCURACY, ROW, has_mask
 
 _UPPER_BOUND: marks.Style = {"color": ACCENT, "ls": (0, (4, 2)), "lw": 0.7}
 _MEAN: marks.Style = {"marker": "o", "ms": 2, "mfc": "white", "mec": INK, "mew": 0.4, "ls": ""}
@@ -150,7 +150,7 @@ def budget(results: Results) -> Iterator[Grid]:
 
 def faithfulness(results: Results) -> Iterator[Grid]:
     board = results.leaderboard()
-    for metric in metrics_in(board, reads_model=True):
+    for metric in results.description.metrics_in(board, reads_model=True):
         points = board.assign(**{metric.name: board[metric.mean]}).dropna(subset=metric.name)
         grid = _against(results.description, points, metric.name, marks.linear_x)
         better = "higher" if metric.higher_is_better else "lower"

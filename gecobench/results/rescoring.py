@@ -1,0 +1,52 @@
+"""Scoring a finished run by further metrics, from its stored attributions."""
+
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+
+from gecobench.errors import InputError
+from gecobench.results.run import MetricRecord, Run
+from gecobench.results.summary import is_own_column
+from gecobench.scoring.metrics import METRICS, Metric, add_metrics
+from gecobench.scoring.users_metric import SentenceMetric, names_a_file, users_metric
+from gecobench.validation import match_name
+
+Wanted = str | SentenceMetric
+"""A metric's name, a user's function, or "FILE.py:FUNCTION"."""
+
+
+def find_metric(wanted: Wanted | Metric, known: Iterable[Metric] = METRICS.values()) -> Metric:
+    """One of the `known` metrics, or a user's. It needs no run, so a study can check it first."""
+    if isinstance(wanted, Metric):
+        return wanted
+    by_name = {metric.name: metric for metric in known}
+    if isinstance(wanted, str) and not names_a_file(wanted):
+        spellings = {name: [each.title, each.heading, each.mean] for name, each in by_name.items()}
+        return by_name[match_name("metric", wanted, spellings)]
+    metric = users_metric(wanted)
+    if is_own_column(metric.name):
+        raise InputError(f"the tables need the name {metric.name}: give your metric another")
+    return metric
+
+
+def rescored(
+    run: Run, scores: pd.DataFrame, masks: pd.DataFrame, metrics: Sequence[Metric]
+) -> tuple[Run, pd.DataFrame]:
+    """The description and the scores with `metrics`. A user's function is always called anew."""
+    known = run.known_metrics
+    new = [each for each in metrics if each.name not in scores or each != known.get(each.name)]
+    if not new:
+        return run, scores
+    for metric in new:
+        if metric.reads_model:
+            raise InputError(f"{metric.name} needs the model: run the study with --faithfulness")
+    scores = add_metrics(scores, masks, run.mask_kinds, new)
+    users = [each for each in new if each.name not in METRICS]
+    for metric in users:
+        if len(scores) and scores[metric.name].isna().all():
+            raise InputError(f"metric {metric.name} returned NaN for every sentence")
+    if versions := {each.name: each.version for each in new if each not in users}:
+        run = run.changed(metrics=run.metrics | versions)
+    if records := {m.name: MetricRecord(higher_is_better=m.higher_is_better) for m in users}:
+        run = run.changed(users_metrics=run.users_metrics | records)
+    return run, scores
