@@ -32,7 +32,10 @@ class Entry:
     def add(self, name: str, write: Callable[[Path], object]) -> Path:
         """Keep the file that `write` makes, beside any others of the same name."""
         with scratch_file(self.folder) as scratch:
+            scratch.touch()
+            allowed = scratch.stat().st_mode
             write(scratch)
+            scratch.chmod(allowed)  # safetensors makes its files private, whatever the umask.
             return scratch.replace(self.folder / f"{_checksum(scratch)}.{name}")
 
     def put(self, name: str, write: Callable[[Path], object]) -> Path:

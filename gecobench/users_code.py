@@ -22,7 +22,7 @@ from gecobench.hashing import digest
 Patches = Mapping[str, Any]
 """By `module:Class.attribute`, what has been put into torch or transformers from outside."""
 
-_MAKERS = {"torch", "transformers", "huggingface_hub", "typing_extensions"}
+_MAKERS = {"torch", "transformers", "kernels"}
 _GLOBAL_HOOKS = ("forward_pre_hooks", "forward_hooks", "backward_pre_hooks", "backward_hooks")
 _made_by: dict[str, tuple[str, Any]] = {}
 _opened: ContextVar[dict[str, bool] | None] = ContextVar("files opened", default=None)
@@ -132,9 +132,10 @@ def _patches() -> Patches:
     found = {
         f"{kind.__module__}:{kind.__qualname__}.{name}": value
         for kind in dict.fromkeys([torch.Tensor, *_family(torch.nn.Module)])
-        if kind.__module__.partition(".")[0] in _MAKERS
+        if kind.__module__.partition(".")[0] in _MAKERS and "<" not in kind.__qualname__
         for name, value in vars(kind).items()
-        if _outside_home(value)
+        # Libraries add members of their own, which change no result unless they are the forward.
+        if (home := _outside_home(value)) and (name == "forward" or is_users_file(home))
     }
     for path, module in list(sys.modules.items()):
         is_network = path.startswith("transformers.") and (".modeling_" in path or "activ" in path)

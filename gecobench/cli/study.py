@@ -76,7 +76,7 @@ def run_command(
         study, {n: v for n, v in given.items() if n not in ("study", "dry_run")}
     )
     if dry_run:
-        from gecobench.study.preflight import dry_run_text
+        from gecobench.study.run import dry_run_text
 
         print(dry_run_text(settings))
         return

@@ -6,18 +6,19 @@ Listing the built-in ones imports none of their code.
 import inspect
 import pkgutil
 import re
-import sys
+import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from gecobench.errors import InputError, unknown_name
 from gecobench.hashing import digest
-from gecobench.methods.users_code import describe, fingerprint_of_function
+from gecobench.methods.fingerprint import OpaqueError, fingerprint
+from gecobench.progress import say
+from gecobench.users_code import describe, function_in_file, noting_patches, patches_by
 from gecobench.validation import find_name, match_name
 
 Function = Callable[..., Any]
@@ -30,6 +31,10 @@ FORMS = (
     ("sentences", "targets"),
 )
 """The parameters that a method may have. Their names say what it is given."""
+
+# Finding the nodes of a Gauss-Legendre rule takes memory in the square of their number.
+_MOST_STEPS = 10_000
+_MOST_SAMPLES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -44,8 +49,12 @@ class Method:
     note: str = ""
     version: int = 1
     """A built-in method's. Raise it with any change to its scores; tests/golden.py holds that."""
-    code: str = ""
+    fingerprint: str = ""
     """A hash of a user's function, and of all that it refers to."""
+    files: Mapping[str, str | None] = field(default_factory=dict)
+    """The hash of each data file that it is known to read."""
+    origin: str | None = None
+    """The file or plug-in from which another process can load it."""
     sweep_of: str | None = None
     """The method that this one repeats at another budget."""
     passes: Callable[[float, Any], float] = lambda words, budget: budget or 1
@@ -66,6 +75,10 @@ class Method:
     def base_name(self) -> str:
         """Its name without a budget."""
         return re.sub(r"@\d+$", "", self.name)
+
+    @property
+    def code(self) -> str:
+        return digest(self.fingerprint, dict(self.files)) if self.files else self.fingerprint
 
     @property
     def uses_model(self) -> bool:
@@ -114,13 +127,17 @@ def form_of(function: Function, name: str) -> tuple[str, ...]:
 
 def _expected(default: object, value: object, name: str) -> str | None:
     """What a built-in method's setting should have been, or None if `value` will do."""
-    is_count = type(value) is int and value >= 2
+    most = _MOST_STEPS if name.endswith("steps") else _MOST_SAMPLES
+    is_count, count = (
+        type(value) is int and 2 <= value <= most,
+        f"a whole number from 2 to {most:,}",
+    )
     if name == "steps" and default == "auto":
-        return None if is_count or value == "auto" else '"auto" or a whole number from 2'
+        return None if is_count or value == "auto" else f'"auto" or {count}'
     if isinstance(default, bool):
         return None if isinstance(value, bool) else "true or false"
     if isinstance(default, int):
-        return None if is_count else "a whole number from 2"
+        return None if is_count else count
     is_positive = isinstance(value, int | float) and value is not True and 0 < value < float("inf")
     return None if is_positive else "a positive number"
 
@@ -210,16 +227,24 @@ def find_method(wanted: str | Function) -> Method:
     if name := built_in_name(wanted):
         return BUILT_IN[name]
     file, _, name = wanted.rpartition(":")
-    if file.endswith(".py"):
-        return _from_function(_in_file(Path(file), name), name)
     if wanted.endswith(".py"):
         raise InputError(f"name the function in the file too, as in {wanted}:my_method")
-    name = match_name("method", wanted, [*BUILT_IN, *plug_in_names()])
+    if not file.endswith(".py"):
+        wanted = name = match_name("method", wanted, [*BUILT_IN, *plug_in_names()])
+    with noting_patches(name):
+        function = load(wanted)
+    return _from_function(function, name, origin=wanted)
+
+
+def load(origin: str) -> Function:
+    """The function of a plug-in, or the one at FILE.py:FUNCTION."""
+    file, _, name = origin.rpartition(":")
+    if file.endswith(".py"):
+        return function_in_file(Path(file), name)
     try:
-        function = entry_points(group=ENTRY_POINT_GROUP)[name].load()
-    except Exception as error:
-        raise InputError(f"method {wanted} cannot be loaded: {describe(error)}") from error
-    return _from_function(function, name)
+        return entry_points(group=ENTRY_POINT_GROUP)[origin].load()
+    except (Exception, SystemExit) as error:
+        raise InputError(f"method {origin} cannot be loaded: {describe(error)}") from error
 
 
 def built_in_name(text: str) -> str | None:
@@ -238,7 +263,7 @@ def _name_of(function: Function) -> str:
     return name
 
 
-def _from_function(function: Function, name: str) -> Method:
+def _from_function(function: Function, name: str, origin: str | None = None) -> Method:
     if not callable(function):
         raise InputError(f"method {name} is a {type(function).__name__}, not a function")
     if inspect.isclass(function):
@@ -259,26 +284,15 @@ def _from_function(function: Function, name: str) -> Method:
         settings,
         form=form_of(function, name),
         seeded=True,
-        code=fingerprint_of_function(function),
+        fingerprint=_fingerprint(function, name),
+        origin=origin,
         passes=lambda words, budget: _ASSUMED_PASSES,
     )
 
 
-def _in_file(file: Path, name: str) -> Function:
-    path = file.expanduser().resolve()
-    if not path.is_file():
-        raise InputError(f"{file}: no such file")
-    module = ModuleType(f"gecobench_method_{digest(str(path))}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
+def _fingerprint(function: Function, name: str) -> str:
     try:
-        # An import would trust cached bytecode, which misses an edit made within a second.
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    except Exception as error:
-        raise InputError(f"{file} cannot be loaded: {describe(error)}") from error
-    if not hasattr(module, name):
-        functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
-        raise InputError(f"{file}: {unknown_name('function', name, functions)}")
-    return getattr(module, name)
+        return fingerprint(function, patches_by(None, name))
+    except OpaqueError as error:
+        say(f"{name} is computed anew in every run, as it refers to {error}, which is opaque.")
+        return uuid.uuid4().hex

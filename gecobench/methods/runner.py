@@ -1,5 +1,6 @@
 """The one door: any method is given sentences, and its answer becomes one score a word."""
 
+import copy
 import random
 import time
 from collections.abc import Iterator, Sequence
@@ -15,10 +16,10 @@ from torch import nn
 from gecobench.errors import InputError, UnsupportedError
 from gecobench.hashing import seed_from
 from gecobench.methods.registry import Method
-from gecobench.methods.users_code import describe
 from gecobench.models.batch import Batch
 from gecobench.models.classifier import Classifier
 from gecobench.models.devices import is_out_of_memory, within_memory
+from gecobench.users_code import describe
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,16 @@ def explain(
 
     A method that is fitted on a split is the exception, and must be given the whole split.
     """
-    if method.form == ("sentences", "targets"):
-        return _timed(method, model, questions, seed)
     readable = [question for question in questions if _has_tokens(model, question)]
-    answers = iter(_explain_each(method, model, readable, seed))
+    try:
+        answers = iter(_explain_all(method, model, readable, seed))
+    except (MemoryError, RuntimeError) as error:
+        if not (isinstance(error, MemoryError) or is_out_of_memory(error)):
+            raise
+        remedy = f"; lower its {method.budget}" if method.budget else ""
+        raise InputError(
+            f"method {method.name} ran out of memory on {questions[0].label}{remedy}"
+        ) from error
     return [
         next(answers) if _has_tokens(model, question) else Answer(np.zeros(len(question.words)))
         for question in questions
@@ -67,9 +74,11 @@ def _has_tokens(model: Classifier | None, question: Question) -> bool:
     return model is None or any(map(model.encoding.pieces, question.words))
 
 
-def _explain_each(
+def _explain_all(
     method: Method, model: Classifier | None, questions: Sequence[Question], seed: int
 ) -> list[Answer]:
+    if method.form == ("sentences", "targets"):
+        return _timed(method, model, questions, seed)
     if model is None or method.form != ("model", "batch"):
         return [_timed(method, model, [question], seed)[0] for question in questions]
 
@@ -116,7 +125,7 @@ def _timed(
             seconds = time.perf_counter() - started
     except (UnsupportedError, MemoryError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         if is_out_of_memory(error):
             raise
         cause = str(error) if isinstance(error, _BadAnswerError) else describe(error)
@@ -134,22 +143,23 @@ def _call(
 ) -> list[Answer]:
     sentences = [list(question.words) for question in questions]
     targets = [question.target for question in questions]
+    settings = copy.deepcopy(dict(method.settings))
     details: dict[str, Sequence[float]] = {}
     match method.form:
         case ("model", "batch"):
             seeds = [question.seed(seed) for question in questions]
             batch = model.encode([question.words for question in questions], targets, seeds)
-            result = function(model, batch, **method.settings)
+            result = function(model, copy.deepcopy(batch), **settings)
             if method.built_in and isinstance(result, tuple):
                 result, details = result
             word_scores = batch.collect(_token_scores(result, batch))
         case ("sentences", "targets"):
-            word_scores = list(function(sentences, targets, **method.settings))
-            if len(word_scores) != len(sentences):
+            word_scores = list(function(sentences, targets, **settings))
+            if len(word_scores) != len(questions):
                 raise _BadAnswerError(f"it scored {len(word_scores)} sentences")
         case (first, *_):
             handle = {"model": [model], "predict": [model and model.predict], "words": []}[first]
-            word_scores = [function(*handle, sentences[0], targets[0], **method.settings)]
+            word_scores = [function(*handle, sentences[0], targets[0], **settings)]
     return [
         Answer(_checked(scores, question), {name: float(v[row]) for name, v in details.items()})
         for row, (scores, question) in enumerate(zip(word_scores, questions, strict=True))

@@ -1,18 +1,20 @@
 """What a study keeps in the store."""
 
 import json
+import os
 import platform
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gecobench.data.dataset import Row
-from gecobench.hashing import digest
+from gecobench.hashing import digest, file_sha256
 from gecobench.methods.registry import Method
 from gecobench.store import Entry, Store
 from gecobench.study.grid import Cell, Study
@@ -24,7 +26,8 @@ CHECKPOINT = "checkpoint.safetensors"
 RowId = tuple[str, int]
 Record = dict[str, Any]
 
-
+_LEAST_PRECISE_TOTAL = 1e-9
+_SUBTRACTING = ("lime", "kernel-shap", "occlusion", "shap-kernel", "shap-partition")
 _LIBRARIES = "gecobench torch transformers captum lime shap numpy scipy scikit-learn pandas"
 
 
@@ -43,8 +46,6 @@ class Fit:
     """The checksum of the weights that fitting changed."""
     history: list[Record] = field(default_factory=list)
     best_epoch: int | None = None
-    unsupported: str | None = None
-    """Why the regime does not apply to the model or the data."""
     versions: str | None = None
 
     @property
@@ -58,7 +59,8 @@ def classifier_entry(store: Store, key: str) -> Entry:
 
 def read_fit(entry: Entry) -> Fit | None:
     stored = entry.get_json("fit.json")
-    return Fit(**stored) if stored else None
+    # Older stores hold skips here too, whose causes may have passed.
+    return Fit(**stored) if stored and not stored.pop("unsupported", None) else None
 
 
 def write_fit(entry: Entry, fit: Fit) -> None:
@@ -75,18 +77,27 @@ class Rows:
     """A record for each row, in shards that any number of processes may add."""
 
     entry: Entry
+    subtracts_probabilities: bool = False
 
     def read(self) -> dict[RowId, Record]:
-        shards = (pq.ParquetFile(path).read() for path in self.entry.all("rows.parquet"))
-        records = (record for shard in shards for record in shard.to_pylist())
+        records = (record for shard in self._shards() for record in shard.to_pylist())
         return {(record.pop("sentence_idx"), record.pop("target")): record for record in records}
 
     def ids(self) -> set[RowId]:
         found: set[RowId] = set()
-        for path in self.entry.all("rows.parquet"):
-            columns = pq.ParquetFile(path).read(["sentence_idx", "target"]).to_pydict()
+        for shard in self._shards():
+            columns = shard.select(["sentence_idx", "target"]).to_pydict()
             found.update(zip(columns["sentence_idx"], columns["target"], strict=True))
         return found
+
+    def _shards(self) -> Iterator[pa.Table]:
+        for path in self.entry.all("rows.parquet"):
+            shard = pq.ParquetFile(path).read()
+            if self.subtracts_probabilities and "versions" not in shard.column_names:
+                # Rows from before versions were stored lost their digits where p rounded to 1.
+                totals = map(sum, shard["attribution"].to_pylist())
+                shard = shard.filter([total >= _LEAST_PRECISE_TOTAL for total in totals])
+            yield shard
 
     def add(self, records: Iterable[tuple[Row, Mapping[str, Any]]]) -> None:
         shard = [
@@ -98,14 +109,6 @@ class Rows:
             names = dict.fromkeys(name for record in shard for name in record)
             table = pa.table({name: [record.get(name) for record in shard] for name in names})
             self.entry.add("rows.parquet", lambda path: pq.write_table(table, path))
-
-    @property
-    def unsupported(self) -> str | None:
-        """Why the method does not apply to this classifier."""
-        return self.entry.get_json("unsupported.json")
-
-    def mark_unsupported(self, reason: str) -> None:
-        self.entry.put_json("unsupported.json", reason)
 
 
 def row_id(row: Row) -> RowId:
@@ -121,7 +124,8 @@ def attributions_of(study: Study, cell: Cell, fit: Fit, method: Method) -> Rows:
     explained: object = cell.dataset.fingerprint
     if method.uses_model:
         explained = weights_id(cell.key, fit), study.settings.precision
-    return Rows(study.store.entry("attributions", digest(explained, method_key(method, cell.seed))))
+    entry = study.store.entry("attributions", digest(explained, method_key(method, cell.seed)))
+    return Rows(entry, method.built_in and method.base_name in _SUBTRACTING)
 
 
 def judgements_of(study: Study, cell: Cell, fit: Fit, method: Method) -> Rows:
@@ -129,3 +133,23 @@ def judgements_of(study: Study, cell: Cell, fit: Fit, method: Method) -> Rows:
     attributions = attributions_of(study, cell, fit, method).entry.folder.name
     key = digest(weights_id(cell.key, fit), attributions, metrics_key(study.judging))
     return Rows(study.store.entry("faithfulness", key))
+
+
+def add_reads(store: Store, method: Method, files: set[str]) -> None:
+    """Remember data files that a user's method reads. From now on, its key covers them."""
+    if new := sorted(files - method.files.keys()):
+        entry = store.entry("reads", method.fingerprint)
+        entry.add("files.json", lambda path: path.write_text(json.dumps(new), encoding="utf-8"))
+
+
+def with_reads(study: Study) -> Study:
+    """The study with today's content of the files that its users' methods are known to read."""
+
+    def hashed(method: Method) -> Method:
+        lists = study.store.entry("reads", method.fingerprint).all("files.json")
+        files = {file for path in lists for file in json.loads(path.read_bytes())}
+        found = {f: file_sha256(Path(f)) if os.access(f, os.R_OK) else None for f in files}
+        return replace(method, files=found)
+
+    own = {name: hashed(method) for name, method in study.methods.items() if not method.built_in}
+    return replace(study, methods=study.methods | own)

@@ -81,12 +81,12 @@ class _Collection:
 
     def add(self, cell: Cell) -> None:
         study, keys = self.study, _keys(cell)
+        if reason := study.skips.get(cell.skip()):
+            self._skip(cell, None, reason)
+            return
         fit = cache.read_fit(cache.classifier_entry(study.store, cell.key))
         if fit is None:
             raise OSError(f"{cell} has vanished from the store at {study.store.folder}")
-        if fit.unsupported:
-            self._skip(cell, None, fit.unsupported)
-            return
         weights, labels = cache.weights_id(cell.key, fit), list(cell.other_labels or ()) or None
         self.cells.append(CellRecord(**keys, key=cell.key, weights=weights, labels=labels))
         self.epochs += [keys | e | {"kept": e["epoch"] == fit.best_epoch} for e in fit.history]
@@ -100,8 +100,7 @@ class _Collection:
         self.predictions.append(self._table(keys, test, records))
 
         for name, method in study.methods.items():
-            stored = cache.attributions_of(study, cell, fit, method)
-            if reason := stored.unsupported:
+            if reason := study.skips.get(cell.skip(method)):
                 self._skip(cell, name, reason)
                 continue
             records = self._scores(cell, fit, method, rows)

@@ -82,19 +82,34 @@ def _restored(run: Run, cell: CellRecord, store: Store) -> Classifier:
 def _write(model: Classifier, rows: pd.DataFrame | None, folder: Path) -> None:
     staging = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(staging, ignore_errors=True)
+    try:
+        _save(model, rows, staging)
+    except Exception as error:
+        shutil.rmtree(staging, ignore_errors=True)
+        # safetensors and tokenizers report the system's errors only in their own errors' text.
+        if not (isinstance(error, OSError) or "os error" in str(error)):
+            raise
+        raise OSError(
+            f"cannot write {folder}: {error}; make room there, or choose another folder"
+        ) from error
+    staging.rename(folder)
+
+
+def _save(model: Classifier, rows: pd.DataFrame | None, folder: Path) -> None:
     tokenizer = copy.deepcopy(model.encoding.tokenizer)
     tokenizer.pad_token_id = model.encoding.pad_id
     tokenizer.model_max_length = model.encoding.max_tokens
     with quiet_transformers():
-        tokenizer.save_pretrained(staging)
+        tokenizer.save_pretrained(folder)
         if isinstance(model, TransformerClassifier):
-            model.network.save_pretrained(staging)
+            model.network.save_pretrained(folder)
         else:
-            save_file(model.state_dict(), staging / "model.safetensors")
+            save_file(model.state_dict(), folder / "model.safetensors")
+    for weights in folder.glob("*.safetensors"):
+        shutil.copymode(folder / "tokenizer_config.json", weights)  # They ignore the umask.
     if rows is not None:
         lines = (json.dumps(_tokenised(model, row)) + "\n" for row in rows.to_dict("records"))
-        (staging / "rows.jsonl").write_text("".join(lines), encoding="utf-8")
-    staging.rename(folder)
+        (folder / "rows.jsonl").write_text("".join(lines), encoding="utf-8")
 
 
 def _tokenised(model: Classifier, row: Record) -> Record:

@@ -1,6 +1,7 @@
 """A study with every name resolved: its cells, its methods and the rows that it explains."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from gecobench.data.dataset import Dataset, Row, sample_groups
@@ -13,6 +14,8 @@ from gecobench.scoring.metrics import METRICS, Metric
 from gecobench.store import Store
 from gecobench.study.keys import classifier_key
 from gecobench.study.settings import Settings, choose_methods, choose_regimes, choose_rival
+
+Skip = tuple[str, str | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +43,12 @@ class Cell:
         same_task = self.pretrained.output_order(self.regime, self.dataset.classes) is not None
         return None if same_task else self.pretrained.labels
 
+    def skip(self, method: Method | None = None) -> Skip:
+        """What a reason to skip this classifier, or a method on it, is kept under."""
+        if method is None:
+            return self.key, None
+        return self.key if method.uses_model else self.dataset.fingerprint, method.name
+
     def __str__(self) -> str:
         return f"{self.dataset.name}, {self.regime_name}, seed {self.seed}"
 
@@ -52,11 +61,15 @@ class Study:
     regimes: dict[str, Regime]
     methods: dict[str, Method]
     store: Store
+    began: float
+    """When its methods were read."""
+    skips: dict[Skip, str] = field(default_factory=dict)
+    """What has turned out not to apply, and why. A cause can pass, so none is ever stored."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Study":
         """The quickest checks come first, and downloading the model last."""
-        methods = choose_methods(settings)
+        began, methods = time.time(), choose_methods(settings)
         against = choose_rival(settings.against, methods)
         store = Store.open(settings.cache)
         datasets = tuple(load_datasets(settings.data, settings.datasets, settings.cache))
@@ -65,7 +78,7 @@ class Study:
         for dataset in datasets:
             _check_size(dataset, regimes)
         resolved = settings.model_copy(update={"against": against, "data": None, "methods": ()})
-        return cls(resolved, datasets, pretrained, regimes, methods, store)
+        return cls(resolved, datasets, pretrained, regimes, methods, store, began)
 
     @property
     def judging(self) -> list[Metric]:

@@ -22,6 +22,8 @@ class Job:
     judge: dict[str, list[int]] = field(default_factory=dict)
     """The same, for the metrics that read the model."""
     trains: bool = False
+    owner: str | None = None
+    """The user's method whose code it runs. It then runs no other code."""
 
     @property
     def only_fits(self) -> bool:
@@ -29,9 +31,11 @@ class Job:
 
 
 def pending_jobs(study: Study) -> list[Job]:
-    """In the order in which one process should do them: a cell's fitting, then its rows."""
+    """In order: each cell's fitting and built-in methods, each user's method, then judging."""
     claimed: set[object] = set()
-    return [job for index in range(len(study.cells)) for job in _jobs(study, index, claimed)]
+    jobs = [job for index in range(len(study.cells)) for job in _jobs(study, index, claimed)]
+    owners = [None, *(method.base_name for method in study.methods.values())]
+    return sorted(jobs, key=lambda job: (bool(job.judge), owners.index(job.owner)))
 
 
 def outline(study: Study, jobs: Sequence[Job]) -> str:
@@ -55,30 +59,34 @@ def _count(number: int, noun: str) -> str:
 
 def _jobs(study: Study, index: int, claimed: set[object]) -> Iterator[Job]:
     cell = study.cells[index]
-    stored = cache.read_fit(cache.classifier_entry(study.store, cell.key))
-    fit = stored or Fit()
-    if fit.unsupported:
+    if cell.skip() in study.skips:
         return
-    if cell.key not in claimed and not cache.predictions_of(study, cell, fit).ids():
-        claimed.add(cell.key)
-        yield Job(index, trains=stored is None)
+    entry = cache.classifier_entry(study.store, cell.key)
+    stored = cache.read_fit(entry)
+    fit = stored or Fit()
 
-    explain, judge = {}, {}
+    explain: dict[str | None, dict[str, list[int]]] = {}
+    judge, user_needs_model = {}, False
     for name, method in study.methods.items():
-        attributions = cache.attributions_of(study, cell, fit, method)
-        if attributions.unsupported:
+        if cell.skip(method) in study.skips:
             continue
-        explain[name] = _missing(study, cell, attributions, claimed)
+        if rows := _missing(study, cell, cache.attributions_of(study, cell, fit, method), claimed):
+            explain.setdefault(None if method.built_in else method.base_name, {})[name] = rows
+            user_needs_model |= method.uses_model and not method.built_in
         if study.judging:
             judged = cache.judgements_of(study, cell, fit, method)
             judge[name] = _missing(study, cell, judged, claimed)
 
-    # A method that is fitted on the whole split is called once, not once a chunk.
-    whole = [name for name, method in study.methods.items() if "sentences" in method.form]
-    if at_once := {name: rows for name in whole if (rows := explain.pop(name, None))}:
-        yield Job(index, at_once)
-    for chunk in _chunks(explain):
-        yield Job(index, chunk)
+    # Lost weights are fitted again when they are needed, but never beside a user's code.
+    is_lost = user_needs_model and entry.get(cache.WEIGHTS) is None
+    if cell.key not in claimed and (is_lost or not cache.predictions_of(study, cell, fit).ids()):
+        claimed.add(cell.key)
+        yield Job(index, trains=stored is None or is_lost)
+    for owner, missing in explain.items():
+        # A method that is fitted on the whole split is called once, not once a chunk.
+        whole = [name for name in missing if "sentences" in study.methods[name].form]
+        at_once = {name: missing.pop(name) for name in whole}
+        yield from (Job(index, part, owner=owner) for part in [at_once, *_chunks(missing)] if part)
     if any(judge.values()):
         yield Job(index, judge={name: rows for name, rows in judge.items() if rows})
 

@@ -1,9 +1,13 @@
 """`gecobench.run`: compute what the store lacks, then gather, save and report the results."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from datetime import timedelta
 from functools import wraps
 from pathlib import Path
 from typing import Any, Literal, ParamSpec
+
+import pandas as pd
 
 from gecobench.errors import unknown_name
 from gecobench.methods.registry import Function
@@ -12,9 +16,11 @@ from gecobench.report.write import write_files
 from gecobench.results.folder import check_writable, write_run
 from gecobench.results.results import Results
 from gecobench.study import cost
+from gecobench.study.cache import with_reads
 from gecobench.study.collect import collect, data_notes
-from gecobench.study.grid import Study
+from gecobench.study.grid import Cell, Study
 from gecobench.study.plan import Job, outline, pending_jobs
+from gecobench.study.processes import Crew
 from gecobench.study.settings import Settings, read_settings
 
 P = ParamSpec("P")
@@ -75,43 +81,92 @@ def run(
 def run_settings(settings: Settings) -> Results:
     if settings.out is not None:
         check_writable(settings.out)
-    study = Study.of(settings)
+    study = with_reads(Study.of(settings))
     for line in data_notes(study.datasets):
         say(line)
-    complete(study)
-    results = collect(study)
+    results = collect(complete(study))
     if settings.out is not None:
         results = write_run(results, settings.out)
         write_files(results, settings.out)
     return results
 
 
-def complete(study: Study) -> None:
-    """Leave every result of `study` in the store. If all are there, torch is never imported."""
-    for attempt in range(_MAX_ROUNDS):
-        jobs = pending_jobs(study)
-        if attempt == 0:
-            say(outline(study, jobs))
-        if not jobs:
-            return
-        _execute(study, jobs, check_first=attempt == 0)
+def complete(study: Study) -> Study:
+    """Leave every result in the store, and return the study as it has turned out to be.
+
+    If all are there already, no process imports torch.
+    """
+    jobs = pending_jobs(study)
+    say(outline(study, jobs))
+    with ExitStack() as stack:
+        crew = stack.enter_context(closing(Crew(study)))
+        crew.check(jobs)
+        # The trials may have shown that a method reads files, which its key must cover.
+        known = with_reads(study) if any(job.owner for job in jobs) else study
+        if any(known.methods[name].code != method.code for name, method in study.methods.items()):
+            crew.close()
+            study, jobs = known, pending_jobs(known)
+            crew = stack.enter_context(closing(Crew(study)))
+        for _ in range(_MAX_ROUNDS):
+            if not jobs:
+                return study
+            _execute(study, jobs, crew)
+            jobs = pending_jobs(study)
     raise OSError(f"results keep vanishing from the store at {study.store.folder}")
 
 
-def _execute(study: Study, jobs: list[Job], *, check_first: bool) -> None:
-    from gecobench.study.preflight import check
-    from gecobench.study.worker import Worker
-
-    if check_first:
-        check(study, jobs)
-    work = [cost.nominal_seconds(study.cells[t.cell], cost.of_job(study, t)) for t in jobs]
+def _execute(study: Study, jobs: list[Job], crew: Crew) -> None:
+    work = [cost.nominal_seconds(study.cells[job.cell], cost.of_job(study, job)) for job in jobs]
     with showing_progress(sum(work)) as advance:
         if study.settings.workers or study.settings.scheduler:
             from gecobench.study.cluster import run_on_cluster
 
-            for index in run_on_cluster(study, jobs):
+            crew.close()
+            for index, skips in run_on_cluster(study, jobs):
+                study.skips.update(skips)
                 advance(work[index], str(study.cells[jobs[index].cell]))
         else:
-            worker = Worker(study, advance)
             for job in jobs:
-                worker.do(job)
+                study.skips.update(crew.do(job, advance))
+
+
+def dry_run_text(settings: Settings) -> str:
+    study = with_reads(Study.of(settings))
+    jobs = pending_jobs(study)
+    table = estimate(study, jobs)
+    shown = table.drop(columns="seconds").assign(time=table["seconds"].map(_clock))
+    total = f"{table['passes'].sum():,} model passes, about {_clock(table['seconds'].sum())}"
+    caveat = "in one process here, without early stopping"
+    return f"{outline(study, jobs)}\n\n{shown.to_string(index=False)}\n\n{total} {caveat}."
+
+
+def _clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+def estimate(study: Study, jobs: Sequence[Job]) -> pd.DataFrame:
+    """A row for each dataset and regime. Nothing is trained or stored."""
+    kinds = {study.cells[job.cell].regime.kind: job.cell for job in reversed(jobs)}
+    with closing(Crew(study)) as crew:
+        crew.check(jobs)
+        rates = {kind: crew.pace(cell) for kind, cell in kinds.items()}
+    records = [_record(cell) for cell in study.cells]
+    for job in jobs:
+        cell, work = study.cells[job.cell], cost.of_job(study, job)
+        seconds = work.tokens * rates[cell.regime.kind]
+        rows = sum(map(len, job.explain.values()))
+        records.append(_record(cell, int(job.trains), rows, round(work.passes), seconds))
+    return pd.DataFrame(records).groupby(["dataset", "regime"], sort=False).sum().reset_index()
+
+
+def _record(
+    cell: Cell, fits: int = 0, attributions: int = 0, passes: int = 0, seconds: float = 0
+) -> dict[str, object]:
+    return {
+        "dataset": cell.dataset.name,
+        "regime": cell.regime_name,
+        "fits": fits,
+        "attributions": attributions,
+        "passes": passes,
+        "seconds": seconds,
+    }

@@ -154,7 +154,7 @@ def _expanded(item: str | Function) -> Sequence[str | Function]:
 
 
 def _configured(item: str | Function, settings: Settings) -> Method:
-    if isinstance(item, str) and (found := re.fullmatch(r"(.+)@(\d+)", item)):
+    if isinstance(item, str) and (found := re.fullmatch(r"(.+)@(\d{1,99})", item)):
         return _configured(found[1], settings).at_budget(int(found[2]))
     method = find_method(item)
     changes: dict[str, object] = {}

@@ -1,5 +1,6 @@
 """Doing jobs in one process, and storing the results as they come."""
 
+import copy
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -20,11 +21,16 @@ from gecobench.models.devices import choose_device, place, within_memory
 from gecobench.models.loading import create_classifier
 from gecobench.models.regimes import Trained
 from gecobench.progress import Advance
+from gecobench.store import Entry
 from gecobench.study import cache, cost
 from gecobench.study.cache import Fit, Record, RowId, Rows, row_id
 from gecobench.study.fitting import fit_and_store, restore_fit
-from gecobench.study.grid import Cell, Study
+from gecobench.study.grid import Cell, Skip, Study
 from gecobench.study.plan import CHUNK_ROWS, Job
+from gecobench.users_code import noting_reads
+
+Fitted = tuple[Fit, dict[RowId, Record]]
+"""How fitting ended, and the prediction for each test row."""
 
 _NOMINAL_SECONDS_A_CALL = 10
 _ROWS_A_CALL_OF_USERS_METHOD = 8
@@ -45,43 +51,97 @@ def question_for(cell: Cell, row: Row, target: int | None = None) -> Question:
 
 
 class Worker:
-    """It keeps the last classifier, because consecutive jobs mostly share one."""
+    """It keeps the last classifier, because consecutive jobs mostly share one.
 
-    def __init__(self, study: Study, advance: Advance = lambda work, text: None) -> None:
-        self.study, self.advance = study, advance
+    One with an `owner` serves that user's method alone, on classifiers of its own, and never fits.
+    """
+
+    def __init__(self, study: Study, owner: str | None = None) -> None:
+        self.study, self.owner = study, owner
+        self.advance: Advance = lambda work, text: None
         self._loaded: Loaded | None = None
+        self._skips: dict[Skip, str] = {}
+        self._copies: dict[int, object] = {}
 
-    def do(self, job: Job) -> None:
-        cell = self.study.cells[job.cell]
+    def create(self, cell: Cell) -> Classifier:
+        """The cell's classifier before fitting, on the CPU."""
+        model = create_classifier(cell.pretrained, cell.regime, cell.dataset.classes, cell.seed)
+        if self.owner:  # Classifiers share their tokenizer, which a method could change too.
+            model.encoding = copy.deepcopy(model.encoding, self._copies)
+        return model
+
+    def load(self, cell: Cell) -> Loaded | None:
+        """The cell's fitted classifier, or None if there is none to be had."""
+        if self._loaded and self._loaded.key == cell.key:
+            return self._loaded
+        entry = cache.classifier_entry(self.study.store, cell.key)
+        if cell.skip() in self._skips or (self.owner and not cache.read_fit(entry)):
+            return None
+        goal = self._accuracy_of(cell.reference) if cell.reference and not self.owner else None
+        self._loaded = None
+        try:
+            model = place(self.create(cell), choose_device(self.study.settings.device))
+        except UnsupportedError as error:
+            if self.owner:
+                raise
+            self._skips[cell.skip()] = str(error)
+            return None
+        found = (
+            self._restored(model, cell, entry) if self.owner else self._fitted(model, cell, goal)
+        )
+        if found:
+            fit, predictions = found
+            predicted = {row: int(np.argmax(p["probabilities"])) for row, p in predictions.items()}
+            self._loaded = Loaded(cell.key, model, fit, predicted)
+        return self._loaded
+
+    def do(self, job: Job) -> dict[Skip, str]:
+        """Store the job's results, and return all that has turned out not to apply so far."""
+        cell, methods = self.study.cells[job.cell], self.study.methods
         rows = self.study.explained[cell.dataset.name]
         with shared_gradients():
             for name, positions in job.explain.items():
-                self._explain(cell, self.study.methods[name], [rows[i] for i in positions])
+                try:
+                    if cell.skip(methods[name]) not in self._skips:
+                        self._explain(cell, methods[name], [rows[i] for i in positions])
+                except UnsupportedError as error:
+                    self._skips[cell.skip(methods[name])] = str(error) or "no reason given"
         for name, positions in job.judge.items():
-            self._judge(cell, self.study.methods[name], [rows[i] for i in positions])
+            self._judge(cell, methods[name], [rows[i] for i in positions])
         if job.only_fits:
             self._loaded = None
             self.load(cell)
+        return self._skips
 
-    def load(self, cell: Cell) -> Loaded | None:
-        """The cell's fitted classifier, or None if its regime does not apply."""
-        if self._loaded and self._loaded.key == cell.key:
-            return self._loaded
-        goal = self._accuracy_of(cell.reference) if cell.reference else None
-        self._loaded = None
+    def ask(
+        self, method: Method, model: Classifier | None, questions: Sequence[Question], seed: int
+    ) -> list[Answer]:
+        if method.built_in:
+            return explain(method, model, questions, seed)
+        with noting_reads() as files:
+            answers = explain(method, model, questions, seed)
+        cache.add_reads(self.study.store, method, files)
+        return answers
+
+    def _fitted(self, model: Classifier, cell: Cell, goal: float | None) -> Fitted:
         entry = cache.classifier_entry(self.study.store, cell.key)
-        try:
-            model = create_classifier(cell.pretrained, cell.regime, cell.dataset.classes, cell.seed)
-        except UnsupportedError as error:
-            cache.write_fit(entry, Fit(unsupported=str(error)))
-            return None
-        place(model, choose_device(self.study.settings.device))
         with entry.locked():
             fit = restore_fit(model, entry) or self._fit(model, cell, goal)
-            predictions = self._predictions(model.requires_grad_(False), cell, fit)
-        predicted = {row: int(np.argmax(own["probabilities"])) for row, own in predictions.items()}
-        self._loaded = Loaded(cell.key, model, fit, predicted)
-        return self._loaded
+            return fit, self._predictions(model.requires_grad_(False), cell, fit)
+
+    def _restored(self, model: Classifier, cell: Cell, entry: Entry) -> Fitted | None:
+        """What a clean process fitted, provided that it computes the same in this one."""
+        fit = restore_fit(model, entry)
+        if not (fit and (predictions := cache.predictions_of(self.study, cell, fit).read())):
+            return None
+        row = cell.dataset.test[0]
+        here = model.requires_grad_(False).predict([row.words])[0]
+        if not np.allclose(here, predictions[row_id(row)]["probabilities"], rtol=0, atol=1e-2):
+            raise UnsupportedError(
+                "code in its process changes the model's predictions, so it would explain another"
+                " classifier than the other methods do"
+            )
+        return fit, predictions
 
     def _accuracy_of(self, cell: Cell) -> float | None:
         loaded = self.load(cell)
@@ -116,16 +176,13 @@ class Worker:
         if method.uses_model and loaded is None:
             return
         stored = cache.attributions_of(self.study, cell, loaded.fit if loaded else Fit(), method)
-        try:
-            with _storing(stored) as keep:
-                for part in _calls(cell, method, rows):
-                    self.advance(0, f"{cell}: {method.name}")
-                    answers = self._answers(cell, method, loaded, part)
-                    keep((row, {"attribution": a.scores, **a.details}) for row, a in answers)
-                    work = cost.nominal_seconds(cell, cost.of_method(method, part))
-                    self.advance(work, f"{cell}: {method.name}")
-        except UnsupportedError as error:
-            stored.mark_unsupported(str(error) or "no reason given")
+        with _storing(stored) as keep:
+            for part in _calls(cell, method, rows):
+                self.advance(0, f"{cell}: {method.name}")
+                answers = self._answers(cell, method, loaded, part)
+                keep((row, {"attribution": a.scores, **a.details}) for row, a in answers)
+                work = cost.nominal_seconds(cell, cost.of_method(method, part))
+                self.advance(work, f"{cell}: {method.name}")
 
     def _answers(
         self, cell: Cell, method: Method, loaded: Loaded | None, rows: Sequence[Row]
@@ -135,7 +192,7 @@ class Worker:
         questions = [question_for(cell, row, _target(cell, loaded, row)) for row in rows]
         model = loaded.model if loaded else None
         with _precision(model, self.study.settings.precision):
-            return list(zip(rows, explain(method, model, questions, cell.seed), strict=True))
+            return list(zip(rows, self.ask(method, model, questions, cell.seed), strict=True))
 
     def _judge(self, cell: Cell, method: Method, rows: list[Row]) -> None:
         if (loaded := self.load(cell)) is None:

@@ -1,20 +1,27 @@
+import io
+import os
 import random
 import re
+import sqlite3
 import subprocess
 import sys
 import typing
+from collections import defaultdict, deque
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.sparse
 import torch
+from sklearn.tree import DecisionTreeRegressor
 
 from gecobench.errors import InputError
 from gecobench.methods.registry import find_method
-from gecobench.methods.users_code import is_users_file
 from gecobench.study.keys import method_key
-from tests.tiny import LONG, SHORT, answers, classifier, scores
+from gecobench.users_code import is_users_file, patches_by
+from tests.tiny import FAMILIES, LONG, SHORT, answers, classifier, scores
 
 
 def key(wanted):
@@ -210,6 +217,74 @@ def test_a_package_installed_beside_a_method_is_not_the_users_code(tmp_path):
         (tmp_path / name).touch()
     assert not is_users_file(str(tmp_path / "library.py"))
     assert is_users_file(str(tmp_path / "own.py"))
+
+
+def middle(value):
+    """Data whose repr would hide this value."""
+    return [0] * 2000 + [value] + [0] * 2000
+
+
+HOLDERS = {
+    "a series' index": lambda x: pd.Series([1.0], [x]),
+    "a frame's columns": lambda x: pd.DataFrame([[1.0]], columns=[x]),
+    "a sparse matrix": lambda x: scipy.sparse.csr_array([middle(x)]),
+    "a sparse tensor": lambda x: torch.tensor([x]).to_sparse(),
+    "a masked array's mask": lambda x: np.ma.masked_equal([1, 2], x),
+    "a dict's bound method": lambda x: {"she": x}.get,
+    "a default": lambda x: defaultdict(lambda: x),
+    "a long pattern": lambda x: re.compile("".join(map(str, middle(x)))),
+    "a generator's state": np.random.default_rng,
+    "Python's generator": random.Random,
+    "a deque": lambda x: deque(middle(x)),
+    "a buffer": lambda x: io.StringIO(str(x)),
+    "a fitted tree": lambda x: DecisionTreeRegressor(random_state=0).fit([[0]], [x]),
+    "a module": lambda x: torch.nn.Embedding.from_pretrained(torch.full((1, 1), 1.0 * x)),
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_any_data_that_a_method_refers_to_counts(holder):
+    def using(data):
+        def method(words, target):
+            return data
+
+        return key(method)
+
+    first, again, other = (using(HOLDERS[holder](x)) for x in (1, 1, 2))
+    assert first != other
+    assert first == again or holder == "a sparse tensor"
+
+
+def test_what_cannot_be_seen_is_computed_again(capsys):
+    database = sqlite3.connect(":memory:")
+
+    def queries(words, target):
+        return database.execute("select 1").fetchall()
+
+    assert key(queries) != key(queries)
+    assert (
+        "queries is computed anew in every run, as it refers to a Connection"
+        in capsys.readouterr().err
+    )
+    database.close()
+
+
+def test_data_assigned_to_a_module_or_the_environment_counts(method_file, monkeypatch):
+    def scaled(words, target):
+        return [float(os.environ["SCALE"]) for _ in words]
+
+    keys = set()
+    for value in "12":
+        monkeypatch.setenv("SCALE", value)
+        keys |= {key(scaled), key(f"{method_file}:mine")}
+        sys.modules["neighbour"].ONE = 5
+    assert len(keys) == 4
+
+
+def test_libraries_alone_make_no_patches(tiny_model):
+    for family in FAMILIES:
+        scores("deeplift", classifier(tiny_model(family)), SHORT)
+    assert patches_by(None) == {}
 
 
 def test_closures_and_partials_count():

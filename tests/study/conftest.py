@@ -1,7 +1,9 @@
+import traceback
+
 import pytest
 
 import gecobench
-from gecobench.study import worker
+from gecobench.study import processes, worker
 from tests.tiny import save_toy_data
 
 
@@ -22,8 +24,18 @@ def run(toy, tiny_model):
     return lambda *study, **settings: gecobench.run(*study, **small | settings)
 
 
+def in_trial():
+    return any(frame.f_code.co_name == "try_out" for frame, _ in traceback.walk_stack(None))
+
+
 @pytest.fixture
-def work(monkeypatch):
+def here(monkeypatch):
+    """Clean work is done in the test's own process, where it can be watched and disturbed."""
+    monkeypatch.setattr(processes, "clean_host", lambda threads: processes.Here())
+
+
+@pytest.fixture
+def work(here, monkeypatch):
     """What has been computed: "fit" for each classifier, and a method's name for each row."""
     done, fit, explain = [], worker.fit_and_store, worker.explain
 
@@ -32,7 +44,8 @@ def work(monkeypatch):
         return fit(*args)
 
     def counted_explain(method, model, questions, seed):
-        done.extend([method.name] * len(questions))
+        if not in_trial():
+            done.extend([method.name] * len(questions))
         return explain(method, model, questions, seed)
 
     monkeypatch.setattr(worker, "fit_and_store", counted_fit)

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 
@@ -13,15 +12,15 @@ from pathlib import Path
 from beside_the_method import weight
 
 def kills_one_worker(model, words, target):
-    here, flag = os.getpid(), Path({flag!r})
-    if here != {client} and not flag.exists():
+    worker, flag = os.getppid(), Path({flag!r})
+    if worker in {workers} and not flag.exists():
         flag.touch()
-        os.kill(here, signal.SIGKILL)
+        os.kill(worker, signal.SIGKILL)
     return [weight(word) * model.predict([[word]])[0, target] for word in words]
 
 def draws_slowly(words, target):
-    if os.getpid() != {client}:
-        time.sleep(0.2)  # Dask's own thread gets to work in the meantime.
+    if os.getppid() in {workers}:
+        time.sleep(0.1)  # Dask, which draws from Python's generator, gets to work in the meantime.
     return [random.random() for _ in words]
 """
 
@@ -51,12 +50,12 @@ def test_a_cluster_that_loses_a_worker_gives_a_local_runs_scores(
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "beside_the_method.py").write_text("def weight(word): return len(word)")
     (tmp_path / "own.py").write_text(
-        METHOD.format(flag=str(tmp_path / "killed"), client=os.getpid())
+        METHOD.format(flag=str(tmp_path / "killed"), workers=[process.pid for process in workers])
     )
     own = [f"{tmp_path / 'own.py'}:{name}" for name in ("kills_one_worker", "draws_slowly")]
     study = {
-        "regimes": ["zs", "c", "cefaf"],
-        "methods": ["paper", *own],
+        "regimes": ["zs", "cefaf"],
+        "methods": ["saliency", "lime", "pattern", *own],
         "seeds": 2,
         "faithfulness": True,
     }

@@ -18,8 +18,9 @@ KILLED_RUN = """
 import os, signal, sys
 from gecobench.cli import main
 from gecobench.store import Entry
-from gecobench.study import fitting, worker
+from gecobench.study import fitting, processes, worker
 
+processes.clean_host = lambda threads: processes.Here()
 fitting._CHECKPOINT_EVERY_SECONDS = worker._STORE_EVERY_SECONDS = 0
 add, fatal = Entry.add, sys.argv.pop(1)
 
@@ -36,7 +37,7 @@ main()
 
 
 def test_a_run_killed_while_writing_resumes_to_the_same_scores(
-    run, toy, tiny_model, tmp_path, monkeypatch
+    run, here, toy, tiny_model, tmp_path, monkeypatch
 ):
     arguments = [
         "--data",
@@ -84,7 +85,7 @@ def test_an_interrupted_method_keeps_its_finished_rows(run, work, tmp_path, monk
 
 
 @pytest.mark.parametrize("writes_that_fit", range(5))
-def test_a_full_disk_leaves_nothing_half_written(run, tmp_path, monkeypatch, writes_that_fit):
+def test_a_full_disk_leaves_nothing_half_written(run, here, tmp_path, monkeypatch, writes_that_fit):
     add, room = Entry.add, iter(range(writes_that_fit))
 
     def write_half(path):

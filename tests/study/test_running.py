@@ -91,16 +91,20 @@ def test_a_users_method_joins_the_papers_ten_in_every_table(run, tmp_path):
     assert "not the paper's model" in described["notes"][0]
 
 
-def test_an_unsupported_method_is_noted_and_not_tried_again(run, work):
+def test_an_unsupported_method_is_noted_only_while_the_cause_lasts(run, tmp_path):
+    installed = tmp_path / "installed"
+
     def picky(model, batch):
-        raise gecobench.UnsupportedError("needs a convolution")
+        if not installed.exists():
+            raise gecobench.UnsupportedError("needs a convolution")
+        return batch.input_ids
 
     results = run(methods=["saliency", picky])
     assert set(results.scores["method"]) == {"saliency"}
     assert [cell["reason"] for cell in results.run["skipped"]] == ["needs a convolution"]
-    work.clear()
-    run(methods=["saliency", picky])
-    assert work == []
+    installed.touch()
+    results = run(methods=["saliency", picky])
+    assert (set(results.scores["method"]), results.run["skipped"]) == ({"saliency", "picky"}, [])
 
 
 def test_sweeps_costs_and_faithfulness(run):

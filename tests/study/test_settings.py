@@ -6,7 +6,7 @@ import gecobench
 from gecobench import InputError
 from gecobench.study.grid import Study
 from gecobench.study.plan import pending_jobs
-from gecobench.study.preflight import estimate
+from gecobench.study.run import estimate
 from gecobench.study.settings import read_settings
 
 STUDY = """
@@ -70,6 +70,8 @@ def test_a_study_file_defines_regimes_and_options_override_it(
         ({"method": {"lime": {"samples": 0}}}, "samples of lime must be a whole number"),
         ({"method": {"lime": {"sample": 9}}}, "Did you mean 'samples'?"),
         ({"method": {"lim": {"samples": 9}}}, "Did you mean 'lime'?"),
+        ({"methods": "ig@100000000"}, "a whole number from 2 to 10,000, not 100000000"),
+        ({"methods": "lime@100000000"}, "a whole number from 2 to 1,000,000"),
         ({"methods": "saliency@5"}, "no budget"),
         ({"against": "occlusion"}, "unknown method to compare against"),
         ({"datasets": "tyo"}, "Did you mean 'toy'?"),

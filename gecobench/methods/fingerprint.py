@@ -1,16 +1,15 @@
-"""A user's own code: telling it from a library's, saying where it failed, and hashing it."""
+"""A hash of a user's method, so that an edit makes its stored scores stale, and no others."""
 
+import copyreg
 import dis
 import hashlib
 import inspect
+import io
+import os
 import re
-import site
 import sys
-import sysconfig
-import traceback
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache, partial
-from importlib.metadata import distributions
+from functools import partial
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -18,45 +17,37 @@ from typing import Any
 import numpy as np
 
 from gecobench.hashing import digest, file_sha256
+from gecobench.users_code import Patches, is_users_file
+
+_BOOKKEEPING = {
+    "__dict__",
+    "__weakref__",
+    "__module__",
+    "__doc__",
+    "__firstlineno__",
+    "__slotnames__",
+    "_abc_impl",
+}
+_COPYING = ("__reduce_ex__", "__reduce__", "__getstate__", "__getnewargs__")
+_WITHOUT_DATA = ("logging", "threading", "_thread")
+_WHOLE_IN_REPR = ("pathlib", "datetime", "decimal", "fractions", "typing", "__future__")
 
 
-@cache
-def is_users_file(file: str) -> bool:
-    """False for Python's own files, installed packages and gecobench."""
-    libraries = [
-        *site.getsitepackages(),
-        site.getusersitepackages(),
-        sysconfig.get_path("stdlib"),
-        str(Path(__file__).parents[1]),
-    ]
-    path = Path(file).resolve()
-    if file.startswith("<frozen") or any(path.is_relative_to(Path(f).resolve()) for f in libraries):
-        return False
-    return not any(path in _installed_in(folder) for folder in path.parents)
+class OpaqueError(Exception):
+    """A method refers to something whose content cannot be seen. The message names it."""
 
 
-@cache
-def _installed_in(folder: Path) -> set[Path]:
-    """The files that an installer put there, as `pip install --target` and cluster modules do."""
-    wheels = (own for own in distributions(path=[str(folder)]) if own.read_text("RECORD"))
-    return {folder / file for wheel in wheels for file in wheel.files or ()}
+def fingerprint(function: Callable[..., Any], patches: Patches) -> str:
+    """A hash of a function, of all that it refers to, and of the patches that it runs under.
 
-
-def describe(error: BaseException) -> str:
-    """The error's type and first line, with the last line of the user's code that it passed."""
-    first_line = str(error).strip().partition("\n")[0]
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users_file(f.filename)]
-    place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}: {first_line}{place}"
-
-
-def fingerprint_of_function(function: Callable[..., Any]) -> str:
-    """A hash of a function and of the helpers, constants and objects that it refers to.
-
-    Other installed packages count by name alone, and files that it reads do not count.
+    Other installed packages count by name alone.
     """
     package = _package(getattr(getattr(function, "func", function), "__module__", None))
-    return digest(_Description(None if package == "gecobench" else package).of(function))
+    description = _Description(None if package == "gecobench" else package)
+    try:
+        return digest(description.of(function), *map(description.of, sorted(patches.items())))
+    except RecursionError:
+        raise OpaqueError("data that is nested too deeply") from None
 
 
 class _Description:
@@ -67,6 +58,8 @@ class _Description:
         self.seen: dict[int, tuple[int, object]] = {}
 
     def of(self, value: Any) -> object:
+        if value is os.environ:
+            return "os.environ"
         if value is None or isinstance(value, bool | int | float | str | bytes | np.generic):
             return repr(value)
         if isinstance(value, tuple):
@@ -104,24 +97,52 @@ class _Description:
         if _package(type(value).__module__) == "gecobench" and hasattr(value, "keyed_by"):
             return self.of(value.keyed_by)  # Our own code counts by its version.
         if isinstance(value, Mapping):
-            return [[self.of(key), self.of(item)] for key, item in value.items()]
+            return [[self.of(key), self.of(item)] for key, item in value.items()] + self._rest(
+                value
+            )
         if isinstance(value, set | frozenset):
             return [self.of(item) for item in sorted(value, key=repr)]
         if isinstance(value, list):
-            return [self.of(item) for item in value]
-        if hasattr(value, "__array__"):
-            return self._array(value.detach().cpu().double() if hasattr(value, "detach") else value)
-        if hasattr(value, "__wrapped__"):
+            return [self.of(item) for item in value] + self._rest(value)
+        if type(value) in (np.ndarray, np.memmap) or _is_dense_tensor(value):
+            return self._array(value)
+        if "__wrapped__" in getattr(value, "__dict__", ()):
             return self.of(value.__wrapped__)
-        if _package(type(value).__module__) in ("logging", "threading", "_io"):
+        package = _package(type(value).__module__)
+        if package in _WITHOUT_DATA or _is_output(value):
             return type(value).__name__
-        if getattr(value, "__dict__", None) or self._is_followed(type(value).__module__):
-            return self.of((type(value), getattr(value, "__dict__", None), _slots(value)))
-        return re.sub(r"0x[0-9a-fA-F]+", "", repr(value))
+        if package in _WHOLE_IN_REPR or isinstance(value, range | slice | complex):
+            return repr(value)
+        return self._object(value)
+
+    def _rest(self, container: Any) -> list[object]:
+        """What a container holds beside its items, such as a default for missing keys."""
+        parts = getattr(container, "default_factory", None), getattr(container, "__dict__", None)
+        return [self.of(part) for part in parts if part]
+
+    def _object(self, value: Any) -> object:
+        """Its state, as it would tell `copy` of it. Unlike a repr, that leaves nothing out."""
+        kind = type(value)
+        try:
+            state = copyreg.dispatch_table.get(kind, lambda own: own.__reduce_ex__(4))(value)
+        except Exception:
+            raise OpaqueError(f"a {kind.__name__}") from None
+        if isinstance(state, str):  # The name of something global.
+            return re.sub(r"0x[0-9a-fA-F]+", "", repr(value))
+        is_plain = all(
+            getattr(kind, hook, None) is getattr(object, hook, None) for hook in _COPYING
+        )
+        if is_plain and kind not in copyreg.dispatch_table:
+            return self.of((kind, getattr(value, "__dict__", None), _slots(value)))
+        items = [list(part) for part in state[3:5] if part is not None]
+        return self.of((kind, state[:3], items))
 
     def _array(self, value: Any) -> object:
+        if _is_dense_tensor(value):
+            value = value.detach().cpu()
+            value = value if value.is_complex() else value.double()
         array = np.asarray(value)
-        if array.dtype == object:
+        if array.dtype.hasobject or array.dtype.kind == "T":
             return self.of(array.tolist())
         return [array.shape, hashlib.sha256(array.tobytes()).hexdigest()]
 
@@ -129,20 +150,26 @@ class _Description:
         cells = tuple(inspect.getclosurevars(function).nonlocals.values())
         if not self._is_followed(function.__module__):
             return [function.__qualname__, self.of(cells)]  # A library's wrapper or closure.
-        names = dict.fromkeys(_names(function.__code__, "LOAD_GLOBAL", "LOAD_NAME"))
+        code = function.__code__
+        names = dict.fromkeys(_names(code, "LOAD_GLOBAL", "LOAD_NAME"))
+        if hidden := (names.keys() & {"globals", "eval", "exec"}) - function.__globals__.keys():
+            raise OpaqueError(f"names through {min(hidden)}()")
         used = {name: function.__globals__[name] for name in names if name in function.__globals__}
-        imported = [self._module(name) for name in _names(function.__code__, "IMPORT_NAME")]
+        imported = [self._module(name) for name in _names(code, "IMPORT_NAME")]
         defaults = (function.__defaults__, function.__kwdefaults__)
-        return [self.of((function.__code__, defaults, cells, used)), imported]
+        described = [self.of((code, defaults, cells, used)), imported]
+        attributes = {k: v for k, v in vars(function).items() if k != "__wrapped__"}
+        return described + [self.of(part) for part in (attributes, _environment(code)) if part]
 
     def _module(self, name: str) -> object:
         """A followed module counts whole, with the followed modules that it uses."""
         file = _file_of(name)
         if not (file and self._is_followed(name)):
             return name
-        members = vars(sys.modules[name]).values() if name in sys.modules else ()
-        code = tuple(m for m in members if isinstance(m, ModuleType | FunctionType | type))
-        return [file_sha256(Path(file)), self.of(code)]
+        # Data may have been loaded or assigned since, so the file alone does not tell.
+        members = vars(sys.modules[name]) if name in sys.modules else {}
+        own = tuple(value for key, value in members.items() if not key.startswith("__"))
+        return [file_sha256(Path(file)), self.of(own)]
 
     def _is_followed(self, module: str | None) -> bool:
         if module == "__main__" or _package(module) == self.package:
@@ -151,7 +178,23 @@ class _Description:
         return file is not None and is_users_file(file)
 
 
-_BOOKKEEPING = {"__dict__", "__weakref__", "__module__", "__doc__", "__firstlineno__", "_abc_impl"}
+def _is_dense_tensor(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor) and value.layout == torch.strided
+
+
+def _is_output(value: object) -> bool:
+    """A log or a terminal, which a method only writes to."""
+    is_file = isinstance(value, io.IOBase) and not (value.closed or value.readable())
+    return is_file or value is sys.stdout or value is sys.stderr
+
+
+def _environment(code: CodeType) -> dict[str, str]:
+    """The environment variables that it seems to ask for."""
+    if not {"environ", "getenv"} & set(_names(code, "LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD")):
+        return {}
+    texts = [value for value in _names(code, "LOAD_CONST") if isinstance(value, str)]
+    return {name: os.environ[name] for name in texts if name.isidentifier() and name in os.environ}
 
 
 def _slots(value: object) -> list[object]:

@@ -1,0 +1,194 @@
+"""No user's code changes another method's scores, or ends a run without being named."""
+
+import json
+import os
+import stat
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import gecobench
+from gecobench import InputError
+from gecobench.store import Store
+from tests.study.comparing import assert_same_scores
+
+
+def own_gradient(model, batch):
+    embeddings = model.embed(batch.input_ids).requires_grad_()
+    model(embeddings, batch.attention_mask).gather(1, batch.targets[:, None]).sum().backward()
+    return embeddings.grad * embeddings
+
+
+def constant_deviation(self, x):
+    """LRP's rule: the same output, and another gradient."""
+    deviation = (x.var(-1, keepdim=True, unbiased=False) + self.eps).sqrt().detach()
+    return (x - x.mean(-1, keepdim=True)) / deviation * self.weight + self.bias
+
+
+def of(results, method):
+    own = results.scores[results.scores["method"] == method]
+    return np.concatenate(own["attribution"].tolist())
+
+
+@pytest.fixture
+def restored(monkeypatch):
+    """Patches of LayerNorm end with the test."""
+    monkeypatch.setattr(torch.nn.LayerNorm, "forward", torch.nn.LayerNorm.forward)
+
+
+def test_a_method_keeps_its_changes_to_the_model_to_itself(run):
+    def careless(model, batch):
+        model.network.set_attn_implementation("eager")
+        model.encoding.tokenizer.padding_side = "left"
+        for module in model.modules():
+            if isinstance(module, torch.nn.LayerNorm):
+                module.forward = constant_deviation.__get__(module)
+        return own_gradient(model, batch)
+
+    def watches(model, batch):
+        assert model.encoding.tokenizer.padding_side == "right"
+        return own_gradient(model, batch)
+
+    results = run(methods=[careless, watches, "input-x-gradient", "attnlrp"])
+    assert results.run["skipped"] == []
+    np.testing.assert_allclose(of(results, "watches"), of(results, "input-x-gradient"), atol=1e-4)
+    assert not np.allclose(of(results, "careless"), of(results, "watches"), atol=1e-2)
+
+
+def test_a_method_that_patches_a_class_does_not_reach_another(run, restored):
+    def patches(model, batch):
+        torch.nn.LayerNorm.forward = constant_deviation
+        return own_gradient(model, batch)
+
+    results = run(methods=[patches, own_gradient, "input-x-gradient"])
+    plain = of(results, "input-x-gradient")
+    np.testing.assert_allclose(of(results, "own_gradient"), plain, atol=1e-4)
+    assert not np.allclose(of(results, "patches"), plain, atol=1e-2)
+
+
+def test_a_patch_made_beforehand_reaches_only_the_users_method(run, restored, tmp_path):
+    methods = [own_gradient, "input-x-gradient"]
+    before = run(methods=methods)
+    torch.nn.LayerNorm.forward = lambda self, x: constant_deviation(self, x)
+    again, fresh = run(methods=methods), run(methods=methods, cache=tmp_path / "fresh")
+    assert_same_scores(fresh.scores, again.scores)
+    assert (of(fresh, "input-x-gradient") == of(before, "input-x-gradient")).all()
+    assert not np.allclose(of(fresh, "own_gradient"), of(before, "own_gradient"), atol=1e-2)
+
+
+def test_a_method_whose_model_predicts_otherwise_is_skipped(run, restored):
+    torch.nn.LayerNorm.forward = lambda self, x: -constant_deviation(self, x)
+    (skip,) = run(methods=[own_gradient, "random"]).run["skipped"]
+    assert skip["method"] == "own_gradient"
+    assert "changes the model's predictions" in skip["reason"]
+
+
+SCRIPT = """
+import sys, torch, gecobench
+from tests.study.test_isolation import constant_deviation, own_gradient
+torch.nn.LayerNorm.forward = constant_deviation
+torch.set_default_dtype(torch.float64)
+data, model, out = sys.argv[1:]
+methods = [own_gradient, "input-x-gradient"]
+gecobench.run(data=data, model=model, regimes=["cef", "ola"], methods=methods, workers=1, out=out)
+"""
+
+
+def test_a_script_without_a_main_guard_uses_dask(run, toy, tiny_model, tmp_path, restored):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    command = [sys.executable, tmp_path / "script.py", toy, tiny_model(), tmp_path / "out"]
+    subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)})
+    torch.nn.LayerNorm.forward = lambda self, x: constant_deviation(self, x)
+    methods = [own_gradient, "input-x-gradient"]
+    local = run(regimes=["cef", "ola"], methods=methods, cache=tmp_path / "local")
+    assert_same_scores(gecobench.load_results(tmp_path / "out").scores, local.scores, atol=1e-5)
+
+
+def quits(words, target):
+    sys.exit()
+
+
+def is_greedy(model, words, target):
+    return np.ones(10**18)
+
+
+def is_greedy_in_torch(model, batch):
+    return torch.ones(10**18)
+
+
+@pytest.mark.parametrize(
+    ("method", "message"),
+    [(quits, "SystemExit"), (is_greedy, "out of memory"), (is_greedy_in_torch, "out of memory")],
+)
+def test_a_method_that_exits_or_lacks_memory_is_named(run, method, message, capsys):
+    with pytest.raises(InputError, match=f"method {method.__name__} .*{message}"):
+        run(methods=[method, "random"])
+    assert f"Trying {method.__name__}" in capsys.readouterr().err
+
+
+def test_a_files_method_that_is_killed_is_named(run, tmp_path):
+    code = "import os\ndef dies(words, target):\n    print('noise')\n    os.kill(os.getpid(), 9)"
+    (tmp_path / "own.py").write_text(code)
+    with pytest.raises(InputError, match=r"method dies .* SIGKILL, as happens when memory"):
+        run(methods=[f"{tmp_path / 'own.py'}:dies", "random"])
+
+
+def test_editing_the_batch_has_no_effect(run):
+    def plain(model, batch):
+        return torch.ones(batch.input_ids.shape)
+
+    def clamps(model, batch):
+        batch.word_ids.clamp_(min=0)
+        return plain(model, batch)
+
+    results = run(methods=[plain, clamps, "random"])
+    assert (of(results, "plain") == of(results, "clamps")).all()
+
+
+def test_an_edit_of_a_file_that_a_method_reads_makes_it_stale(run, tmp_path, capsys):
+    table, log = tmp_path / "table.json", tmp_path / "log.txt"
+
+    def looks_up(words, target):
+        log.write_text(f"{log.read_text() if log.exists() else ''}.")
+        return [word in json.loads(table.read_text()) for word in words]
+
+    def mass():
+        scores = run(methods=[looks_up, "random"]).scores
+        return scores.query("method == 'looks_up'")["ma"].mean()
+
+    table.write_text('["she", "he"]')
+    assert mass() == mass() == 1
+    assert capsys.readouterr().err.endswith("all in the store.\n")
+    table.write_text('["rain", "dusk"]')
+    assert mass() == 0
+
+
+def test_lost_weights_are_fitted_again_away_from_a_users_method(run):
+    expected = of(run(methods="input-x-gradient"), "input-x-gradient")
+    next(Store.open().folder.rglob("*.weights.safetensors")).unlink()
+    found = of(run(methods=[own_gradient, "random"]), "own_gradient")
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_stored_and_exported_files_follow_the_umask(run, tmp_path):
+    before = os.umask(0o002)
+    try:
+        run(out=tmp_path / "run")
+        gecobench.export(tmp_path / "run", tmp_path / "models")
+    finally:
+        os.umask(before)
+    files = [*Store.open().folder.rglob("*.*"), *(tmp_path / "models").rglob("*.*")]
+    assert {stat.S_IMODE(path.stat().st_mode) for path in files} == {0o664}
+
+
+def test_the_releases_rows_that_lost_their_digits_are_computed_again(run):
+    expected = run(methods="occlusion").scores
+    (path,) = Store.open().folder.glob("attributions/*/*.rows.parquet")
+    old = pd.read_parquet(path).drop(columns="versions")
+    old.at[0, "attribution"] = 0 * old.at[0, "attribution"]
+    Store.open().entry("attributions", path.parent.name).put("rows.parquet", old.to_parquet)
+    assert_same_scores(run(methods="occlusion").scores, expected, atol=1e-4)
