@@ -150,7 +150,7 @@ def _patches() -> Patches:
     return found
 
 
-def _family(kind: type) -> Iterator[type]:
+def _family(kind: Any) -> Iterator[type]:
     yield kind
     for child in kind.__subclasses__():
         yield from _family(child)

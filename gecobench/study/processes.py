@@ -188,9 +188,14 @@ class Child:
 
 
 _idle: list[Child] = []
-atexit.register(lambda: [child.close() for child in _idle])
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)
+
+
+@atexit.register
+def _dismiss_idle() -> None:
+    for child in _idle:
+        child.close()
 
 
 def clean_host(threads: int | None) -> Here | Child:

@@ -30,8 +30,9 @@ def in_trial():
 
 @pytest.fixture
 def here(monkeypatch):
-    """Clean work is done in the test's own process, where it can be watched and disturbed."""
+    """All work is done in the test's own process, where it can be watched and disturbed."""
     monkeypatch.setattr(processes, "clean_host", lambda threads: processes.Here())
+    monkeypatch.setattr(processes.Crew, "_parcel", lambda crew, owner: None)
 
 
 @pytest.fixture

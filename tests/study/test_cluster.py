@@ -16,12 +16,9 @@ def kills_one_worker(model, words, target):
     if worker in {workers} and not flag.exists():
         flag.touch()
         os.kill(worker, signal.SIGKILL)
-    return [weight(word) * model.predict([[word]])[0, target] for word in words]
-
-def draws_slowly(words, target):
-    if os.getppid() in {workers}:
+    if worker in {workers}:
         time.sleep(0.1)  # Dask, which draws from Python's generator, gets to work in the meantime.
-    return [random.random() for _ in words]
+    return [weight(w) * model.predict([[w]])[0, target] * random.random() for w in words]
 """
 
 
@@ -44,7 +41,7 @@ def scheduler():
 
 
 def test_a_cluster_that_loses_a_worker_gives_a_local_runs_scores(
-    run, scheduler, tmp_path, monkeypatch
+    run, here, scheduler, tmp_path, monkeypatch
 ):
     address, workers = scheduler
     monkeypatch.setattr(sys, "path", list(sys.path))
@@ -52,10 +49,10 @@ def test_a_cluster_that_loses_a_worker_gives_a_local_runs_scores(
     (tmp_path / "own.py").write_text(
         METHOD.format(flag=str(tmp_path / "killed"), workers=[process.pid for process in workers])
     )
-    own = [f"{tmp_path / 'own.py'}:{name}" for name in ("kills_one_worker", "draws_slowly")]
+    own = f"{tmp_path / 'own.py'}:kills_one_worker"
     study = {
         "regimes": ["zs", "cefaf"],
-        "methods": ["saliency", "lime", "pattern", *own],
+        "methods": ["saliency", "lime", "pattern", own],
         "seeds": 2,
         "faithfulness": True,
     }
