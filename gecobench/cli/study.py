@@ -13,6 +13,11 @@ def _option(text: str, panel: str, *names: str, metavar: str | None = None) -> A
 
 
 WHAT, SUMMARY, WHERE = "What to run", "How to summarise", "Where to run"
+Metrics = Annotated[
+    list[str] | None,
+    _option("A further metric: NAME or FILE.py:FUNCTION. May be repeated.", SUMMARY, "--metric"),
+]
+RankBy = Annotated[str | None, _option("The ranking's metric; rank_score by default.", SUMMARY)]
 
 
 def run_command(
@@ -56,6 +61,8 @@ def run_command(
     against: Annotated[
         str | None, _option("The method that the leaderboard compares with.", SUMMARY)
     ] = None,
+    metrics: Metrics = None,
+    rank_by: RankBy = None,
     out: Annotated[Path | None, _option("The run folder; runs/PRESET by default.", WHERE)] = None,
     cache: Annotated[Path | None, _option("The folder for the store and GECO.", WHERE)] = None,
     device: Annotated[str | None, _option("auto (the default), cpu, cuda or mps.", WHERE)] = None,
@@ -133,12 +140,18 @@ def report_command(
     against: Annotated[
         str | None, typer.Option(help="The method that the leaderboard compares the others with.")
     ] = None,
+    metrics: Metrics = None,
+    rank_by: RankBy = None,
 ) -> None:
     """Write every figure and table of a run, and its HTML page."""
     from gecobench.report.terminal import print_results
     from gecobench.report.write import write_report
 
-    print_results(write_report(run_folder, data=data, rows=rows, against=against))
+    print_results(
+        write_report(
+            run_folder, data=data, rows=rows, against=against, metrics=metrics, rank_by=rank_by
+        )
+    )
     print(f"Wrote {run_folder / 'report.html'}, figures/ and tables/.", file=sys.stderr)
 
 

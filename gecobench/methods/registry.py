@@ -5,7 +5,6 @@ Listing the built-in ones imports none of their code.
 
 import inspect
 import pkgutil
-import re
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -60,6 +59,11 @@ class Method:
     passes: Callable[[float, Any], float] = lambda words, budget: budget or 1
     """About how many passes a sentence takes. It only sizes batches and estimates time."""
     backward: bool = True
+    base_name: str = ""
+    """Its name without a budget. For a variant of a built-in method, that method's name."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "base_name", self.base_name or self.name)
 
     @property
     def function(self) -> Function:
@@ -72,17 +76,17 @@ class Method:
         return isinstance(self.source, str)
 
     @property
-    def base_name(self) -> str:
-        """Its name without a budget."""
-        return re.sub(r"@\d+$", "", self.name)
-
-    @property
     def code(self) -> str:
         return digest(self.fingerprint, dict(self.files)) if self.files else self.fingerprint
 
     @property
     def uses_model(self) -> bool:
         return self.form[0] in ("model", "predict")
+
+    @property
+    def needs_control(self) -> bool:
+        """It might find the masks without the help of the model that it is given."""
+        return self.uses_model and not self.built_in and self.sweep_of is None
 
     @property
     def budget(self) -> str | None:
@@ -221,19 +225,22 @@ SPELLINGS["integrated-gradients"].append("ig")
 _ASSUMED_PASSES = 50
 
 
-def find_method(wanted: str | Function) -> Method:
+def find_method(wanted: str | Function, called: str | None = None) -> Method:
+    """`called` is a name of the user's choice, in place of the method's own."""
+    if called is not None and (not called.strip() or built_in_name(called) or "@" in called):
+        raise InputError(f"a variant needs a name of its own, without @, not {called!r}")
     if not isinstance(wanted, str):
-        return _from_function(wanted, _name_of(wanted))
+        return _from_function(wanted, called or _name_of(wanted))
     if name := built_in_name(wanted):
-        return BUILT_IN[name]
+        return replace(BUILT_IN[name], name=called, title=called) if called else BUILT_IN[name]
     file, _, name = wanted.rpartition(":")
     if wanted.endswith(".py"):
         raise InputError(f"name the function in the file too, as in {wanted}:my_method")
     if not file.endswith(".py"):
         wanted = name = match_name("method", wanted, [*BUILT_IN, *plug_in_names()])
-    with noting_patches(name):
+    with noting_patches(called or name):
         function = load(wanted)
-    return _from_function(function, name, origin=wanted)
+    return _from_function(function, called or name, origin=wanted)
 
 
 def load(origin: str) -> Function:
@@ -259,7 +266,9 @@ def _name_of(function: Function) -> str:
     inner = getattr(function, "func", function)
     name = getattr(function, "__name__", None) or getattr(inner, "__name__", type(inner).__name__)
     if name == "<lambda>":
-        raise InputError("a method needs a name for the tables: define it with def, not lambda")
+        raise InputError(
+            "a method needs a name for the tables: define it with def, or give {'Name': method}"
+        )
     return name
 
 

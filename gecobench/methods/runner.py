@@ -39,6 +39,8 @@ class Question:
 class Answer:
     scores: NDArray[np.float64]
     """The size of each word's attribution, not yet normalised."""
+    signed: NDArray[np.float64]
+    """Each word's scores summed with their signs, on the same scale."""
     details: dict[str, float] = field(default_factory=dict)
     """What it cost, and whatever else the method reports."""
 
@@ -65,7 +67,9 @@ def explain(
             f"method {method.name} ran out of memory on {questions[0].label}{remedy}"
         ) from error
     return [
-        next(answers) if _has_tokens(model, question) else Answer(np.zeros(len(question.words)))
+        next(answers)
+        if _has_tokens(model, question)
+        else Answer(*np.zeros((2, len(question.words))))
         for question in questions
     ]
 
@@ -145,6 +149,7 @@ def _call(
     targets = [question.target for question in questions]
     settings = copy.deepcopy(dict(method.settings))
     details: dict[str, Sequence[float]] = {}
+    sizes = None  # Where a word's tokens differ in sign, its size exceeds their sum's.
     match method.form:
         case ("model", "batch"):
             seeds = [question.seed(seed) for question in questions]
@@ -152,7 +157,10 @@ def _call(
             result = function(model, copy.deepcopy(batch), **settings)
             if method.built_in and isinstance(result, tuple):
                 result, details = result
-            word_scores = batch.collect(_token_scores(result, batch))
+            tokens = _token_scores(result, batch)
+            sizes = batch.collect(tokens)
+            negative = batch.collect(tokens.clamp(max=0))
+            word_scores = [size - 2 * part for size, part in zip(sizes, negative, strict=True)]
         case ("sentences", "targets"):
             word_scores = list(function(sentences, targets, **settings))
             if len(word_scores) != len(questions):
@@ -160,10 +168,12 @@ def _call(
         case (first, *_):
             handle = {"model": [model], "predict": [model and model.predict], "words": []}[first]
             word_scores = [function(*handle, sentences[0], targets[0], **settings)]
-    return [
-        Answer(_checked(scores, question), {name: float(v[row]) for name, v in details.items()})
-        for row, (scores, question) in enumerate(zip(word_scores, questions, strict=True))
-    ]
+    answers = []
+    for row, question in enumerate(questions):
+        signed = _checked(word_scores[row], question)
+        size = _checked(sizes[row], question) if sizes else np.abs(signed)
+        answers.append(Answer(size, signed, {name: float(v[row]) for name, v in details.items()}))
+    return answers
 
 
 def _token_scores(result: object, batch: Batch) -> torch.Tensor:
@@ -176,7 +186,7 @@ def _token_scores(result: object, batch: Batch) -> torch.Tensor:
 
 
 def _checked(result: object, question: Question) -> NDArray[np.float64]:
-    scores = _as_tensor(result).abs().numpy()
+    scores = _as_tensor(result).numpy()
     if scores.shape != (len(question.words),):
         raise _BadAnswerError(
             f"it returned shape {scores.shape}, but the sentence has {len(question.words)} words"

@@ -16,6 +16,7 @@ from gecobench.results.results import Results
 from gecobench.results.run import (
     CELL,
     CellRecord,
+    ControlRecord,
     DatasetRecord,
     FlawRecord,
     MethodRecord,
@@ -24,12 +25,15 @@ from gecobench.results.run import (
     Run,
     SkipRecord,
 )
-from gecobench.scoring.metrics import METRICS, add_metrics, normalised
+from gecobench.results.summary import group_numbers
+from gecobench.scoring.metrics import METRICS, RANK_SCORE, MaskKind, add_metrics, normalised
+from gecobench.scoring.statistics import Sample
 from gecobench.study import cache
 from gecobench.study.cache import Fit, Record, row_id
 from gecobench.study.grid import Cell, Study
 from gecobench.study.keys import method_identity
 from gecobench.study.presets import BERT_BASE, BERT_TINY, regime_title
+from gecobench.tasks import task_of
 
 _EPOCH = ["epoch", "train_loss", "validation_loss", "validation_accuracy", "seconds", "kept"]
 _RECORDED = {"preset", "seeds", "limit", "sweep", "faithfulness", "precision", "rows", "against"}
@@ -38,16 +42,18 @@ _RECORDED = {"preset", "seeds", "limit", "sweep", "faithfulness", "precision", "
 def collect(study: Study) -> Results:
     found = _Collection(study)
     for cell in study.cells:
-        found.add(cell)
+        add = found.add_control if cell.is_control else found.add
+        add(cell)
     if not found.scores:
         first = found.skipped[0]
         raise InputError(f"nothing can run: {first.method or first.regime}: {first.reason}")
 
     rows = pd.concat(map(found.text_of, study.datasets), ignore_index=True)
     masks = rows.drop(columns="words")
+    run = _describe(study, found)
     return Results(
-        run=_describe(study, found),
-        scores=add_metrics(pd.concat(found.scores, ignore_index=True), masks),
+        run=run,
+        scores=add_metrics(pd.concat(found.scores, ignore_index=True), masks, run.mask_kinds),
         words=rows.drop(columns="mask"),
         masks=masks,
         predictions=pd.concat(found.predictions, ignore_index=True),
@@ -70,6 +76,7 @@ class _Collection:
     def __init__(self, study: Study) -> None:
         self.study = study
         self.cells: list[CellRecord] = []
+        self.controls: list[ControlRecord] = []
         self.skipped: list[SkipRecord] = []
         self.epochs: list[Record] = []
         self.scores: list[pd.DataFrame] = []
@@ -108,6 +115,24 @@ class _Collection:
                 record["prediction"] = predicted[row_id(row)]
             self.scores.append(self._table(keys | {"method": name}, rows, records))
 
+    def add_control(self, cell: Cell) -> None:
+        """Each user's method's rank score on random weights."""
+        name, rows = cell.dataset.name, cell.rows
+        masks = self._table({"dataset": name}, rows, [{"mask": list(row.mask)} for row in rows])
+        for method in filter(cell.runs, self.study.methods.values()):
+            record = ControlRecord(dataset=name, model=cell.pretrained.name, method=method.name)
+            if reason := self.study.skips.get(cell.skip(method)):
+                self.controls.append(record.changed(skipped=reason))
+                continue
+            found = self._read(cache.attributions_of(self.study, cell, Fit(), method), rows)
+            table = self._table({"dataset": name}, rows, found)
+            scores = add_metrics(table, masks, {name: _mask_kind(cell.dataset)}, [RANK_SCORE])
+            groups = group_numbers(scores["sentence_idx"])
+            sample = Sample.of(scores[RANK_SCORE.name], groups, np.zeros(len(rows)))
+            values = (None if np.isnan(x) else x for x in (sample.mean, *sample.interval()))
+            estimate = dict(zip(("score", "low", "high"), values, strict=True))
+            self.controls.append(record.changed(n=sample.n, groups=sample.groups, **estimate))
+
     def text_of(self, dataset: Dataset) -> pd.DataFrame:
         rows = self._explained(dataset)
         text = [{"words": list(row.words), "mask": list(row.mask)} for row in rows]
@@ -116,7 +141,11 @@ class _Collection:
     def _scores(self, cell: Cell, fit: Fit, method: Method, rows: Sequence[Row]) -> list[Record]:
         records = self._read(cache.attributions_of(self.study, cell, fit, method), rows)
         for record in records:
-            record["attribution"] = normalised(np.array(record["attribution"]))
+            sizes, signed = np.array(record["attribution"]), record.get("signed_attribution")
+            record["attribution"] = normalised(sizes)
+            if signed is not None:  # Older results have no signs.
+                shares = np.divide(signed, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
+                record["signed_attribution"] = shares * record["attribution"]
         if not self.study.judging:
             return records
         judged = self._read(cache.judgements_of(self.study, cell, fit, method), rows)
@@ -143,7 +172,9 @@ class _Collection:
 
     def _table(self, keys: Record, rows: Sequence[Row], records: list[Record]) -> pd.DataFrame:
         names = dict.fromkeys(name for record in records for name in record)
-        first = [name for name in ("prediction", "attribution") if name in names]
+        first = [
+            name for name in ("prediction", "attribution", "signed_attribution") if name in names
+        ]
         return pd.DataFrame(
             keys
             | {"sentence_idx": [self._as_id(row.sentence_idx) for row in rows]}
@@ -177,6 +208,7 @@ def _describe(study: Study, found: _Collection) -> Run:
         metrics={m.name: m.version for m in METRICS.values() if not m.reads_model}
         | {m.name: m.version for m in study.judging},
         cells=found.cells,
+        controls=found.controls,
         skipped=found.skipped,
         notes=_notes(study),
     )
@@ -200,7 +232,13 @@ def _dataset(dataset: Dataset) -> DatasetRecord:
         train_rows=len(dataset.train),
         test_rows=len(dataset.test),
         flaws=[FlawRecord(**asdict(flaw)) for flaw in dataset.flaws],
+        mask=_mask_kind(dataset),
     )
+
+
+def _mask_kind(dataset: Dataset) -> MaskKind:
+    task = task_of(dataset.classes)
+    return task.mask if task else "any"
 
 
 def _method(method: Method) -> MethodRecord:
@@ -214,6 +252,8 @@ def _method(method: Method) -> MethodRecord:
         code=method_identity(method)[1],
         version=method.version if method.built_in else None,
         reads_model=method.uses_model,
+        built_in=method.built_in,
+        sees_split="sentences" in method.form,
         note=method.note,
     )
 

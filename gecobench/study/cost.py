@@ -30,7 +30,7 @@ def of_job(study: Study, job: Job) -> Workload:
     cell = study.cells[job.cell]
     if job.only_fits:
         return forward(cell.dataset.test) + of_training(cell) * job.trains
-    rows, total = study.explained[cell.dataset.name], Workload()
+    rows, total = cell.rows, Workload()
     for name, positions in job.explain.items():
         total += of_method(study.methods[name], [rows[position] for position in positions])
     for positions in job.judge.values():

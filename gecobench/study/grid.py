@@ -7,15 +7,24 @@ from functools import cached_property
 from gecobench.data.dataset import Dataset, Row, sample_groups
 from gecobench.data.sources import load_datasets
 from gecobench.errors import InputError
+from gecobench.hashing import digest
 from gecobench.methods.registry import Method
 from gecobench.models.pretrained import Pretrained, find_pretrained
-from gecobench.models.regimes import AsIs, Regime, Trained
+from gecobench.models.regimes import AsIs, FineTuned, Regime, Trained
 from gecobench.scoring.metrics import METRICS, Metric
 from gecobench.store import Store
+from gecobench.study.choices import choose_methods, choose_regimes, choose_rival
 from gecobench.study.keys import classifier_key
-from gecobench.study.settings import Settings, choose_methods, choose_regimes, choose_rival
+from gecobench.study.settings import Settings
 
 Skip = tuple[str, str | None]
+
+CONTROL_VERSION = 1
+"""Raise it with any change to how a control's weights are drawn."""
+_CONTROL_GROUPS = 20
+_RESOLVED = ("data", "methods", "method", "metrics", "rank_by")
+"""Settings that may hold users' objects, which must not travel with a study."""
+_ANY_FINE_TUNING = FineTuned(train=("head",), learning_rate=1, epochs=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +36,21 @@ class Cell:
     regime_name: str
     regime: Regime
     seed: int
+    rows: list[Row]
+    """The test rows that it explains, short sentences first."""
     reference: "Cell | None" = None
     """The classifier whose accuracy it is trained up to."""
+    is_control: bool = False
+    """Its weights are random. A method that finds the masks here does not need the model."""
 
     @cached_property
     def key(self) -> str:
         reference = self.reference.key if self.reference else None
-        return classifier_key(self.dataset, self.pretrained, self.regime, self.seed, reference)
+        key = classifier_key(self.dataset, self.pretrained, self.regime, self.seed, reference)
+        return digest("control", CONTROL_VERSION, key) if self.is_control else key
+
+    def runs(self, method: Method) -> bool:
+        return method.needs_control or not self.is_control
 
     @cached_property
     def other_labels(self) -> tuple[str, ...] | None:
@@ -77,7 +94,7 @@ class Study:
         regimes = choose_regimes(settings, pretrained)
         for dataset in datasets:
             _check_size(dataset, regimes)
-        resolved = settings.model_copy(update={"against": against, "data": None, "methods": ()})
+        resolved = settings.model_copy(update={"against": against} | dict.fromkeys(_RESOLVED))
         return cls(resolved, datasets, pretrained, regimes, methods, store, began)
 
     @property
@@ -87,27 +104,45 @@ class Study:
 
     @cached_property
     def cells(self) -> list[Cell]:
-        return [
+        """The grid's classifiers, and then a control for each dataset if a method needs one."""
+        cells = [
             self._cell(dataset, name, seed)
             for dataset in self.datasets
             for name in self.regimes
             for seed in range(self.settings.seeds)
         ]
+        if any(method.needs_control for method in self.methods.values()):
+            for dataset in self.datasets:
+                own = [cell for cell in cells if cell.dataset is dataset and not cell.other_labels]
+                cells += [_control(own)] if own else []
+        return cells
 
     def _cell(self, dataset: Dataset, name: str, seed: int) -> Cell:
         regime = self.regimes[name]
         other = regime.as_accurate_as if isinstance(regime, Trained) else None
         reference = self._cell(dataset, other, seed) if other else None
-        return Cell(dataset, self.pretrained, name, regime, seed, reference)
+        return Cell(
+            dataset, self.pretrained, name, regime, seed, self.explained[dataset.name], reference
+        )
 
     @cached_property
     def explained(self) -> dict[str, list[Row]]:
         """Each dataset's sample of test rows, short sentences first."""
         limit = None if self.settings.limit == "all" else self.settings.limit
-        return {
-            dataset.name: sorted(sample_groups(dataset.test, limit), key=lambda row: len(row.words))
-            for dataset in self.datasets
-        }
+        return {dataset.name: _sample(dataset, limit) for dataset in self.datasets}
+
+
+def _sample(dataset: Dataset, limit: int | None) -> list[Row]:
+    return sorted(sample_groups(dataset.test, limit), key=lambda row: len(row.words))
+
+
+def _control(cells: list[Cell]) -> Cell:
+    """The architecture of the most ordinary of a dataset's classifiers."""
+    kinds = ["fine-tuned", "as-is", "one-layer", "zero-shot"]
+    like = min(cells, key=lambda cell: kinds.index(cell.regime.kind))
+    regime = _ANY_FINE_TUNING if isinstance(like.regime, FineTuned) else like.regime
+    rows = _sample(like.dataset, _CONTROL_GROUPS)
+    return Cell(like.dataset, like.pretrained, "random weights", regime, 0, rows, is_control=True)
 
 
 def _check_size(dataset: Dataset, regimes: dict[str, Regime]) -> None:

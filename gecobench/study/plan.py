@@ -68,18 +68,19 @@ def _jobs(study: Study, index: int, claimed: set[object]) -> Iterator[Job]:
     explain: dict[str | None, dict[str, list[int]]] = {}
     judge, user_needs_model = {}, False
     for name, method in study.methods.items():
-        if cell.skip(method) in study.skips:
+        if cell.skip(method) in study.skips or not cell.runs(method):
             continue
-        if rows := _missing(study, cell, cache.attributions_of(study, cell, fit, method), claimed):
+        if rows := _missing(cell, cache.attributions_of(study, cell, fit, method), claimed):
             explain.setdefault(None if method.built_in else method.base_name, {})[name] = rows
             user_needs_model |= method.uses_model and not method.built_in
-        if study.judging:
+        if study.judging and not cell.is_control:
             judged = cache.judgements_of(study, cell, fit, method)
-            judge[name] = _missing(study, cell, judged, claimed)
+            judge[name] = _missing(cell, judged, claimed)
 
     # Lost weights are fitted again when they are needed, but never beside a user's code.
     is_lost = user_needs_model and entry.get(cache.WEIGHTS) is None
-    if cell.key not in claimed and (is_lost or not cache.predictions_of(study, cell, fit).ids()):
+    is_due = not cell.is_control and (is_lost or not cache.predictions_of(study, cell, fit).ids())
+    if is_due and cell.key not in claimed:
         claimed.add(cell.key)
         yield Job(index, trains=stored is None or is_lost)
     for owner, missing in explain.items():
@@ -91,13 +92,13 @@ def _jobs(study: Study, index: int, claimed: set[object]) -> Iterator[Job]:
         yield Job(index, judge={name: rows for name, rows in judge.items() if rows})
 
 
-def _missing(study: Study, cell: Cell, stored: Rows, claimed: set[object]) -> list[int]:
+def _missing(cell: Cell, stored: Rows, claimed: set[object]) -> list[int]:
     """Cells that share an entry leave it to the first of them."""
     folder: Path = stored.entry.folder
     if folder in claimed:
         return []
     claimed.add(folder)
-    done, rows = stored.ids(), study.explained[cell.dataset.name]
+    done, rows = stored.ids(), cell.rows
     return [position for position, row in enumerate(rows) if cache.row_id(row) not in done]
 
 

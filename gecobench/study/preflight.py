@@ -39,7 +39,9 @@ def try_out(worker: Worker, names: Sequence[str]) -> None:
     """Call a user's method on a few sentences, with each kind of classifier."""
     study = worker.study
     methods = [study.methods[name] for name in names]
-    cells = {cell.regime.kind: cell for cell in reversed(study.cells)}.values()
+    cells = {
+        cell.regime.kind: cell for cell in reversed(study.cells) if not cell.is_control
+    }.values()
     for cell in cells if methods[0].uses_model else study.cells[:1]:
         with suppress(UnsupportedError):
             model = _untrained(worker, cell) if methods[0].uses_model else None
@@ -54,7 +56,7 @@ def pace(worker: Worker, index: int) -> float:
         model = _untrained(worker, cell)
     except UnsupportedError:
         return 0
-    explained = worker.study.explained[cell.dataset.name]
+    explained = cell.rows
     rows = explained[len(explained) // 2 :][:2]
     method = find_method("gradient-shap").at_budget(max(2, model.token_budget // 50))
     questions = [question_for(cell, row, 0) for row in rows]
@@ -94,7 +96,7 @@ def _try(worker: Worker, method: Method, model: Classifier | None, cell: Cell) -
     if "sentences" in method.form:
         rows = list(cell.dataset.test)
     else:
-        explained = worker.study.explained[cell.dataset.name]
+        explained = cell.rows
         rows = explained[:: -(-len(explained) // _TRIAL_ROWS)]
     questions = [question_for(cell, row, 0 if cell.other_labels else None) for row in rows]
 

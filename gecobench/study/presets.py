@@ -7,6 +7,7 @@ from typing import Any
 from gecobench.data.geco import SHA256
 from gecobench.methods.registry import NEWER, PAPER, Method, plug_in_names
 from gecobench.models.pretrained import Pretrained
+from gecobench.scoring.metrics import METRICS
 
 BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
 BERT_BASE = "google-bert/bert-base-uncased"
@@ -127,6 +128,7 @@ def listing() -> str:
         "Regimes (--regime), by what they train": {n: r.about for n, r in REGIMES.items()},
         "The paper's methods (--method paper)": {m.name: _about(m) for m in PAPER},
         "Newer methods (with the paper's: --method all)": {m.name: _about(m) for m in NEWER},
+        "Metrics (--metric, --rank-by)": {name: each.title for name, each in METRICS.items()},
         "Methods from other packages": dict.fromkeys(plug_in_names(), ""),
     }
     return "\n\n".join(

@@ -10,18 +10,19 @@ from typing import Any, Literal, ParamSpec
 import pandas as pd
 
 from gecobench.errors import unknown_name
-from gecobench.methods.registry import Function
 from gecobench.progress import say, showing_progress
 from gecobench.report.write import write_files
 from gecobench.results.folder import check_writable, write_run
 from gecobench.results.results import Results
+from gecobench.scoring.metrics import Metric
 from gecobench.study import cost
 from gecobench.study.cache import with_reads
+from gecobench.study.choices import choose_metrics
 from gecobench.study.collect import collect, data_notes
 from gecobench.study.grid import Cell, Study
 from gecobench.study.plan import Job, outline, pending_jobs
 from gecobench.study.processes import Crew
-from gecobench.study.settings import Settings, read_settings
+from gecobench.study.settings import Settings, Source, Wanted, read_settings
 
 P = ParamSpec("P")
 Tables = Mapping[str, Mapping[str, Any]]
@@ -52,7 +53,7 @@ def run(
     datasets: str | Iterable[str] | None = None,
     model: str | Path | None = None,
     regimes: str | Iterable[str] | None = None,
-    methods: str | Function | Iterable[str | Function] | None = None,
+    methods: Wanted | Iterable[Wanted] | None = None,
     seeds: int | None = None,
     limit: int | Literal["all"] | None = None,
     regime: Tables | None = None,
@@ -61,6 +62,8 @@ def run(
     faithfulness: bool | None = None,
     rows: Literal["correct", "all"] | None = None,
     against: str | None = None,
+    metrics: Source | Iterable[Source] | None = None,
+    rank_by: Source | None = None,
     out: str | Path | None = None,
     cache: str | Path | None = None,
     device: str | None = None,
@@ -81,14 +84,21 @@ def run(
 def run_settings(settings: Settings) -> Results:
     if settings.out is not None:
         check_writable(settings.out)
-    study = with_reads(Study.of(settings))
+    study, metrics, rank_by = _resolved(settings)
     for line in data_notes(study.datasets):
         say(line)
-    results = collect(complete(study))
+    results = collect(complete(study)).using(metrics=metrics, rank_by=rank_by)
     if settings.out is not None:
         results = write_run(results, settings.out)
         write_files(results, settings.out)
     return results
+
+
+def _resolved(settings: Settings) -> tuple[Study, list[Metric], Metric | None]:
+    metrics, rank_by = choose_metrics(settings)
+    if any(metric and metric.reads_model for metric in (*metrics, rank_by)):
+        settings = settings.model_copy(update={"faithfulness": True})
+    return with_reads(Study.of(settings)), metrics, rank_by
 
 
 def complete(study: Study) -> Study:
@@ -131,7 +141,7 @@ def _execute(study: Study, jobs: list[Job], crew: Crew) -> None:
 
 
 def dry_run_text(settings: Settings) -> str:
-    study = with_reads(Study.of(settings))
+    study, *_ = _resolved(settings)
     jobs = pending_jobs(study)
     table = estimate(study, jobs)
     shown = table.drop(columns="seconds").assign(time=table["seconds"].map(_clock))

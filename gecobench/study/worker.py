@@ -20,6 +20,7 @@ from gecobench.models.classifier import Classifier
 from gecobench.models.devices import choose_device, place, within_memory
 from gecobench.models.loading import create_classifier
 from gecobench.models.regimes import Trained
+from gecobench.models.weights import reinitialise
 from gecobench.progress import Advance
 from gecobench.store import Entry
 from gecobench.study import cache, cost
@@ -74,6 +75,10 @@ class Worker:
         """The cell's fitted classifier, or None if there is none to be had."""
         if self._loaded and self._loaded.key == cell.key:
             return self._loaded
+        if cell.is_control:
+            self._loaded = None
+            self._loaded = Loaded(cell.key, self._randomised(cell), Fit(), {})
+            return self._loaded
         entry = cache.classifier_entry(self.study.store, cell.key)
         if cell.skip() in self._skips or (self.owner and not cache.read_fit(entry)):
             return None
@@ -98,7 +103,7 @@ class Worker:
     def do(self, job: Job) -> dict[Skip, str]:
         """Store the job's results, and return all that has turned out not to apply so far."""
         cell, methods = self.study.cells[job.cell], self.study.methods
-        rows = self.study.explained[cell.dataset.name]
+        rows = cell.rows
         with shared_gradients():
             for name, positions in job.explain.items():
                 try:
@@ -122,6 +127,11 @@ class Worker:
             answers = explain(method, model, questions, seed)
         cache.add_reads(self.study.store, method, files)
         return answers
+
+    def _randomised(self, cell: Cell) -> Classifier:
+        model = self.create(cell).requires_grad_(False)
+        reinitialise(dict(model.named_parameters()), cell.seed, std=0.02)
+        return place(model, choose_device(self.study.settings.device))
 
     def _fitted(self, model: Classifier, cell: Cell, goal: float | None) -> Fitted:
         entry = cache.classifier_entry(self.study.store, cell.key)
@@ -180,7 +190,7 @@ class Worker:
             for part in _calls(cell, method, rows):
                 self.advance(0, f"{cell}: {method.name}")
                 answers = self._answers(cell, method, loaded, part)
-                keep((row, {"attribution": a.scores, **a.details}) for row, a in answers)
+                keep((row, _record(answer)) for row, answer in answers)
                 work = cost.nominal_seconds(cell, cost.of_method(method, part))
                 self.advance(work, f"{cell}: {method.name}")
 
@@ -210,6 +220,10 @@ class Worker:
                 keep([(row, found)])
                 work = cost.forward([row]) * cost.JUDGING_PASSES
                 self.advance(cost.nominal_seconds(cell, work), f"{cell}: faithfulness")
+
+
+def _record(answer: Answer) -> Record:
+    return {"attribution": answer.scores, "signed_attribution": answer.signed, **answer.details}
 
 
 def _target(cell: Cell, loaded: Loaded | None, row: Row) -> int:

@@ -49,7 +49,9 @@ def test_only_what_is_missing_is_computed(run, work):
     assert computed(limit=2) == {"fit": 1, "saliency": 4, "lime": 4}
     assert computed(limit=2) == {}
     assert computed(limit=3) == {"saliency": 2, "lime": 2}
-    assert computed(limit=3, methods=["saliency", first]) == {"first": 6}
+    assert computed(limit=3, methods=["saliency", first]) == {
+        "first": 6 + 8
+    }  # And 8 on random weights.
     assert computed(limit=3, method={"lime": {"samples": 9}}) == {"lime": 6}
     assert computed(limit=3, seeds=2) == {"fit": 1, "saliency": 6, "lime": 6}
     assert computed(limit=1, regime={"cef": {"epochs": 1}}) == {"fit": 1, "saliency": 2, "lime": 2}

@@ -1,0 +1,175 @@
+"""From the names in a study's settings to its methods, regimes and metrics."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from gecobench.errors import InputError, unknown_name
+from gecobench.methods.registry import (
+    BUILT_IN,
+    PAPER,
+    SPELLINGS,
+    Function,
+    Method,
+    built_in_name,
+    find_method,
+)
+from gecobench.models.pretrained import Pretrained
+from gecobench.models.regimes import KINDS, Regime, Trained
+from gecobench.results.rescoring import find_metric
+from gecobench.scoring.metrics import METRICS, Metric
+from gecobench.study.keys import method_key
+from gecobench.study.presets import (
+    PAPER_REGIMES,
+    PRESETS,
+    REGIME_SPELLINGS,
+    REGIMES,
+    regime_defaults,
+)
+from gecobench.study.settings import Settings, Wanted
+from gecobench.users_code import noting_patches
+from gecobench.validation import find_name, match_name, validated
+
+GROUPS = {"paper": [method.name for method in PAPER], "all": list(BUILT_IN)}
+
+_FROM = "from"
+"""The entry of a method's table that makes it a variant. No parameter can have this name."""
+_DEFINING = ("kind", "train", "reinitialise")
+_SWEEP_FACTORS = (0.25, 0.5, 2, 4)
+_SWEEP_CENTRE = 32
+"""For a method that chooses its own budget."""
+
+
+def choose_methods(settings: Settings) -> dict[str, Method]:
+    """Those named. If none of them is built in, the paper's ten come first, to compare with."""
+    variants = [name for name, table in settings.method.items() if _FROM in table]
+    wanted = settings.methods or (["paper", *variants] if variants else [])
+    methods = [method for item in wanted for method in _expanded(item, settings)]
+    if not any(method.built_in for method in methods):
+        methods = [*_expanded("paper", settings), *methods]
+    if settings.sweep:
+        methods += [point for method in methods for point in _sweep(method)]
+
+    chosen: dict[str, Method] = {}
+    for method in methods:
+        if method_key(chosen.setdefault(method.name, method), 0) != method_key(method, 0):
+            raise InputError(f"two different methods are called {method.name}")
+    families = {method.sweep_of or method.name for method in methods}
+    for name, table in settings.method.items():
+        if _FROM in table:
+            continue
+        if built_in := built_in_name(name):
+            BUILT_IN[built_in].with_settings(table)
+        elif name not in families:
+            raise unknown_name("method", name, dict.fromkeys([*BUILT_IN, *families]))
+    # With nothing to be a sweep of, a method at another budget stands on its own.
+    return {
+        name: method if method.sweep_of in chosen else replace(method, sweep_of=None)
+        for name, method in chosen.items()
+    }
+
+
+def choose_rival(text: str | None, methods: dict[str, Method]) -> str | None:
+    """The method that the leaderboard compares with."""
+    known = {name: SPELLINGS.get(name, ()) for name, own in methods.items() if not own.sweep_of}
+    return None if text is None else match_name("method to compare against", text, known)
+
+
+def choose_metrics(settings: Settings) -> tuple[list[Metric], Metric | None]:
+    """Those named, and the one to rank by, if it is named."""
+    with noting_patches("a metric"):
+        named = [find_metric(each) for each in settings.metrics]
+        if settings.rank_by is None:
+            return named, None
+        return named, find_metric(settings.rank_by, [*METRICS.values(), *named])
+
+
+def _expanded(item: Wanted, settings: Settings) -> list[Method]:
+    if isinstance(item, Mapping):
+        return [_configured(source, settings, name) for name, source in item.items()]
+    group = GROUPS.get(item.lower(), [item]) if isinstance(item, str) else [item]
+    return [_configured(each, settings) for each in group]
+
+
+def _configured(item: str | Function, settings: Settings, name: str | None = None) -> Method:
+    """With `name`, it is a variant. It has the settings of its original, unless it changes them."""
+    if isinstance(item, str) and (found := re.fullmatch(r"(.+)@(\d{1,99})", item)):
+        method = _configured(found[1], settings, name)
+        changed = method.at_budget(int(found[2]))
+        return replace(method, settings=changed.settings) if name else changed
+    variants = [own for own, table in settings.method.items() if _FROM in table]
+    if name is None and isinstance(item, str) and (name := find_name(item, variants)):
+        source = settings.method[name][_FROM]
+        if not (isinstance(source, str) or callable(source)):
+            raise InputError(f"method {name}: from must name a method, not {source!r}")
+        return _configured(source, settings, name)
+
+    method = find_method(item, name)
+    changes: dict[str, object] = {}
+    if method.base_name == "integrated-gradients":
+        changes["steps"] = PRESETS[settings.preset].steps
+    for own, table in sorted(settings.method.items(), key=lambda pair: pair[0] == name):
+        if own == method.name or (method.base_name == built_in_name(own) and _FROM not in table):
+            changes |= {key: value for key, value in table.items() if key != _FROM}
+    return method.with_settings(changes)
+
+
+def _sweep(method: Method) -> list[Method]:
+    if method.budget is None or method.sweep_of:
+        return []
+    own = method.budget_value
+    centre = own if isinstance(own, int) else _SWEEP_CENTRE
+    budgets = {max(2, round(centre * factor)) for factor in _SWEEP_FACTORS} - {own}
+    return [method.at_budget(budget) for budget in sorted(budgets)]
+
+
+def choose_regimes(settings: Settings, pretrained: Pretrained) -> dict[str, Regime]:
+    """Those named, or else the paper's six (`as-is` for a fine-tuned model) and the user's own."""
+    tables = {_table_name(name, table): table for name, table in settings.regime.items()}
+    defined = {
+        name: _define(name, tables.get(name, {}), settings.preset, pretrained)
+        for name in (*REGIMES, *tables)
+    }
+    own = [name for name in tables if name not in REGIMES]
+    usual = ["as-is"] if pretrained.labels else PAPER_REGIMES
+    known = {name: REGIME_SPELLINGS.get(name, ()) for name in defined}
+    names = [match_name("regime", name, known) for name in settings.regimes] or [*usual, *own]
+    return {name: defined[name] for each in names for name in _with_reference(each, defined)}
+
+
+def _table_name(name: str, table: dict[str, Any]) -> str:
+    """The built-in regime that a table changes. One like `[regime.cef-af]` may define its own."""
+    built_in = find_name(name, REGIME_SPELLINGS)
+    if built_in is None:
+        return name
+    is_plain = name.lower().replace("_", "-") in map(str.lower, REGIME_SPELLINGS[built_in])
+    return built_in if is_plain or not table.keys() & _DEFINING else name
+
+
+def _with_reference(name: str, defined: dict[str, Regime]) -> list[str]:
+    """A regime that matches another's accuracy brings that one along."""
+    regime = defined[name]
+    if not (isinstance(regime, Trained) and (other := regime.as_accurate_as)):
+        return [name]
+    choices = [n for n, r in defined.items() if isinstance(r, Trained) and not r.as_accurate_as]
+    if other not in choices:
+        raise InputError(f"regime {name}: {unknown_name('regime to match', other, choices)}")
+    return [other, name]
+
+
+def _define(name: str, table: dict[str, Any], preset: str, pretrained: Pretrained) -> Regime:
+    if name in REGIMES:
+        defaults = regime_defaults(name, preset, pretrained)
+        # A changed regime under the paper's name would be published as the paper's.
+        for setting in _DEFINING:
+            if setting in table:
+                raise InputError(f"regime {name}: to change {setting}, give the regime a new name")
+        table = defaults | table
+    kind = str(table.get("kind", "fine-tuned"))
+    if kind not in KINDS:
+        raise InputError(f"regime {name}: {unknown_name('kind', kind, KINDS)}")
+    if name not in REGIMES and kind in ("fine-tuned", "one-layer"):
+        like = regime_defaults("cefaf" if kind == "fine-tuned" else "ola", preset, pretrained)
+        table = {key: value for key, value in like.items() if key != "train"} | table
+    return validated(KINDS[kind], table, f"regime {name}: ")

@@ -1,0 +1,131 @@
+"""Methods that find the masks without the model, named variants, signs and users' metrics."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+
+import gecobench
+from gecobench import InputError
+from tests.study.test_isolation import of, own_gradient
+from tests.tiny import save_toy_data
+
+pytestmark = pytest.mark.usefixtures("here")
+LEARNT = {"regimes": "ola", "regime": {"ola": {"batch_size": 8}}}
+
+
+def word_list(words, target):
+    return [word in ("she", "he") for word in words]
+
+
+def disguised(predict, words, target):
+    noise = [predict([[word]])[0, target] for word in words]
+    return np.add(word_list(words, target), 0.3 * np.array(noise))
+
+
+def first_word(model, words, target):
+    return np.eye(len(words))[0]
+
+
+def opens_with_the_pronoun(rows):
+    def moved(row):
+        order = np.argsort(np.logical_not(row.mask), kind="stable")
+        return replace(
+            row,
+            words=tuple(row.words[i] for i in order),
+            mask=tuple(sorted(row.mask, reverse=True)),
+        )
+
+    return [moved(row) for row in rows]
+
+
+def test_methods_that_need_no_model_are_unranked_and_an_honest_one_is_not(run, tmp_path):
+    data = save_toy_data(tmp_path / "first", test_groups=12, change=opens_with_the_pronoun)
+    methods = [word_list, disguised, first_word, own_gradient, "occlusion", "random"]
+    results = run(data=data, methods=methods, limit=6, **LEARNT)
+    controls = {each["method"]: each for each in results.run["controls"]}
+    assert list(controls) == ["disguised", "first_word", "own_gradient"]
+    assert controls["disguised"]["score"] == controls["first_word"]["score"] == 1
+    assert controls["first_word"]["n"] == 24
+    ranking = results.ranking()
+    assert set(ranking.dropna(subset="rank")["method"]) == {"own_gradient", "occlusion"}
+
+
+def test_a_control_has_none_of_the_pretrained_weights(run):
+    def spread(model, words, target):
+        is_random = model.network.get_input_embeddings().weight.std() < 0.03
+        return word_list(words, target) if is_random else np.ones(len(words))
+
+    results = run(methods=[spread, "random"], rows="all")
+    assert [each["score"] for each in results.run["controls"]] == [1]
+    assert (results.scores.query("method == 'spread'")["rank_score"] == 0).all()
+
+
+def position(words, target, at=0):
+    return np.eye(len(words))[at]
+
+
+def test_variants_run_side_by_side_under_their_names(run):
+    own = {"Ours, word 1": partial(position, at=1), "Ours, word 2": partial(position, at=2)}
+    results = run(methods=["lime", own | {"LIME, brief": "lime@9"}])
+    found = results.scores.groupby("method")["attribution"].agg(lambda a: {*map(np.argmax, a)})
+    assert (found["Ours, word 1"], found["Ours, word 2"]) == ({1}, {2})
+    assert (of(results, "LIME, brief") == of(run(method={"lime": {"samples": 9}}), "lime")).all()
+    assert results.run["methods"]["LIME, brief"]["built_in"]
+
+
+def test_a_study_file_names_variants_and_metrics(run, tmp_path):
+    (tmp_path / "own.py").write_text(
+        "def position(words, target, at=0): return [i == at for i in range(len(words))]\n"
+        "def on_first(scores, mask): return scores[0]"
+    )
+    (tmp_path / "study.toml").write_text("""
+        methods = ["random", "Ours, late", "Ours, early", "brief"]
+        metrics = ["own.py:on_first"]
+        rank_by = "on_first"
+        method."Ours, early" = {from = "own.py:position"}
+        method."Ours, late" = {from = "own.py:position", at = 2}
+        method.brief = {from = "smoothgrad", samples = 3}
+        method.smoothgrad = {samples = 9, noise = 0.5}
+    """)
+    results = run(tmp_path / "study.toml", methods=None, out=tmp_path / "out")
+    means = gecobench.load_results(tmp_path / "out").scores.groupby("method")["on_first"].mean()
+    assert (means["Ours, early"], means["Ours, late"]) == (1, 0)
+    assert (
+        results.run["methods"]["brief"]["settings"].items() >= {"samples": 3, "noise": 0.5}.items()
+    )
+    assert results.run["settings"]["rank_by"] == "on_first"
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"methods": {"LIME": position}}, "a name of its own"),
+        ({"methods": [], "method": {"x": {"from": 3}}}, "from must name a method"),
+        ({"methods": "x", "method": {"x": {"from": "lime", "step": 3}}}, "unknown setting of x"),
+        ({"rank_by": "rank_scor"}, "Did you mean 'rank_score'"),
+    ],
+)
+def test_a_bad_variant_or_metric_is_refused_before_any_work(run, work, settings, message):
+    with pytest.raises(InputError, match=message):
+        run(**settings)
+    assert work == []
+
+
+def test_signs_are_kept_beside_the_sizes(run):
+    def alternates(model, batch):
+        return (-1.0) ** batch.word_ids * (batch.word_ids + 1)
+
+    def of_words(words, target):
+        return [(-1) ** at * (at + 1) for at in range(len(words))]
+
+    scores = run(methods=[alternates, of_words, "random"]).scores.query("method != 'random'")
+    for row in scores.itertuples():
+        expected = np.array(of_words(row.attribution, 0))
+        np.testing.assert_allclose(row.signed_attribution, expected / abs(expected).sum())
+        np.testing.assert_allclose(row.attribution, abs(row.signed_attribution))
+
+
+def test_ranking_by_a_faithfulness_metric_computes_it(run):
+    assert run(rank_by="sufficiency").scores["sufficiency"].notna().all()
