@@ -1,6 +1,8 @@
 """Set a stored run beside the paper, and test its five findings, as Markdown tables.
 
-python evaluation/verdict.py evaluation/results/cpu
+python evaluation/verdict.py evaluation/results/cpu [METRIC]
+
+The metric is `ma`, as in the paper, or another such as `rank_score`.
 """
 
 import sys
@@ -24,33 +26,36 @@ Cell = tuple[str, str, str]
 """A table's line, its column and the text there."""
 
 
-def main(folder: str) -> None:
-    for title, table in tables(gecobench.load_results(folder)).items():
+def main(folder: str, metric: str = "ma") -> None:
+    results = gecobench.load_results(folder)
+    print(results.verdict(metric), end="\n\n")
+    for title, table in tables(results, metric).items():
         print(f"{title}\n\n{table}\n")
 
 
-def tables(results: gecobench.Results) -> dict[str, str]:
-    ma = mass_accuracy(results)
+def tables(results: gecobench.Results, metric: str = "ma") -> dict[str, str]:
+    scores = side_by_side(results, metric)
     cells = {
-        "Accuracy": accuracy(results),
-        **{f"Median MA, {name}": medians(results, name) for name in ma},
-        "Finding 1": trained_embeddings(ma),
-        "Finding 2": leaders(ma),
-        "Finding 3": one_layer(ma),
-        "Finding 4": harder(ma),
-        "Finding 4: IG's largest share on one masked word": largest_share(results),
-        "Finding 5": upper_bound(ma),
-        "Ranking": ranking(ma),
-        "IG's mean MA, from the lowest seed to the highest": spread(ma),
+        "Finding 1": trained_embeddings(scores),
+        "Finding 2": leaders(scores),
+        "Finding 3": one_layer(scores),
+        "Finding 4": harder(scores),
+        "Finding 5": upper_bound(scores),
+        "Ranking": ranking(scores),
+        "IG's mean, from the lowest seed to the highest": spread(scores),
     }
+    if metric == "ma":
+        cells["IG's largest share on one masked word"] = largest_share(results)
+        cells["Accuracy"] = accuracy(results)
+        cells |= {f"Median MA, {name}": medians(results, name) for name in scores}
     return {title: markdown(found) for title, own in cells.items() if (found := list(own))}
 
 
-def mass_accuracy(results: gecobench.Results) -> dict[str, pd.DataFrame]:
+def side_by_side(results: gecobench.Results, metric: str) -> dict[str, pd.DataFrame]:
     """For each dataset: a column for each regime and method, with NaN where misclassified."""
     correct = results.scores.query("prediction == target")
     rows = ["dataset", "regime", "seed", "sentence_idx", "target"]
-    by_method = correct.pivot(index=rows, columns="method", values="ma")
+    by_method = correct.pivot(index=rows, columns="method", values=metric)
     by_method[EIGHT] = by_method[LEADERS + OTHERS].mean(axis=1)
     wide = by_method.unstack("regime").swaplevel(axis=1)
     return {name: wide.loc[name] for name in results.run["datasets"]}
@@ -68,15 +73,15 @@ def medians(results: gecobench.Results, dataset: str) -> Iterator[Cell]:
         yield row.method, row.regime, f"{row.ma_median:.2f}{theirs}"
 
 
-def trained_embeddings(ma: dict[str, pd.DataFrame]) -> Iterator[Cell]:
-    for dataset, own in ma.items():
+def trained_embeddings(scores: dict[str, pd.DataFrame]) -> Iterator[Cell]:
+    for dataset, own in scores.items():
         for regime in (name for name in ("ce", "cef", "ce-matched", "cef-matched") if name in own):
             for method in (IG, EIGHT):
                 yield f"{dataset}: {regime} − c", method, gap(own[regime, method], own["c", method])
 
 
-def leaders(ma: dict[str, pd.DataFrame]) -> Iterator[Cell]:
-    for dataset, own in ma.items():
+def leaders(scores: dict[str, pd.DataFrame]) -> Iterator[Cell]:
+    for dataset, own in scores.items():
         for regime in TRAINED:
             line, rival = f"{dataset}: {regime}", best(own[regime][[*OTHERS, "random"]])
             yield line, "best other", str(rival.name)
@@ -84,16 +89,16 @@ def leaders(ma: dict[str, pd.DataFrame]) -> Iterator[Cell]:
                 yield line, method, gap(own[regime, method], rival)
 
 
-def one_layer(ma: dict[str, pd.DataFrame]) -> Iterator[Cell]:
-    for dataset, own in ma.items():
+def one_layer(scores: dict[str, pd.DataFrame]) -> Iterator[Cell]:
+    for dataset, own in scores.items():
         for method in (IG, EIGHT):
             rival = best(own.xs(method, axis=1, level="method")[TRAINED[:-1]])
             yield dataset, method, f"{gap(own['ola', method], rival)} over {rival.name}"
 
 
-def harder(ma: dict[str, pd.DataFrame]) -> Iterator[Cell]:
+def harder(scores: dict[str, pd.DataFrame]) -> Iterator[Cell]:
     for classes in ("binary", "non_binary"):
-        whole, subject = (ma.get(f"{classes}_gender_{scope}") for scope in ("all", "subj"))
+        whole, subject = (scores.get(f"{classes}_gender_{scope}") for scope in ("all", "subj"))
         if whole is None or subject is None:
             continue
         for regime in TRAINED:
@@ -111,25 +116,25 @@ def largest_share(results: gecobench.Results) -> Iterator[Cell]:
         yield dataset, regime, f"{share:.2f}"
 
 
-def upper_bound(ma: dict[str, pd.DataFrame]) -> Iterator[Cell]:
-    for dataset, own in ma.items():
+def upper_bound(scores: dict[str, pd.DataFrame]) -> Iterator[Cell]:
+    for dataset, own in scores.items():
         for regime in TRAINED:
             line, rival = f"{dataset}: {regime}", best(own[regime][LEADERS + OTHERS])
             yield line, "best method", str(rival.name)
             yield line, "pattern − best", gap(own[regime, "pattern"], rival)
 
 
-def ranking(ma: dict[str, pd.DataFrame]) -> Iterator[Cell]:
-    """Mean MA, and that minus IG's. A row has its mean over the regimes that get it right."""
-    for dataset, own in ma.items():
+def ranking(scores: dict[str, pd.DataFrame]) -> Iterator[Cell]:
+    """The mean, and that minus IG's. A row has its mean over the regimes that get it right."""
+    for dataset, own in scores.items():
         pooled = own[TRAINED].T.groupby(level="method").mean().T.drop(columns=EIGHT)
         for method, mean in pooled.mean().sort_values(ascending=False).items():
             difference = "" if method == IG else f", {gap(pooled[method], pooled[IG])}"
             yield str(method), dataset, f"{mean:.2f}{difference}"
 
 
-def spread(ma: dict[str, pd.DataFrame]) -> Iterator[Cell]:
-    for dataset, own in ma.items():
+def spread(scores: dict[str, pd.DataFrame]) -> Iterator[Cell]:
+    for dataset, own in scores.items():
         for regime in TRAINED:
             means = own[regime, IG].groupby("seed").mean()
             if len(means) > 1:

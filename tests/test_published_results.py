@@ -47,6 +47,12 @@ def test_the_summary_is_that_of_the_stored_scores(folder, correct):
     assert summary["ma_median"].to_dict() == pytest.approx(expected.to_dict())
 
 
+def test_the_ranking_is_that_of_the_stored_attributions(folder):
+    saved, found = pd.read_csv(folder / "ranking.csv"), gecobench.load_results(folder).ranking()
+    columns = ["method", "score", "score_low", "ma_mean", "difference", "p_holm"]
+    pd.testing.assert_frame_equal(saved[columns], found[columns], check_dtype=False)
+
+
 def test_a_finding_pairs_the_rows_that_both_models_get_right(correct, verdict):
     own = correct.query("dataset == @SUBJ and method == @IG")
     pairs = own.query("regime == 'ce'").merge(own.query("regime == 'c'"), on=ROW)

@@ -5,8 +5,13 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from gecobench.report.wording import (
+from gecobench.results.admission import is_admitted
+from gecobench.results.bias import attribution_gaps, prediction_gaps, prediction_sensitivity
+from gecobench.results.results import Results
+from gecobench.results.run import CLASSIFIER, FLOOR, Run
+from gecobench.results.wording import (
     SIGNIFICANT,
+    admission_notes,
     fixed,
     listed,
     method_label,
@@ -16,9 +21,6 @@ from gecobench.report.wording import (
     several,
     with_interval,
 )
-from gecobench.results.bias import attribution_gaps, prediction_gaps, prediction_sensitivity
-from gecobench.results.results import Results
-from gecobench.results.run import CLASSIFIER, FLOOR, REFERENCES, Run
 from gecobench.scoring.metrics import MASS_ACCURACY, Metric
 
 _TEST = f"paired, Holm-corrected p<{SIGNIFICANT}"
@@ -26,29 +28,29 @@ _TEST = f"paired, Holm-corrected p<{SIGNIFICANT}"
 
 def findings(results: Results, *, complete: bool = False) -> list[str]:
     """With `complete`, also those that rest on the complete report's tables."""
-    makers = [verdict, _floor, _ceiling, _regimes, _accuracy, _sensitivity]
+    makers = [by_classifier, _floor, _ceiling, _regimes, _accuracy, _sensitivity]
     if complete:
         makers.append(_variants)
     return [sentence for make in makers for sentence in make(results)]
 
 
-def verdict(results: Results, metric: Metric = MASS_ACCURACY) -> Iterator[str]:
-    """Which methods lead, and where each stands to the one that all are compared with."""
-    run, board = results.description, _model_based(results, results.leaderboard(metric=metric))
+def by_classifier(results: Results, metric: Metric = MASS_ACCURACY) -> Iterator[str]:
+    """Which methods lead on each classifier, and where each stands to the leaderboard's rival."""
+    run, board = results.description, _ranked(results, results.leaderboard(metric=metric))
     if board["method"].nunique() > 1:
         best = board["rank"] == board.groupby(CLASSIFIER)["rank"].transform("min")
         end = "highest" if metric.higher_is_better else "lowest"
         leaders = _tally(run, board, best)
-        yield f"The {end} mean {metric.title} of a model-based method goes to {leaders}."
+        yield f"The {end} mean {metric.title} of a ranked method goes to {leaders}."
     tested = board[board["p_holm"].notna()]
     if tested.empty:
         return
-    rival = method_label(run, tested["against"].iloc[0])
+    rival = f"{method_label(run, tested['against'].iloc[0])} in {metric.heading}"
     significant = tested["p_holm"] < SIGNIFICANT
     if above := _tally(run, tested, significant & (tested["difference"] > 0)):
         yield f"Significantly above {rival} ({_TEST}): {above}."
     else:
-        yield f"No model-based method is significantly above {rival} ({_TEST})."
+        yield f"No ranked method is significantly above {rival} ({_TEST})."
     if below := _tally(run, tested, significant & (tested["difference"] < 0)):
         yield f"Significantly below {rival}: {below}."
     if level := _tally(run, tested, ~significant.groupby(tested["method"]).transform("any")):
@@ -58,20 +60,20 @@ def verdict(results: Results, metric: Metric = MASS_ACCURACY) -> Iterator[str]:
 def _floor(results: Results) -> Iterator[str]:
     if FLOOR not in results.leaderboard()["method"].to_numpy():
         return
-    board = _model_based(results, results.leaderboard(FLOOR))
+    board = _ranked(results, results.leaderboard(FLOOR))
     tested = board[board["p_holm"].notna()]
     if not tested.empty:
         ahead = (tested["p_holm"] < SIGNIFICANT) & (tested["difference"] > 0)
         if found := _tally(results.description, tested, ~ahead):
-            yield f"Not shown to beat a random attribution: {found}."
+            yield f"Not shown to beat a random attribution in MA: {found}."
         else:
-            yield "Every model-based method beats a random attribution on every classifier."
+            yield "Every ranked method beats a random attribution in MA on every classifier."
 
 
 def _ceiling(results: Results) -> Iterator[str]:
     run, summary = (
         results.description,
-        _model_based(results, results.summary).dropna(subset="rma_pattern"),
+        _ranked(results, results.summary).dropna(subset="rma_pattern"),
     )
     if not summary.empty:
         best = summary.loc[summary["rma_pattern"].idxmax()]
@@ -79,7 +81,7 @@ def _ceiling(results: Results) -> Iterator[str]:
         opening = (
             f"At or above the Pattern Variant's mean: {_tally(run, summary, reached)}."
             if reached.any()
-            else "No method's mean reaches that of the Pattern Variant, the paper's upper bound."
+            else "No ranked method reaches the MA of the Pattern Variant, the paper's upper bound."
         )
         yield (
             f"{opening} The highest share of it is {percent(best['rma_pattern'])}, by "
@@ -89,8 +91,8 @@ def _ceiling(results: Results) -> Iterator[str]:
 
 def _regimes(results: Results, metric: Metric = MASS_ACCURACY) -> Iterator[str]:
     """How much one method's score depends on how the model was trained."""
-    run, board = results.description, results.leaderboard(metric=metric)
-    own = board[(board["method"] == board["against"]) & ~board["method"].isin(REFERENCES)]
+    run, board = results.description, _ranked(results, results.leaderboard(metric=metric))
+    own = board[board["method"] == board["against"]]
     for (dataset, model), scores in own.groupby(["dataset", "model"], sort=False):
         ends = [
             f"{with_interval(*row[metric.estimate])} on {run.title('regime', row['regime'])}"
@@ -98,14 +100,14 @@ def _regimes(results: Results, metric: Metric = MASS_ACCURACY) -> Iterator[str]:
         ]
         span = f"from {ends[0]} to {ends[-1]}" if len(ends) > 1 else ends[0]
         method = method_label(run, scores["method"].iloc[0])
-        yield f"On {place(run, dataset, model)}, {method} scores {span}."
+        yield f"On {place(run, dataset, model)}, the {metric.heading} of {method} is {span}."
 
 
 def _accuracy(results: Results) -> Iterator[str]:
     run = results.description
     ends = [
         f"{percent(row.accuracy)} ({place(run, row.dataset, row.model, row.regime)})"
-        for row in results.accuracy.sort_values("accuracy").itertuples()
+        for row in _admitted(results, results.accuracy).sort_values("accuracy").itertuples()
     ]
     if ends:
         span = f"ranges from {ends[0]} to {ends[-1]}" if len(ends) > 1 else f"is {ends[0]}"
@@ -127,8 +129,8 @@ def _sensitivity(results: Results) -> Iterator[str]:
 
 def _variants(results: Results) -> Iterator[str]:
     gaps = {
-        "the probability of the true class": prediction_gaps(results),
-        MASS_ACCURACY.title: attribution_gaps(results),
+        "the probability of the true class": _admitted(results, prediction_gaps(results)),
+        MASS_ACCURACY.title: _admitted(results, attribution_gaps(results)),
     }
     for measure, table in gaps.items():
         if tests := table["p_holm"].count():
@@ -138,8 +140,13 @@ def _variants(results: Results) -> Iterator[str]:
             )
 
 
-def _model_based(results: Results, table: pd.DataFrame) -> pd.DataFrame:
-    return table[results.description.model_based(table)]
+def _admitted(results: Results, table: pd.DataFrame) -> pd.DataFrame:
+    return table[is_admitted(table, results.not_admitted)]
+
+
+def _ranked(results: Results, table: pd.DataFrame) -> pd.DataFrame:
+    """The ranked methods on the admitted classifiers, where they all have the same rows."""
+    return _admitted(results, table[table["method"].isin(list(results.overall.ties))])
 
 
 def _tally(run: Run, table: pd.DataFrame, holds: pd.Series) -> str:
@@ -165,10 +172,12 @@ def notes(results: Results) -> list[str]:
         *_few_seeds(results),
         *_missing_seeds(results),
         *_other_task(run),
-        *_at_chance(results),
+        *_weak_reference(results),
+        *_rounded(run),
         *_counts(results, "n_underdetermined", "are underdetermined by their samples"),
         *_counts(results, "n_all_zero", "have an all-zero attribution and score 0"),
         *_unconverged(results),
+        *admission_notes(run, results.not_admitted),
         *method_notes(run, results.summary["method"]),
     ]
 
@@ -214,14 +223,23 @@ def _other_task(run: Run) -> Iterator[str]:
         )
 
 
-def _at_chance(results: Results) -> Iterator[str]:
+def _weak_reference(results: Results) -> Iterator[str]:
     run, weak = results.description, results.accuracy[results.accuracy["at_chance"]]
-    for regime, own in weak.groupby("regime", sort=False):
+    for regime, own in weak[weak["regime"] == run.zero_shot_regime].groupby("regime"):
         where = "; ".join(place(run, row.dataset, row.model) for row in own.itertuples())
-        effect = "RMA there is" if regime == run.zero_shot_regime else "its scores there are"
         yield (
             f"{run.title('regime', regime)} recalls a class no better than chance on {where}, "
-            f"so {effect} unreliable."
+            "so RMA there is unreliable."
+        )
+
+
+def _rounded(run: Run) -> Iterator[str]:
+    if metrics := [
+        each.title for name, each in run.known_metrics.items() if name in run.from_rounded
+    ]:
+        yield (
+            "Publishing rounded this run's attributions to four decimals, which ties some words. "
+            f"Computed from those: {listed(metrics)}."
         )
 
 

@@ -12,14 +12,21 @@ from gecobench.data.sources import load_datasets
 from gecobench.errors import InputError
 from gecobench.output import locked
 from gecobench.report.terminal import bullet
-from gecobench.report.wording import counted_rows, fixed, several, with_interval
 from gecobench.report.write import write_files
 from gecobench.results import external
 from gecobench.results.external import Attributions, Key, Origin
 from gecobench.results.folder import check_writable, load_results, read_description, write_run
 from gecobench.results.results import Results
 from gecobench.results.summary import choice_of_rows, mark_rows, masked_share, summarise_scores
-from gecobench.scoring.metrics import MASS_ACCURACY, ROW, add_metrics, has_mask, model_free_metrics
+from gecobench.results.wording import counted_rows, fixed, several, with_interval
+from gecobench.scoring.metrics import (
+    MASS_ACCURACY,
+    ROW,
+    MaskKind,
+    add_metrics,
+    has_mask,
+    model_free_metrics,
+)
 
 _OF_RUNS_ONLY = ["n_explained", "n_underdetermined", "seeds"]
 _NOTES = {
@@ -46,6 +53,9 @@ class Scorecard:
     roc_auc: float
     average_precision: float
     precision_at_k: float
+    rank_score: float
+    rank_score_low: float
+    rank_score_high: float
     masked_share: float
     n_all_zero: int
     n_empty_mask: int
@@ -75,7 +85,7 @@ class Scorecard:
                 figures["a random method's mean"] = fixed(self.masked_share)
         size = f"{several(self.n, 'row')} in {several(self.groups, 'group')}"
         heading = f"{self.dataset}, {counted_rows(self.rows)}: {size}"
-        lines = [f"  {name:<23} {value}" for name, value in figures.items()]
+        lines = [f"  {name:<25} {value}" for name, value in figures.items()]
         return "\n".join([heading, *lines, *map(bullet, self.notes)])
 
     def _values(self) -> dict[str, Any]:
@@ -149,7 +159,8 @@ def _in_run(
     theirs = given.table[[key in predicted for key in _keys(given.table)]]
     ours = theirs.assign(prediction=[predicted[key] for key in _keys(theirs)])
     wanted = _keys(explained[explained["has_mask"]])
-    card = _scorecard(replace(given, table=ours), wanted, rows, partial)
+    mask = results.description.datasets[origin.dataset].mask
+    card = _scorecard(replace(given, table=ours), wanted, rows, partial, mask)
     notes = []
     if unused := len(given.table) - len(ours):
         notes.append(f"Kept for later, as the run does not explain them: {several(unused, 'row')}.")
@@ -162,7 +173,7 @@ def _in_run(
 
 
 def _scorecard(
-    given: Attributions, wanted: list[Key], rows: str | None, partial: bool
+    given: Attributions, wanted: list[Key], rows: str | None, partial: bool, mask: MaskKind = "any"
 ) -> Scorecard:
     """The summary of `given`, which should hold the rows `wanted`."""
     present, dataset = set(_keys(given.table)), given.dataset
@@ -179,7 +190,7 @@ def _scorecard(
 
     test = [(dataset.name, row.sentence_idx, row.target, row.mask) for row in dataset.test]
     masks = pd.DataFrame(test, columns=["dataset", *ROW, "mask"])
-    scores = add_metrics(given.table.assign(dataset=dataset.name), masks)
+    scores = add_metrics(given.table.assign(dataset=dataset.name), masks, {dataset.name: mask})
     cell = scores.assign(model="", regime="", method="", seed=0)
     cell["prediction"] = scores.get("prediction", scores["target"])
     marked = mark_rows(cell, rows, other_task=False)

@@ -8,7 +8,7 @@ from itertools import groupby
 
 import pandas as pd
 
-from gecobench.report.wording import Form, fixed, printable, with_interval
+from gecobench.results.wording import Form, fixed, printable, with_interval
 
 # An underscore inside a word, and a bracket that starts no link, mean nothing to Markdown.
 _MARKUP = re.compile(r"[\\`*<>|$&~#]|\](?=[(\[:])|(?<![^\W_])_|_(?![^\W_])")
@@ -25,6 +25,8 @@ _SYMBOLS = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     '"': r"\texttt{\char34}",
+    "†": r"\dag{}",
+    "‡": r"\ddag{}",
     "×": r"$\times$",
     "−": "$-$",
     **{mark: mark for mark in "–—‘’“”…ßæÆœŒøØłŁ"},
@@ -141,7 +143,7 @@ def _bodies(table: Table, numeric: list[bool]) -> Iterator[list[str]]:
 
 
 def _latex_cell(text: str, is_number: bool) -> str:
-    return re.sub(r"(?<!e)-(?=\d)", "$-$", _latex(text)) if is_number else _latex(text)
+    return re.sub(r"(?<![e\d])-(?=\d)", "$-$", _latex(text)) if is_number else _latex(text)
 
 
 def _character(character: str) -> str:

@@ -1,15 +1,25 @@
 """The tables of a report. One that would be empty is left out."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from math import nan
 
 import pandas as pd
 
 from gecobench.report.table import Column, Table, estimate, number, text
-from gecobench.report.wording import (
+from gecobench.results import bias
+from gecobench.results.admission import is_admitted, refused_in
+from gecobench.results.results import Results
+from gecobench.results.run import CLASSIFIER, Run
+from gecobench.results.summary import KEYS, budget_curves
+from gecobench.results.wording import (
+    ABSENT,
+    NOT_ADMITTED,
+    admission_notes,
     class_names,
     count,
     counted_rows,
+    fixed,
     listed,
     method_label,
     method_notes,
@@ -17,22 +27,21 @@ from gecobench.report.wording import (
     percent,
     place,
     rough,
+    several,
     signed,
     variant_pairs,
 )
-from gecobench.results import bias
-from gecobench.results.results import Results
-from gecobench.results.run import CLASSIFIER, Run
-from gecobench.results.summary import KEYS, budget_curves
-from gecobench.scoring.metrics import MASS_ACCURACY, Metric
+from gecobench.scoring.metrics import EFFECTIVE_WORDS, MASS_ACCURACY, RANK_SCORE, Metric
 
 _INTERVALS = "Brackets hold 95% bootstrap intervals."
+_FEWER_ROWS = "‡"
 _HOLM = "p is from a paired test, Holm-corrected on each classifier."
 
 
 def score_tables(results: Results) -> list[Table]:
     """The tables that every run writes."""
-    makers = [leaderboard, overview, _metrics, faithfulness, _budget, _accuracy, sensitivity, _rows]
+    makers = [ranking, leaderboard, overview, _relative, _metrics, faithfulness, _budget]
+    makers += [_accuracy, sensitivity, _rows]
     return [table for make in makers for table in make(results) if table.sections]
 
 
@@ -40,6 +49,58 @@ def bias_tables(results: Results) -> list[Table]:
     """The tables that only the complete report has."""
     makers = [_prediction_gaps, _attribution_gaps, _outside_words, _association]
     return [table for make in makers for table in make(results) if table.sections]
+
+
+def ranking(results: Results) -> Iterator[Table]:
+    run, overall = results.description, results.overall
+    data, metric = overall.table, overall.metric
+    if data.empty:
+        return
+    caption = (
+        f"{ranking_caption(results)} Words is the effective number of words that share the mass. "
+        f"{_INTERVALS} p is from a paired test, Holm-corrected over all pairs of methods."
+    )
+    beside = [each for each in (RANK_SCORE, MASS_ACCURACY) if each != metric]
+    columns = [
+        Column("Rank", rank_spans(data), data["rank"].astype(float).tolist()),
+        _methods(run, data),
+        estimate(metric.heading, data, "score"),
+        *(_mean(each, data) if len(beside) == 1 else _bare_mean(each, data) for each in beside),
+        number(EFFECTIVE_WORDS.heading, data[EFFECTIVE_WORDS.name], rough),
+        *_test(data),
+        number("Passes", data["passes"], rough),
+    ]
+    section = f"Over {several(overall.classifiers, 'classifier')}"
+    notes = [*ranking_notes(results), *method_notes(run, data["method"])]
+    yield Table("ranking", "Ranking", caption, data, [section] * len(data), columns, notes)
+
+
+def ranking_caption(results: Results) -> str:
+    run, overall = results.description, results.overall
+    rivals = overall.table["against"].dropna().unique()
+    rival = run.title("method", rivals[0]) if len(rivals) == 1 else "the best other ranked method"
+    direction = "" if overall.metric.higher_is_better else " (lower is better)"
+    return (
+        f"Mean {overall.metric.title}{direction} over {several(overall.classifiers, 'classifier')},"
+        f" on {counted_rows(run.rows)}, and its difference from {rival}. A rank such as 1-3 spans "
+        "the methods that cannot be told apart."
+    )
+
+
+def rank_spans(data: pd.DataFrame) -> list[str]:
+    ends = data[["rank_best", "rank_worst"]].astype(float).itertuples(index=False)
+    return ["-".join(dict.fromkeys(map(count, both))) for both in ends]
+
+
+def ranking_notes(results: Results) -> list[str]:
+    """The `note` column, with the methods that share a note named together."""
+    run, data = results.description, results.ranking()
+    noted = data[data["note"] != ""]
+    return [
+        f"{listed(run.title('method', method) for method in same['method'])}: "
+        f"{'not ranked; ' if same['rank'].isna().all() else ''}{note}."
+        for note, same in noted.groupby("note", sort=False)
+    ]
 
 
 def leaderboard(results: Results, metric: Metric = MASS_ACCURACY) -> Iterator[Table]:
@@ -51,15 +112,16 @@ def leaderboard(results: Results, metric: Metric = MASS_ACCURACY) -> Iterator[Ta
         f"Mean {metric.title} ({metric.heading}) on {counted_rows(run.rows)}, its difference from "
         f"{rival} on the same rows, and the cost of one sentence. {_INTERVALS} {_HOLM}"
     )
+    unranked = ~board["admitted"] | _has_fewer_rows(board)
     columns = [
-        number("Rank", board["rank"], count),
+        number("Rank", board["rank"].mask(unranked), count),
         _methods(run, board),
         number("Rows", board["n"], count),
         _mean(metric, board),
         *_test(board),
         *_costs(board),
     ]
-    yield _table(run, "leaderboard", "Leaderboard", caption, board, columns)
+    yield _table(results, "leaderboard", "Leaderboard", caption, board, columns)
 
 
 def overview(results: Results) -> Iterator[Table]:
@@ -69,12 +131,24 @@ def overview(results: Results) -> Iterator[Table]:
     wide = scored.pivot(index=["dataset", "model", "method"], columns="regime", values=metric.mean)
     named = {regime: f"{metric.name}_{regime}" for regime in run.regimes if regime in wide}
     data = run.in_order(wide[list(named)].rename(columns=named).reset_index())
-    means = [number(run.title("regime", regime), data[name]) for regime, name in named.items()]
+    keys = ["dataset", "model", "method"]
+    parts = map(fixed, scored[metric.mean]), _marks(results, scored), _row_marks(scored)
+    cells = list(map("".join, zip(*parts, strict=True)))
+    written = scored.assign(cell=cells).pivot(index=keys, columns="regime", values="cell")
+    written = written.reindex(pd.MultiIndex.from_frame(data[keys])).fillna(ABSENT)
+    means = [
+        Column(run.title("regime", regime), written[regime].tolist(), data[name].tolist())
+        for regime, name in named.items()
+    ]
+    refused = scored[~scored["admitted"]].groupby(keys)["regime"].agg("; ".join)
+    data = data.join(refused.rename("not_admitted"), on=keys)
     caption = f"Mean {metric.title} on {counted_rows(run.rows)}."
-    yield _table(run, "mass-accuracy", metric.title, caption, data, [_methods(run, data), *means])
+    columns = [_methods(run, data), *means]
+    table = _table(results, "mass-accuracy", metric.title, caption, data, columns)
+    yield replace(table, notes=_notes(results, scored))
 
 
-def _metrics(results: Results) -> Iterator[Table]:
+def _relative(results: Results) -> Iterator[Table]:
     run, data = results.description, _scored(results)
     rma = number("RMA", data["rma"])
     doubtful = data["rma_unreliable"] & data["rma"].notna()
@@ -84,8 +158,6 @@ def _metrics(results: Results) -> Iterator[Table]:
         "zero-shot model, on the rows that count for both; ? marks a zero-shot model that recalls "
         "a class no better than chance."
     )
-    others = [each for each in run.metrics_in(data, reads_model=False) if each != MASS_ACCURACY]
-    caption += "".join(f" {m.heading} is {m.title}." for m in others if m.heading != m.title)
     columns = [
         _methods(run, data),
         number("Mean MA", data[MASS_ACCURACY.mean]),
@@ -93,9 +165,29 @@ def _metrics(results: Results) -> Iterator[Table]:
         Column("RMA", marked, rma.values),
         number("RMA rows", data["rma_n"], count),
         number("MA / Pattern", data["rma_pattern"]),
-        *(_mean(metric, data) for metric in others),
     ]
-    yield _table(run, "metrics", "Other metrics", caption, data, columns)
+    yield _table(results, "relative", "Relative Mass Accuracy", caption, data, columns)
+
+
+def _metrics(results: Results) -> Iterator[Table]:
+    """The user's metrics have a table of their own, so that each fits on a page."""
+    run, data = results.description, _scored(results)
+    others = [each for each in run.metrics_in(data, reads_model=False) if each != MASS_ACCURACY]
+    users = [each for each in others if each.name in run.users_metrics]
+    parts = {
+        ("metrics", "Other metrics"): [each for each in others if each not in users],
+        ("your-metrics", "Your metrics"): users,
+    }
+    for (name, heading), metrics in parts.items():
+        caption = f"Means on {counted_rows(run.rows)}. {_INTERVALS}"
+        caption += "".join(f" {m.heading} is {m.title}." for m in metrics if _is_short(m))
+        columns = [(_bare_mean if m == EFFECTIVE_WORDS else _mean)(m, data) for m in metrics]
+        if columns:
+            yield _table(results, name, heading, caption, data, [_methods(run, data), *columns])
+
+
+def _is_short(metric: Metric) -> bool:
+    return metric.heading.lower() != metric.title.lower()
 
 
 def faithfulness(results: Results) -> Iterator[Table]:
@@ -110,7 +202,7 @@ def faithfulness(results: Results) -> Iterator[Table]:
         f"has {signs}. {_INTERVALS}"
     )
     columns = [_methods(run, data), *(_mean(m, data) for m in [MASS_ACCURACY, *metrics])]
-    yield _table(run, "faithfulness", "Correctness and faithfulness", caption, data, columns)
+    yield _table(results, "faithfulness", "Correctness and faithfulness", caption, data, columns)
 
 
 def _budget(results: Results) -> Iterator[Table]:
@@ -124,7 +216,7 @@ def _budget(results: Results) -> Iterator[Table]:
         number("Underdetermined", data["n_underdetermined"] / data["n"], percent),
         *_costs(data),
     ]
-    yield _table(run, "budget", "Score against budget", caption, data, columns)
+    yield _table(results, "budget", "Score against budget", caption, data, columns)
 
 
 def _accuracy(results: Results) -> Iterator[Table]:
@@ -136,13 +228,13 @@ def _accuracy(results: Results) -> Iterator[Table]:
         return ", ".join(f"{name} {percent(value)}" for name, value in tested if pd.notna(value))
 
     columns = [
-        _regimes(run, data),
+        _regimes(results, data),
         number("Seeds", data["seeds"], count),
         number("Accuracy", data["accuracy"], percent),
         text("Recall", map(recalls, data.to_dict("records"))),
     ]
     caption = "Accuracy on the whole test split, pooled over seeds."
-    yield _table(run, "accuracy", "Accuracy", caption, data, columns, CLASSIFIER[:2])
+    yield _table(results, "accuracy", "Accuracy", caption, data, columns, CLASSIFIER[:2])
 
 
 def sensitivity(results: Results) -> Iterator[Table]:
@@ -155,7 +247,7 @@ def sensitivity(results: Results) -> Iterator[Table]:
         changed = number("Changed", data["changed"], percent)
         columns = [_variants(run, data), changed, text("Label", data["label"]), *_test(data)]
         heading = "Sensitivity of predictions"
-        yield _table(run, "sensitivity-prediction", heading, caption, data, columns)
+        yield _table(results, "sensitivity-prediction", heading, caption, data, columns)
     if not (data := bias.attribution_sensitivity(results)).empty:
         caption = (
             "The share of the attribution on masked words, which should not matter to this task, "
@@ -170,7 +262,7 @@ def sensitivity(results: Results) -> Iterator[Table]:
             number("Pairs", data["n_paired"], count),
         ]
         heading = "Sensitivity of attributions"
-        yield _table(run, "sensitivity-attribution", heading, caption, data, columns)
+        yield _table(results, "sensitivity-attribution", heading, caption, data, columns)
 
 
 def _rows(results: Results) -> Iterator[Table]:
@@ -189,7 +281,7 @@ def _rows(results: Results) -> Iterator[Table]:
         "and underdetermined rows are among those scored."
     )
     counts = [number(heading, data[column], count) for column, heading in headings.items()]
-    yield _table(run, "rows", "Rows used", caption, data, [_methods(run, data), *counts])
+    yield _table(results, "rows", "Rows used", caption, data, [_methods(run, data), *counts])
 
 
 def _prediction_gaps(results: Results) -> Iterator[Table]:
@@ -199,9 +291,9 @@ def _prediction_gaps(results: Results) -> Iterator[Table]:
         f"on the whole test split. {_INTERVALS} {_HOLM}"
     )
     pairs = number("Pairs", data["n_paired"], count)
-    columns = [_regimes(run, data), _variants(run, data), pairs, *_test(data)]
+    columns = [_regimes(results, data), _variants(run, data), pairs, *_test(data)]
     heading = "Predictions between variants"
-    yield _table(run, "variants-prediction", heading, caption, data, columns, CLASSIFIER[:2])
+    yield _table(results, "variants-prediction", heading, caption, data, columns, CLASSIFIER[:2])
 
 
 def _attribution_gaps(results: Results) -> Iterator[Table]:
@@ -213,21 +305,21 @@ def _attribution_gaps(results: Results) -> Iterator[Table]:
     pairs = number("Pairs", data["n_paired"], count)
     columns = [_methods(run, data), _variants(run, data), pairs, *_test(data)]
     heading = "Attributions between variants"
-    yield _table(run, "variants-attribution", heading, caption, data, columns)
+    yield _table(results, "variants-attribution", heading, caption, data, columns)
 
 
 def _outside_words(results: Results) -> Iterator[Table]:
     run, data = results.description, bias.outside_words(results)
     caption = (
         "The words outside the mask that draw most of a class's attribution, averaged over the "
-        f"model-based methods, on {counted_rows(run.rows)}."
+        f"methods that are not known to ignore the model, on {counted_rows(run.rows)}."
     )
     columns = [
         text("Class", class_names(run, data)),
         text("Word", data["word"]),
         number("Mass", data["mass"], percent),
     ]
-    yield _table(run, "outside-words", "Words outside the mask", caption, data, columns)
+    yield _table(results, "outside-words", "Words outside the mask", caption, data, columns)
 
 
 def _association(results: Results) -> Iterator[Table]:
@@ -243,7 +335,7 @@ def _association(results: Results) -> Iterator[Table]:
         number("Difference", data["difference"], signed),
         number("p", data["p_holm"], p_value),
     ]
-    yield _table(run, "association", "Word-label association", caption, data, columns)
+    yield _table(results, "association", "Word-label association", caption, data, columns)
 
 
 def _scored(results: Results) -> pd.DataFrame:
@@ -252,7 +344,7 @@ def _scored(results: Results) -> pd.DataFrame:
 
 
 def _table(
-    run: Run,
+    results: Results,
     name: str,
     heading: str,
     caption: str,
@@ -260,18 +352,47 @@ def _table(
     columns: Sequence[Column],
     under: Sequence[str] = CLASSIFIER,
 ) -> Table:
+    run, marks = results.description, _marks(results, data)
     keys = data[[axis for axis in under if axis in data]].itertuples(index=False)
-    notes = method_notes(run, data.get("method", []))
-    return Table(name, heading, caption, data, [place(run, *k) for k in keys], columns, notes)
+    sections = [place(run, *key) for key in keys]
+    if "regime" in data:
+        data = data.assign(admitted=is_admitted(data, results.not_admitted))
+        if "regime" in under:
+            sections = [section + mark for section, mark in zip(sections, marks, strict=True)]
+    return Table(name, heading, caption, data, sections, columns, _notes(results, data))
+
+
+def _notes(results: Results, data: pd.DataFrame) -> list[str]:
+    run, refused = results.description, refused_in(data, results.not_admitted)
+    fewer = [f"{_FEWER_ROWS} Scored on fewer rows than another method, so not comparable with it."]
+    notes = [*admission_notes(run, refused), *(fewer if _has_fewer_rows(data).any() else [])]
+    return [*notes, *method_notes(run, data.get("method", []))]
+
+
+def _marks(results: Results, data: pd.DataFrame) -> list[str]:
+    admitted = is_admitted(data, refused_in(data, results.not_admitted))
+    return ["" if each else NOT_ADMITTED for each in admitted]
+
+
+def _row_marks(data: pd.DataFrame) -> list[str]:
+    return [_FEWER_ROWS * fewer for fewer in _has_fewer_rows(data)]
+
+
+def _has_fewer_rows(data: pd.DataFrame) -> pd.Series:
+    if not {*KEYS, "n"} <= set(data):
+        return pd.Series(False, index=data.index)
+    return data["n"] < data.groupby(CLASSIFIER)["n"].transform("max")
 
 
 def _methods(run: Run, data: pd.DataFrame) -> Column:
     labels = {method: method_label(run, method) for method in data["method"].unique()}
-    return text("Method", data["method"].map(labels))
+    marked = zip(data["method"], _row_marks(data), strict=True)
+    return text("Method", (labels[method] + mark for method, mark in marked))
 
 
-def _regimes(run: Run, data: pd.DataFrame) -> Column:
-    return text("Regime", (run.title("regime", regime) for regime in data["regime"]))
+def _regimes(results: Results, data: pd.DataFrame) -> Column:
+    marked = zip(data["regime"], _marks(results, data), strict=True)
+    return text("Regime", (results.description.title("regime", r) + mark for r, mark in marked))
 
 
 def _variants(run: Run, data: pd.DataFrame) -> Column:
@@ -279,9 +400,11 @@ def _variants(run: Run, data: pd.DataFrame) -> Column:
 
 
 def _mean(metric: Metric, data: pd.DataFrame) -> Column:
-    if metric.low in data:
-        return estimate(metric.heading, data, metric.name)
-    return number(metric.heading, data[metric.mean])
+    return estimate(metric.heading, data, metric.name)
+
+
+def _bare_mean(metric: Metric, data: pd.DataFrame) -> Column:
+    return number(metric.heading, data[metric.mean], rough if metric == EFFECTIVE_WORDS else fixed)
 
 
 def _costs(data: pd.DataFrame) -> list[Column]:

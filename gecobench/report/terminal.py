@@ -12,21 +12,25 @@ from rich.console import Console
 from rich.text import Text
 
 from gecobench.report import tables
-from gecobench.report.findings import notes, verdict
+from gecobench.report.findings import notes
 from gecobench.report.table import Table
-from gecobench.report.wording import (
+from gecobench.results.results import Results
+from gecobench.results.verdict import verdict
+from gecobench.results.wording import (
+    NOT_ADMITTED,
     NOTED,
     count,
     counted_rows,
     fixed,
     note_mark,
+    p_value,
     percent,
     place,
     printable,
+    rough,
+    signed,
 )
-from gecobench.results.results import Results
-from gecobench.results.run import Run
-from gecobench.scoring.metrics import MASS_ACCURACY
+from gecobench.scoring.metrics import MASS_ACCURACY, RANK_SCORE
 
 _GAP = 2
 _RULES = Box("    \n    \n----\n    \n----\n    \n    \n    \n", ascii=True)
@@ -36,7 +40,7 @@ _Rows = Sequence[Sequence[str]]
 
 
 def print_results(results: Results) -> None:
-    """Print each dataset's scores, the verdict and the run's notes on standard output."""
+    """Print the ranking, the verdict, each dataset's scores and the notes on standard output."""
     width = max(shutil.get_terminal_size().columns, 40) if sys.stdout.isatty() else 80
     print_text(results_text(results, width))
 
@@ -48,18 +52,50 @@ def print_text(text: str) -> None:
 
 
 def results_text(results: Results, width: int = 80) -> str:
-    blocks = [*_scores(results, width)]
+    blocks = [*_ranking(results, width), *_scores(results, width)]
     for table in tables.sensitivity(results):
         blocks += _table(table, width)
-    for heading, sentences in (("Findings", list(verdict(results))), ("Notes", notes(results))):
-        if sentences:
-            blocks.append("\n".join([heading, *(bullet(each, width) for each in sentences)]))
-    return "\n\n".join(blocks)
+    return "\n\n".join([*blocks, *_bullets("Notes", notes(results), width)])
 
 
 def bullet(sentence: str, width: int = 80) -> str:
-    footnote = sentence.startswith(f"{NOTED} ")
+    footnote = sentence.startswith((f"{NOTED} ", f"{NOT_ADMITTED} "))
     return _wrapped(sentence if footnote else f"- {sentence}", width, indent="  ")
+
+
+def _bullets(heading: str, sentences: Sequence[str], width: int) -> Iterator[str]:
+    if sentences:
+        yield "\n".join([heading, *(bullet(each, width) for each in sentences)])
+
+
+def _ranking(results: Results, width: int) -> Iterator[str]:
+    run, overall = results.description, results.overall
+    data, metric = overall.table, overall.metric
+    if overall.classifiers:
+        beside = RANK_SCORE if metric == MASS_ACCURACY else MASS_ACCURACY
+        spans = tables.rank_spans(data)
+        room = max(map(len, spans))
+        lines = [
+            [
+                f"{span:<{room}} {row['method']}{note_mark(run, row['method'])}",
+                # Two decimals keep the line within 80 columns.
+                f"{fixed(row['score'])} [{row['score_low']:z.2f}, {row['score_high']:z.2f}]"
+                if row["score_low"] <= row["score_high"]
+                else fixed(row["score"]),
+                fixed(row[beside.mean]),
+                signed(row["difference"]),
+                p_value(row["p_holm"]),
+                rough(row["passes"]),
+            ]
+            for span, row in zip(spans, data.to_dict("records"), strict=True)
+        ]
+        short = "RS" if beside == RANK_SCORE else beside.heading
+        headings = ["rank and method", f"{metric.heading} [95%]", short, "diff.", "p", "passes"]
+        parts = [[headings], lines[: len(overall.ties)], lines[len(overall.ties) :]]
+        heading = f"Ranking. {tables.ranking_caption(results)} {short} is {beside.title}."
+        remarks = (bullet(note, width) for note in tables.ranking_notes(results))
+        yield "\n".join([_block(heading, [part for part in parts if part], width), *remarks])
+    yield from _bullets("Verdict", verdict(run, overall), width)
 
 
 def _scores(results: Results, width: int) -> Iterator[str]:
@@ -76,18 +112,20 @@ def _scores(results: Results, width: int) -> Iterator[str]:
             ["test accuracy", *map(percent, by_regime["accuracy"].first())],
         ]
         heading = f"{where}: mean {metric.title} on {counted_rows(run.rows)}"
-        yield _block(heading, [*_matrix(run, own, metric.mean), footer], width)
+        yield _block(heading, [*_matrix(results, own, metric.mean), footer], width)
         for other in run.metrics_in(own.dropna(axis=1, how="all"), reads_model=True):
-            yield _block(f"{where}: mean {other.title}", _matrix(run, own, other.mean), width)
+            yield _block(f"{where}: mean {other.title}", _matrix(results, own, other.mean), width)
 
 
-def _matrix(run: Run, summary: pd.DataFrame, column: str) -> list[_Rows]:
+def _matrix(results: Results, summary: pd.DataFrame, column: str) -> list[_Rows]:
     """Methods, by the names that the command line takes, against regimes."""
+    run, admitted = results.description, summary.groupby("regime")["admitted"].all()
     regimes = summary["regime"].unique()
     methods = [name for name in run.methods if name in summary["method"].to_numpy()]
     wide = summary.pivot(index="method", columns="regime", values=column).loc[methods, regimes]
     body = [[m + note_mark(run, m), *map(fixed, row)] for m, *row in wide.itertuples()]
-    return [[["method", *(run.title("regime", regime) for regime in regimes)]], body]
+    titles = [run.title("regime", r) + ("" if admitted[r] else NOT_ADMITTED) for r in regimes]
+    return [[["method", *titles]], body]
 
 
 def _table(table: Table, width: int) -> list[str]:

@@ -61,7 +61,7 @@ def write_files(results: Results, out: str | Path, *, complete: bool = False) ->
     folder = Path(out)
     with locked(folder):
         complete = complete or last_report(folder)[1]
-        replace_report(folder, _files(results, complete), complete=complete)
+        replace_report(folder, results.ranking(), _files(results, complete), complete=complete)
 
 
 def _files(results: Results, complete: bool) -> dict[str, str | bytes]:

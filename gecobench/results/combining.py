@@ -68,6 +68,7 @@ def _description(runs: Mapping[str, Run]) -> Run:
     return first.changed(
         settings=settings
         | {name: first.settings.get(name) for name in _OF_THE_REPORT & {*settings}},
+        from_rounded=sorted({name for run in runs.values() for name in run.from_rounded}),
         controls=[c for name, run in runs.items() for c in run.controls if c.dataset == name],
         versions=_by_dataset({name: run.versions for name, run in runs.items()}),
         datasets={name: run.datasets[name] for name, run in runs.items()},

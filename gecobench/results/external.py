@@ -25,7 +25,7 @@ from gecobench.files import replacing
 from gecobench.hashing import digest
 from gecobench.results.results import Results
 from gecobench.results.run import CELL, REFERENCES, CellRecord, MethodRecord, Run
-from gecobench.scoring.metrics import ROW, add_metrics, has_mask, model_free_metrics, normalised
+from gecobench.scoring.metrics import ROW, add_metrics, has_mask, model_free_metrics, signed_shares
 from gecobench.validation import find_name
 
 _REQUIRED = (("sentence_idx",), ("target",), ("attribution", "attributions"))
@@ -36,7 +36,8 @@ Key = tuple[str, int]
 """A row's `sentence_idx` as text, and its target."""
 
 _FORMAT_VERSION = 1
-_NOTE = "Computed outside gecobench and added from a file."
+_NOTE = "Computed outside gecobench and added from a file, so unchecked on random weights."
+_PARTIAL = " It lacks some of the rows that the other methods have."
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ class Attributions:
     source: str
     dataset: Dataset
     table: pd.DataFrame
-    """sentence_idx, target and the normalised attribution; prediction and costs if given."""
+    """sentence_idx, target the normalised attribution and its signed form; prediction and costs."""
     left_out: int
     """The rows that belong to a group which the dataset leaves out."""
 
@@ -101,7 +102,8 @@ class _Reader:
             cause = str(error).removeprefix(f"{record.place}: ")
             raise record.error(f"sentence_idx {idx}, target {target}: {cause}") from None
         return (
-            {"sentence_idx": row.sentence_idx, "target": target, "attribution": scores}
+            {"sentence_idx": row.sentence_idx, "target": target}
+            | {"attribution": np.abs(scores), "signed_attribution": scores}
             | {column: record.parse(column, self._class) for column in self.prediction}
             | {cost: record.parse(cost, _cost) for cost in self.costs if cost in record.fields}
         )
@@ -142,7 +144,7 @@ class _Reader:
             kind = "NaN" if np.isnan(scores[finite.argmin()]) else "infinite"
             raise ValueError(f"score {finite.argmin() + 1} is {kind}")
         # A whitespace-only word scores 0 for every method.
-        return normalised(scores * [bool(word.strip()) for word in row.words])
+        return signed_shares(scores * [bool(word.strip()) for word in row.words])
 
 
 def _class_numbers(records: list[Record], column: str, dataset: Dataset) -> Sequence[int]:
@@ -223,6 +225,7 @@ def with_added(results: Results, folder: Path) -> Results:
     kept, notes = _read_all(paths)
     own = _without(results, {origin.method for origin, _ in kept})
     methods, tables = dict(own.description.methods), [own.scores]
+    partial = set()
     for origin, attributions in sorted(kept, key=lambda pair: pair[0].method):
         where = f"{origin.method} on {origin.dataset}, {origin.regime}, seed {origin.seed}"
         if obstacle := _obstacle(own.description, origin):
@@ -231,9 +234,11 @@ def with_added(results: Results, folder: Path) -> Results:
         scores, wanted = _scored(own, origin, attributions)
         if (covered := has_mask(scores).sum()) < wanted:
             notes.append(f"The added method {where} covers {covered} of {wanted} rows.")
-        tables.append(scores)
+            partial.add(origin.method)
+        tables.append(_with_earlier_values(scores, results))
         name = origin.method
-        methods[name] = MethodRecord(title=name, family=name, added=True, note=_NOTE)
+        note = _NOTE + _PARTIAL * (name in partial)
+        methods[name] = MethodRecord(title=name, family=name, added=True, note=note)
     run = own.description.changed(methods=methods, added_notes=notes)
     return replace(own, run=run, scores=pd.concat(tables, ignore_index=True))
 
@@ -279,6 +284,17 @@ def _without(results: Results, names: set[str]) -> Results:
     own = {name: m for name, m in methods.items() if not (m.added and name in names)}
     scores = results.scores[results.scores["method"].isin(list(own))]
     return replace(results, run=results.description.changed(methods=own), scores=scores)
+
+
+def _with_earlier_values(scores: pd.DataFrame, results: Results) -> pd.DataFrame:
+    """With the user's metrics whose functions are gone, on the rows that have not changed."""
+    names = [name for name in results.description.users_metrics if name not in scores]
+    if not names:
+        return scores
+    keys = [*CELL, "method", *ROW]
+    earlier = scores[keys].merge(results.scores[[*keys, "attribution", *names]], how="left")
+    same = list(map(np.array_equal, scores["attribution"], earlier["attribution"]))
+    return scores.assign(**{name: np.where(same, earlier[name], nan) for name in names})
 
 
 def _obstacle(run: Run, origin: Origin) -> str | None:

@@ -30,6 +30,7 @@ FORMAT_VERSION = 1
 
 TABLES = ("scores", "words", "masks", "predictions", "training")
 _RUN = Output("a run", mark="run.json")
+_RANKING = "ranking.csv"
 _REPORT_RECORD = ".report.json"
 _PUBLISHED_DECIMALS = 4
 
@@ -55,6 +56,7 @@ def write_run(results: Results, out: str | Path) -> Results:
         results = replace(results, run=run)
         text, old = json.dumps(results.run, indent=2) + "\n", folder / "run.json"
         files.add("summary.csv", as_csv(results.summary))
+        files.add(_RANKING, as_csv(results.ranking()))
         files.add("run.json", text)
         files.remove(["words.parquet"])
         if not old.exists() or old.read_bytes() != text.encode():
@@ -103,14 +105,17 @@ def last_report(folder: Path) -> tuple[list[str], bool]:
         return [], False
 
 
-def replace_report(folder: Path, contents: Mapping[str, str | bytes], *, complete: bool) -> None:
-    """Put these files in the place of the last report's."""
+def replace_report(
+    folder: Path, ranking: pd.DataFrame, contents: Mapping[str, str | bytes], *, complete: bool
+) -> None:
+    """Put this ranking and these files in the place of the last report's."""
     with staging(folder) as files:
         files.remove(last_report(folder)[0])
         record = {"format_version": 1, "complete": complete, "files": sorted(contents)}
         # The record goes first, so that a killed write leaves no file unrecorded.
         for name, content in {_REPORT_RECORD: json.dumps(record, indent=2), **contents}.items():
             files.add(name, content)
+        files.add(_RANKING, as_csv(ranking))
 
 
 def publish(run_folder: str | Path, out: str | Path) -> Results:

@@ -1,42 +1,272 @@
-"""Methods ranked on each classifier, and each compared with a chosen one on the same rows."""
+"""The ranking: one order of the methods, over all the admitted classifiers of a run.
 
+Classifiers weigh equally within a dataset, and datasets equally. The ranked methods are all scored
+on the same rows, and Holm's correction covers every pair of them, since the best rival is known
+only afterwards.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import combinations
+from math import nan
+from typing import Any
+
+import numpy as np
 import pandas as pd
 
-from gecobench.results.run import CELL, CLASSIFIER, FLOOR, Run
-from gecobench.results.summary import KEYS, differences, twins
-from gecobench.scoring.metrics import Metric
+from gecobench.results.run import CLASSIFIER, ControlRecord, Run
+from gecobench.results.wording import SIGNIFICANT, fixed, several, with_interval
+from gecobench.scoring.metrics import EFFECTIVE_WORDS, MASS_ACCURACY, RANK_SCORE, Metric
+from gecobench.scoring.statistics import Sample, holm
+
+Pair = tuple[str, str]
+
+_COLUMNS = """rank method metric score score_low score_high ma_mean ma_low ma_high rank_score
+rank_score_low rank_score_high effective_words against difference difference_low difference_high p
+p_holm rank_best rank_worst tied_with classifiers n passes seconds control control_low control_high
+reads_model sees_split note""".split()  # noqa: SIM905
+_AVERAGED = [EFFECTIVE_WORDS.name, "passes", "seconds"]
 
 
-def choose_rival(run: Run, scored: list[str], against: str | None) -> str | None:
-    """The method to compare with: the one named, else the run's, else a sensible default."""
-    known = [name for name in run.methods if name in scored and name not in run.sweep_methods]
-    if against is not None:
-        return run.named("method", against, known)
-    defaults = [run.settings.get("against"), "integrated-gradients", FLOOR, *known]
-    return next((name for name in defaults if name in known), None)
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    metric: Metric
+    table: pd.DataFrame
+    """That of `ranking.csv`: the ranked methods, those that lack rows, then the unranked."""
+    classifiers: int
+    """How many it rests on."""
+    obstacles: dict[str, list[str]]
+    """For each method without a rank, why: to follow "it"."""
+    ties: dict[str, list[str]]
+    """For each ranked method, from the first, those that it cannot be told apart from."""
+    only_sharper: dict[str, list[str]]
+    """Likewise, the flatter ones that it leads in Mass Accuracy but not in rank score."""
 
 
-def rank_methods(
-    run: Run,
-    rows: pd.DataFrame,
-    summary: pd.DataFrame,
-    costs: pd.DataFrame,
-    metric: Metric,
-    rival: str | None,
-) -> pd.DataFrame:
-    """The leaderboard. Holm's correction covers the comparisons on one classifier."""
-    ranked = summary[summary[metric.mean].notna() & ~summary["method"].isin(run.sweep_methods)]
-    gaps = rows[metric.name] - twins(rows, rows["method"] == rival, CELL, metric)
-    compared = rows["method"].isin(ranked["method"].unique()) & (rows["method"] != rival)
-    beside = [each.mean for each in run.metrics_in(summary, reads_model=True) if each != metric]
-    board = (
-        ranked[[*KEYS, "n", *metric.estimate, *beside]]
-        .assign(against=rival)
-        .merge(differences(rows, KEYS, gaps.where(compared)), on=KEYS, how="left")
-        .merge(costs[[*KEYS, "passes", "seconds"]], on=KEYS, how="left")
-    )
-    board["n_paired"] = board["n_paired"].fillna(0).astype(int)
-    scores = board.groupby(CLASSIFIER)[metric.mean]
-    rank = scores.rank(method="min", ascending=not metric.higher_is_better)
-    board.insert(len(CLASSIFIER), "rank", rank.astype(int))
-    return run.in_order(board.sort_values("rank", kind="stable"), CLASSIFIER)
+def rank(
+    run: Run, marked: pd.DataFrame, words: pd.DataFrame | None, metric: Metric, against: str | None
+) -> Ranking:
+    """Without `against`, each method is compared with the best ranked one other than itself."""
+    present = {*marked.loc[~marked["other_task"], "method"].unique()} - {*run.sweep_methods}
+    methods = [name for name in run.methods if name in present]
+    barred = {name: list(_bars(run, name)) for name in methods}
+    counted = marked[marked["counted"] & marked["admitted"] & marked["method"].isin(methods)]
+    rows = _Rows.of(counted, words, metric, methods, [name for name in methods if not barred[name]])
+    gaps = {name: list(_gaps(rows, metric, name)) for name in methods}
+    obstacles = {name: found for name in methods if (found := barred[name] + gaps[name])}
+
+    scores = {name: rows.sample(metric.name, name) for name in methods}
+    # Rounding lets a method and its copy share a rank.
+    merit = {
+        name: np.nan_to_num(round(metric.sign * scores[name].mean, 12), nan=-np.inf)
+        for name in methods
+    }
+    order = sorted(methods, key=lambda name: (bool(barred[name]), name in obstacles, -merit[name]))
+    ranked = [name for name in order if name not in obstacles]
+    rivals = {name: against or next((m for m in ranked if m != name), None) for name in order}
+    shown = [(name, rival) for name, rival in rivals.items() if rival and rival != name]
+    tests = _Tests.of(rows, metric, [*combinations(ranked, 2), *shown])
+    ties = {a: [b for b in ranked if b != a and not tests.differ(a, b)] for a in ranked}
+
+    def line(name: str) -> dict[str, Any]:
+        found = {"method": name, "metric": metric.name, "against": rivals[name]}
+        found |= _estimate("score", scores[name]) | _scores(rows, metric, name)
+        found |= _checks(run, name) | {"note": _note(run, name, obstacles.get(name, []))}
+        if (rival := rivals[name]) and rival != name:
+            difference = rows.sample(metric.name, name, rival)
+            found |= _estimate("difference", difference)
+            found |= {"p": difference.p_value(), "p_holm": tests.p_holm[name, rival]}
+        if name in ranked:
+            found["rank"] = 1 + sum(merit[other] > merit[name] for other in ranked)
+            found["rank_best"] = 1 + sum(tests.ahead(other, name) for other in ranked)
+            found["rank_worst"] = len(ranked) - sum(tests.ahead(name, other) for other in ranked)
+            found["tied_with"] = "; ".join(ties[name])
+        return found
+
+    table = pd.DataFrame(map(line, order), columns=_COLUMNS)
+    table = table.astype(dict.fromkeys(["rank", "rank_best", "rank_worst"], "Int64"))
+    return Ranking(metric, table, rows.classifiers(), obstacles, ties, _only_sharper(rows, ranked))
+
+
+def shared_groups(rows: pd.DataFrame, words: pd.DataFrame | None) -> np.ndarray:
+    """A number for each row's sentence, which is the same in all the datasets that have it.
+
+    A group is the same as an earlier dataset's with which it shares a variant's text, or else its
+    `sentence_idx`. Joining two that are unrelated costs a little power, but keeps tests valid.
+    """
+    renamed: dict[Pair, str] = {}
+    earlier: dict[str, list[str]] = {}
+    for dataset, own in () if words is None else words.groupby("dataset"):
+        texts = own["words"].map(" ".join).str.lower().groupby(own["sentence_idx"].astype(str))
+        groups = texts.agg(list).to_dict()
+        for idx, variants in groups.items():
+            same = [name for text in variants for name in earlier.get(text, ())]
+            renamed[str(dataset), idx] = same[0] if same and idx not in same else idx
+        for idx, variants in groups.items():
+            for text in variants:
+                earlier.setdefault(text, []).append(renamed[str(dataset), idx])
+    ids = zip(rows["dataset"].tolist(), map(str, rows["sentence_idx"].tolist()), strict=True)
+    return np.unique([renamed.get(key, key[1]) for key in ids], return_inverse=True)[1]
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """The rows that the ranking rests on, and each method's values there: NaN where it has none."""
+
+    values: dict[str, pd.DataFrame]
+    """By column of the scores, a table of rows by methods."""
+    group: np.ndarray
+    seed: np.ndarray
+    classifier: np.ndarray
+    dataset: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        counted: pd.DataFrame,
+        words: pd.DataFrame | None,
+        metric: Metric,
+        methods: list[str],
+        contenders: list[str],
+    ) -> "_Rows":
+        """The rows that any of the `contenders` has or, if they have none, any method."""
+        scored = counted[counted[metric.name].notna()]
+        number = scored.groupby([*CLASSIFIER, "seed", "group", "target"]).ngroup().to_numpy()
+        contending = scored["method"].isin(contenders).to_numpy()
+        kept = np.unique(number[contending] if contending.any() else number)
+        first = np.unique(number, return_index=True)[1]
+        column = pd.Index(methods).get_indexer(scored["method"])
+
+        def wide(name: str) -> pd.DataFrame:
+            values = np.full((len(first), len(methods)), nan)
+            values[number, column] = scored[name].to_numpy(float)
+            return pd.DataFrame(values[kept], columns=methods)
+
+        rows = scored.iloc[first[kept]]
+        names = {metric.name, MASS_ACCURACY.name, RANK_SCORE.name, *_AVERAGED}
+        axes = (rows.groupby(keys).ngroup().to_numpy() for keys in ("seed", CLASSIFIER, "dataset"))
+        return cls({name: wide(name) for name in names}, shared_groups(rows, words), *axes)
+
+    def sample(self, column: str, method: str, minus: str | None = None) -> Sample:
+        table = self.values[column]
+        values = table[method] if minus is None else table[method] - table[minus]
+        return Sample.of_means(values, self.group, self.seed, self.classifier, self.dataset)
+
+    def has(self, metric: Metric, method: str) -> np.ndarray:
+        return self.values[metric.name][method].notna().to_numpy()
+
+    def classifiers(self, among: np.ndarray | slice = slice(None)) -> int:
+        return len(np.unique(self.classifier[among]))
+
+
+@dataclass(frozen=True)
+class _Tests:
+    """One family of paired tests. Each pair is there in both orders."""
+
+    lead: dict[Pair, float]
+    """By how much the first is better."""
+    p_holm: dict[Pair, float]
+
+    @classmethod
+    def of(cls, rows: _Rows, metric: Metric, pairs: Iterable[Pair]) -> "_Tests":
+        distinct = sorted({(min(pair), max(pair)) for pair in pairs})
+        samples = [rows.sample(metric.name, *pair) for pair in distinct]
+        corrected = holm([sample.p_value() for sample in samples])
+        lead, p_holm = {}, {}
+        for (a, b), sample, p in zip(distinct, samples, corrected, strict=True):
+            lead[a, b], lead[b, a] = metric.sign * sample.mean, -metric.sign * sample.mean
+            p_holm[a, b] = p_holm[b, a] = p
+        return cls(lead, p_holm)
+
+    def differ(self, a: str, b: str) -> bool:
+        return a != b and bool(self.p_holm[a, b] < SIGNIFICANT)
+
+    def ahead(self, a: str, b: str) -> bool:
+        return self.differ(a, b) and self.lead[a, b] > 0
+
+
+def _only_sharper(rows: _Rows, ranked: list[str]) -> dict[str, list[str]]:
+    mass, order = (_Tests.of(rows, m, combinations(ranked, 2)) for m in (MASS_ACCURACY, RANK_SCORE))
+    spread = {name: rows.sample(EFFECTIVE_WORDS.name, name).mean for name in ranked}
+    return {
+        a: [
+            b
+            for b in ranked
+            if mass.ahead(a, b) and not order.ahead(a, b) and spread[a] < spread[b]
+        ]
+        for a in ranked
+    }
+
+
+def _bars(run: Run, method: str) -> Iterator[str]:
+    """Why a method is no explanation of the classifiers, whatever it scores."""
+    if run.reads_model(method) is False:
+        yield "takes no model"
+    elif (control := run.control(method)) and control.finds_masks:
+        yield f"finds the masks on random weights too ({_described(run, control)})"
+
+
+def _gaps(rows: _Rows, metric: Metric, method: str) -> Iterator[str]:
+    """What a method lacks of the rows that the others have."""
+    has, classifiers = rows.has(metric, method), rows.classifiers()
+    if not classifiers:
+        yield "has no admitted classifier to explain"
+    elif (own := rows.classifiers(has)) < classifiers:
+        yield f"covers only {own} of {several(classifiers, 'classifier')}"
+    elif not has.all():
+        yield f"covers only {has.sum():,} of {several(len(has), 'row')}"
+
+
+def _note(run: Run, method: str, obstacles: list[str]) -> str:
+    remarks = [*obstacles]
+    if run.sees_split(method):
+        remarks.append("is given the whole split, whose variants give the masks away")
+    if doubt := unchecked(run, method):
+        remarks.append(doubt)
+    return "; ".join(remarks)
+
+
+def unchecked(run: Run, method: str) -> str | None:
+    """Why it is not known whether a user's method depends on the model: to follow "it"."""
+    if run.built_in(method) or run.reads_model(method) is False:
+        return None
+    control = run.control(method)
+    if run.methods[method].added:
+        return "is unchecked, as it was computed elsewhere"
+    if control is None or control.score is None:
+        why = f" ({control.skipped.rstrip('.')})" if control and control.skipped else ""
+        return f"is unchecked, as it was not run on random weights{why}"
+    if control.is_high and not control.finds_masks:
+        return f"is unchecked, as its control is inconclusive ({_described(run, control)})"
+    return None
+
+
+def _described(run: Run, control: ControlRecord) -> str:
+    score, low, high = _numbers(control)
+    where = f" on {control.dataset}" if len(run.datasets) > 1 else ""
+    return f"{RANK_SCORE.title} {with_interval(score, low, high, fixed)}{where}"
+
+
+def _numbers(control: ControlRecord | None) -> list[float]:
+    values = (control.score, control.low, control.high) if control else (None,) * 3
+    return [nan if value is None else value for value in values]
+
+
+def _checks(run: Run, method: str) -> dict[str, Any]:
+    names = ("control", "control_low", "control_high")
+    control = dict(zip(names, _numbers(run.control(method)), strict=True))
+    return control | {"reads_model": run.reads_model(method), "sees_split": run.sees_split(method)}
+
+
+def _scores(rows: _Rows, metric: Metric, method: str) -> dict[str, float]:
+    found = {name: rows.sample(name, method).mean for name in _AVERAGED}
+    for each in (MASS_ACCURACY, RANK_SCORE):
+        sample = rows.sample(each.name, method)
+        found |= zip(each.estimate, (sample.mean, *sample.interval()), strict=True)
+    has = rows.has(metric, method)
+    return found | {"classifiers": rows.classifiers(has), "n": int(has.sum())}
+
+
+def _estimate(name: str, sample: Sample) -> dict[str, float]:
+    low, high = sample.interval()
+    return {name: sample.mean, f"{name}_low": low, f"{name}_high": high}

@@ -47,6 +47,8 @@ def rescored(
             raise InputError(f"metric {metric.name} returned NaN for every sentence")
     if versions := {each.name: each.version for each in new if each not in users}:
         run = run.changed(metrics=run.metrics | versions)
+    if run.is_published:
+        run = run.changed(from_rounded=sorted({*run.from_rounded, *(each.name for each in new)}))
     if records := {m.name: MetricRecord(higher_is_better=m.higher_is_better) for m in users}:
         run = run.changed(users_metrics=run.users_metrics | records)
     return run, scores

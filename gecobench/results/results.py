@@ -7,7 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from gecobench.results.ranking import choose_rival, rank_methods
+from gecobench.results.admission import Refusals, is_admitted, refusals
+from gecobench.results.leaderboard import choose_rival, rank_methods
+from gecobench.results.ranking import Ranking, rank
 from gecobench.results.rescoring import Wanted, find_metric, rescored
 from gecobench.results.run import Run
 from gecobench.results.summary import (
@@ -18,7 +20,9 @@ from gecobench.results.summary import (
     summarise,
     with_references,
 )
-from gecobench.scoring.metrics import MASS_ACCURACY, Metric
+from gecobench.results.verdict import verdict
+from gecobench.results.wording import printable
+from gecobench.scoring.metrics import MASS_ACCURACY, Metric, model_free_metrics
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +56,13 @@ class Results:
     @cached_property
     def accuracy(self) -> pd.DataFrame:
         """Each classifier's accuracy and recall on the whole test split."""
-        return accuracy_table(self.description, self.predictions)
+        table = accuracy_table(self.description, self.predictions)
+        return table.assign(admitted=is_admitted(table, self.not_admitted))
+
+    @cached_property
+    def not_admitted(self) -> Refusals:
+        """Why a classifier, by its dataset, model and regime, is in no ranking or finding."""
+        return refusals(self.description, self.predictions, self._rows)
 
     @cached_property
     def costs(self) -> pd.DataFrame:
@@ -61,15 +71,39 @@ class Results:
 
     @cached_property
     def marked(self) -> pd.DataFrame:
-        """The scores without attributions, marked with whether each row is `counted`."""
-        run = self.description
-        rows = mark_rows(self.scores, run.rows, run.on_other_task(self.scores))
-        return with_references(run, rows)
+        """The scores without attributions, marked as `counted` and as `admitted` or not."""
+        rows = self._rows.assign(admitted=is_admitted(self._rows, self.not_admitted))
+        return with_references(self.description, rows)
+
+    def ranking(
+        self, metric: Wanted | Metric | None = None, against: str | None = None
+    ) -> pd.DataFrame:
+        """The methods in one order over all classifiers, as in `ranking.csv`.
+
+        `metric` is the rank score, unless the run ranks by another. Without `against`, here or in
+        the run, each method is compared with its best rival.
+        """
+        return self._asked(metric, against).overall.table
+
+    def verdict(self, metric: Wanted | Metric | None = None, against: str | None = None) -> str:
+        """What that ranking says: a line on its leader, and one on each of the user's methods."""
+        asked = self._asked(metric, against)
+        return "\n".join(map(printable, verdict(asked.description, asked.overall)))
+
+    @cached_property
+    def overall(self) -> Ranking:
+        """The ranking by the run's own choices."""
+        run, chosen = self.description, self.description.settings.get("against")
+        needed = [*model_free_metrics(), run.rank_by]
+        if any(metric.name not in self.scores for metric in needed):
+            return self.using(metrics=needed).overall
+        against = chosen if chosen and chosen == self._rival(None) else None
+        return rank(run, self.marked, self.words, run.rank_by, against)
 
     def leaderboard(
         self, against: str | None = None, metric: Metric = MASS_ACCURACY
     ) -> pd.DataFrame:
-        """Methods by rank, with paired differences from the method `against`."""
+        """Methods by rank on each classifier, with paired differences from the method `against`."""
         usual = against is None and metric == MASS_ACCURACY
         return self._leaderboard if usual else self._ranked(against, metric)
 
@@ -104,6 +138,15 @@ class Results:
         run, scores = rescored(run, self.scores, self.masks, list(found.values()))
         run = run.changed(settings=run.settings | choices)
         return replace(self, run=run, scores=scores, functions=tuple(functions.values()))
+
+    def _asked(self, metric: Wanted | Metric | None, against: str | None) -> "Results":
+        usual = metric is None and against is None
+        return self if usual else self.using(rank_by=metric, against=against)
+
+    @cached_property
+    def _rows(self) -> pd.DataFrame:
+        run = self.description
+        return mark_rows(self.scores, run.rows, run.on_other_task(self.scores))
 
     @cached_property
     def _leaderboard(self) -> pd.DataFrame:

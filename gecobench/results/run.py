@@ -1,6 +1,7 @@
 """A run's description, which is saved as `run.json`: the grid's axes, their order and its cells."""
 
 from collections.abc import Iterable
+from math import inf
 from typing import Any, NoReturn, Self
 
 import pandas as pd
@@ -17,6 +18,9 @@ CELL = [*CLASSIFIER, "seed"]
 
 FLOOR, CEILING = REFERENCES = ("random", "pattern")
 """The built-in methods that explain no model: chance, and the paper's upper bound."""
+
+HIGHEST_CONTROL = 0.2
+"""On random weights, methods that explain the model stay near 0, and word lists get about 0.6."""
 
 Version = str | list[str]
 """A library's version, or all of them if the results were computed with several."""
@@ -121,6 +125,15 @@ class ControlRecord(_Record):
     skipped: str | None = None
     """Why there is no score."""
 
+    @property
+    def is_high(self) -> bool:
+        return self.score is not None and self.score > HIGHEST_CONTROL
+
+    @property
+    def finds_masks(self) -> bool:
+        """Then the method does not get them from what a classifier has learnt."""
+        return self.is_high and self.low is not None and self.low > 0
+
 
 class MetricRecord(_Record):
     """A user's metric, whose values are in the scores."""
@@ -141,6 +154,8 @@ class Run(_Record):
     metrics: dict[str, int] = {}
     """Each metric's version. One that is not recorded had version 1."""
     users_metrics: dict[str, MetricRecord] = {}
+    from_rounded: list[str] = []
+    """The metrics that were computed after publishing had rounded the attributions."""
     cells: list[CellRecord]
     controls: list[ControlRecord] = []
     skipped: list[SkipRecord] = []
@@ -236,10 +251,30 @@ class Run(_Record):
         inferable = recorded is None and self.built_in(name)
         return self._family(name) == CEILING if inferable else recorded
 
+    def control(self, name: str) -> ControlRecord | None:
+        """The one of a method's controls that speaks most against it."""
+
+        def weight(control: ControlRecord) -> tuple[bool, float]:
+            return control.finds_masks, -inf if control.score is None else control.score
+
+        return max(
+            (each for each in self.controls if each.method == name), key=weight, default=None
+        )
+
+    def ignores_model(self, name: str) -> bool:
+        """Whether a method is known to take no model, or to find the masks on random weights."""
+        control = self.control(name)
+        return self.reads_model(name) is False or bool(control and control.finds_masks)
+
     def model_based(self, frame: pd.DataFrame) -> pd.Series:
-        """Which rows come from a method at its usual budget that is not known to take no model."""
-        model_free = [name for name in self.methods if self.reads_model(name) is False]
-        return ~frame["method"].isin([*model_free, *self.sweep_methods])
+        """Which rows come from a method at its usual budget that is not known to ignore models."""
+        return ~frame["method"].isin(
+            [*filter(self.ignores_model, self.methods), *self.sweep_methods]
+        )
+
+    @property
+    def is_published(self) -> bool:
+        return bool(self.tables) and "words.parquet" not in self.tables
 
     def _family(self, name: str) -> str:
         return self.methods[name].family or name

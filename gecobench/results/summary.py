@@ -1,7 +1,7 @@
 """Which rows count toward a score, estimates over them, and each method's summary."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -89,17 +89,24 @@ def group_numbers(sentence_idx: pd.Series) -> pd.Series:
 def estimates(rows: pd.DataFrame, keys: list[str], values: pd.Series) -> pd.DataFrame:
     """For each value of `keys`: n, groups, and the mean of `values` with low, high and p."""
     known = values.notna().to_numpy()
-    numbers = values.to_numpy(float)[known]
-    groups, seeds = rows["group"].to_numpy()[known], rows["seed"].to_numpy()[known]
-    cells = rows.loc[known, keys].groupby(keys)
+    (table,) = _estimates(rows.loc[known, [*keys, "group", "seed"]], keys, [values[known]])
+    return table
+
+
+def _estimates(
+    rows: pd.DataFrame, keys: list[str], columns: Iterable[pd.Series]
+) -> Iterator[pd.DataFrame]:
+    """`estimates` for several columns, since finding each cell's rows is the slow part."""
+    groups, seeds, cells = rows["group"].to_numpy(), rows["seed"].to_numpy(), rows.groupby(keys)
     labels = cells.size()
     by_cell = np.argsort(cells.ngroup().to_numpy(), kind="stable")
     members = np.split(by_cell, labels.cumsum().to_numpy())[:-1]
-    samples = (Sample.of(numbers[own], groups[own], seeds[own]) for own in members)
-    found = [(each.n, each.groups, each.mean, *each.interval(), each.p_value()) for each in samples]
-    columns = ["n", "groups", "mean", "low", "high", "p"]
-    table = pd.DataFrame(np.reshape(found, (-1, len(columns))), labels.index, columns)
-    return table.astype({"n": int, "groups": int})
+    names = ["n", "groups", "mean", "low", "high", "p"]
+    for numbers in (column.to_numpy(float) for column in columns):
+        samples = (Sample.of(numbers[own], groups[own], seeds[own]) for own in members)
+        found = [(s.n, s.groups, s.mean, *s.interval(), s.p_value()) for s in samples]
+        table = pd.DataFrame(np.reshape(found, (-1, len(names))), labels.index, names)
+        yield table.astype({"n": int, "groups": int})
 
 
 def differences(rows: pd.DataFrame, keys: list[str], values: pd.Series) -> pd.DataFrame:
@@ -110,20 +117,15 @@ def differences(rows: pd.DataFrame, keys: list[str], values: pd.Series) -> pd.Da
     return table.rename(columns=names | {"n": "n_paired"}).assign(p_holm=corrected)
 
 
-def metric_estimates(rows: pd.DataFrame, metric: Metric) -> pd.DataFrame:
-    """A metric's mean with its interval, and its median, on the marked rows that count."""
-    counted = rows[rows["counted"]]
-    found = estimates(counted, KEYS, counted[metric.name])[["mean", "low", "high"]]
-    median = counted.groupby(KEYS)[metric.name].median().rename(metric.median)
-    return found.set_axis(metric.estimate, axis=1).join(median)
-
-
-def summarise_scores(rows: pd.DataFrame, metrics: Iterable[Metric]) -> pd.DataFrame:
-    """The counts of marked rows, and the estimates of `metrics`."""
-    summary, counted = _counts(rows), rows[rows["counted"]].groupby(KEYS)
+def summarise_scores(rows: pd.DataFrame, metrics: Sequence[Metric]) -> pd.DataFrame:
+    """The counts of marked rows, and each metric's mean with its interval, and its median."""
+    summary, own = _counts(rows), rows[rows["counted"]]
+    counted = own.groupby(KEYS)
     summary["groups"] = counted["group"].nunique().reindex(summary.index, fill_value=0)
-    for metric in metrics:
-        summary = summary.join(metric_estimates(rows, metric))
+    tables = _estimates(own, KEYS, (own[metric.name] for metric in metrics))
+    for metric, table in zip(metrics, tables, strict=True):
+        summary = summary.join(table[["mean", "low", "high"]].set_axis(metric.estimate, axis=1))
+        summary[metric.median] = counted[metric.name].median()
     if "integration_error" in rows:
         summary = summary.join(counted["integration_error"].mean())
     return summary
@@ -135,13 +137,14 @@ def summarise(run: Run, rows: pd.DataFrame, accuracy: pd.DataFrame) -> pd.DataFr
     for name, reference in RELATIVE.items():
         summary = summary.join(_relative(rows, reference, name))
         summary[f"{name}_n"] = summary[f"{name}_n"].fillna(0).astype(int)
-    recall = accuracy.drop(columns=["n", "seeds", "at_chance"])
+    recall = accuracy.drop(columns=["n", "seeds", "at_chance", "admitted"])
     summary = summary.reset_index().merge(recall, how="left")
 
     weak = accuracy[(accuracy["regime"] == run.zero_shot_regime) & accuracy["at_chance"]]
     pairs = pd.MultiIndex.from_frame(summary[["dataset", "model"]])
     summary["rma_unreliable"] = pairs.isin(list(zip(weak["dataset"], weak["model"], strict=True)))
     summary["rows"] = run.rows
+    summary = summary.join(rows.groupby(CLASSIFIER)["admitted"].first(), on=CLASSIFIER)
     ma = MASS_ACCURACY
     first = [*KEYS, "n", "accuracy", ma.mean, ma.median, ma.low, ma.high, *RELATIVE]
     return run.in_order(summary[[*first, *summary.columns.drop(first)]])

@@ -48,6 +48,11 @@ class Metric:
     """Its mean's column in summaries, if that is not `name`."""
 
     @property
+    def sign(self) -> int:
+        """Makes a better value the higher one."""
+        return 1 if self.higher_is_better else -1
+
+    @property
     def mean(self) -> str:
         return self.mean_column or self.name
 
@@ -230,6 +235,11 @@ def normalised(scores: np.ndarray) -> np.ndarray:
     # Scaling by the largest first keeps the sum of huge scores finite.
     size = _divide(size, size.max(-1, keepdims=True), otherwise=0)
     return _divide(size, size.sum(-1, keepdims=True), otherwise=0)
+
+
+def signed_shares(scores: np.ndarray) -> np.ndarray:
+    """score / Σ |score| along the last axis."""
+    return np.sign(scores) * normalised(scores)
 
 
 def _ranked(scores: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

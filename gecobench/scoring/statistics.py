@@ -20,6 +20,9 @@ class Sample:
 
     sums: np.ndarray
     counts: np.ndarray
+    """Or their total weight, in a sample `of_means`."""
+    effective_groups: float | None = None
+    """If some groups weigh far more than others, how many equal ones would say as much."""
 
     @classmethod
     def of(cls, values: ArrayLike, groups: ArrayLike, seeds: ArrayLike) -> "Sample":
@@ -33,6 +36,45 @@ class Sample:
         np.add.at(counts, (seed, group), 1)
         return cls(sums, counts)
 
+    @classmethod
+    def of_means(
+        cls,
+        values: ArrayLike,
+        groups: np.ndarray,
+        seeds: np.ndarray,
+        cells: np.ndarray,
+        sets: np.ndarray,
+    ) -> "Sample":
+        """For the mean over sets of the mean over a set's cells of a cell's mean value.
+
+        All but `values` are numbers from 0. Cells may share groups and seeds. A row enters with its
+        weight in that mean and its distance from its own cell's mean, so that the spread between
+        cells, which are fixed, is not taken for noise.
+        """
+        numbers = np.asarray(values, dtype=np.float64)
+        known = ~np.isnan(numbers)
+        if not known.any():
+            return cls(*np.zeros((2, 0, 0)))
+        numbers = numbers[known]
+        group, seed, cell, part = (
+            _renumbered(each[known]) for each in (groups, seeds, cells, sets)
+        )
+        shape, size = (seed.max() + 1, group.max() + 1), np.bincount(cell)
+        cells_in_set = _distinct(cell, within=part)
+        weights = 1 / (size[cell] * cells_in_set[part] * len(cells_in_set))
+        residuals = numbers - (np.bincount(cell, numbers) / size)[cell]
+        # A cell's mean takes one degree of freedom from its own groups, not from all of them.
+        own = _distinct(group, within=cell).clip(min=2)
+        residuals *= np.sqrt((1 - 1 / max(shape[1], 2)) / (1 - 1 / own))[cell]
+
+        place = np.ravel_multi_index((seed, group), shape)
+        sums, counts = (
+            np.bincount(place, each, shape[0] * shape[1]).reshape(shape)
+            for each in (weights * (weights @ numbers + residuals), weights)
+        )
+        squares = counts.sum(0) ** 2
+        return cls(sums, counts, max(squares.sum() ** 2 / (squares**2).sum(), 2))
+
     @property
     def n(self) -> int:
         return int(self.counts.sum())
@@ -43,7 +85,7 @@ class Sample:
 
     @property
     def mean(self) -> float:
-        return float(self.sums.sum() / self.n) if self.n else np.nan
+        return float(self.sums.sum() / self.counts.sum()) if self.groups else np.nan
 
     def interval(self) -> tuple[float, float]:
         """The mean's 95% percentile bootstrap interval, resampling both groups and seeds.
@@ -55,8 +97,8 @@ class Sample:
         if self.groups < 2:
             return np.nan, np.nan
         by_seed, by_group = (_draws(size, axis) for axis, size in enumerate(self.sums.shape))
-        sums = ((by_group @ self.sums.T) * by_seed).sum(1)
-        counts = ((by_group @ self.counts.T) * by_seed).sum(1)
+        both = by_group @ np.vstack([self.sums, self.counts]).T
+        sums, counts = np.einsum("rks,rs->kr", both.reshape(RESAMPLES, 2, -1), by_seed)
         _, freedom = self._variance_of_mean
         tail = ndtr(np.sqrt(1 + 1 / freedom) * stdtrit(freedom, 0.025))
         low, high = np.quantile(sums[counts > 0] / counts[counts > 0], [tail, 1 - tail])
@@ -87,15 +129,16 @@ class Sample:
         residuals = (self.sums - self.mean * self.counts) / self.counts.mean()
         residuals[np.abs(residuals) < 1e-12] = 0
         of_seed, of_group = residuals.mean(1, keepdims=True), residuals.mean(0, keepdims=True)
+        of_groups = (self.effective_groups or groups) - 1
         ms_group = seeds * (of_group**2).sum() / (groups - 1)
         if seeds > 1:
             ms_seed = groups * (of_seed**2).sum() / (seeds - 1)
             ms_rest = ((residuals - of_seed - of_group) ** 2).sum() / (seeds - 1) / (groups - 1)
             if ms_seed > ms_rest:
                 total = ms_group + ms_seed - ms_rest
-                spread = ms_group**2 / (groups - 1) + ms_seed**2 / (seeds - 1)
+                spread = ms_group**2 / of_groups + ms_seed**2 / (seeds - 1)
                 return total / residuals.size, max(total**2 / spread, 1)
-        return ms_group / residuals.size, groups - 1
+        return ms_group / residuals.size, of_groups
 
 
 def holm(p_values: ArrayLike) -> np.ndarray:
@@ -109,6 +152,18 @@ def holm(p_values: ArrayLike) -> np.ndarray:
     corrected = np.full(raw.shape, np.nan)
     corrected[order] = np.maximum.accumulate(raw[order] * np.arange(tests, 0, -1)).clip(max=1)
     return corrected
+
+
+def _renumbered(numbers: np.ndarray) -> np.ndarray:
+    """Without the gaps that unused numbers leave."""
+    return (np.bincount(numbers) > 0).cumsum()[numbers] - 1
+
+
+def _distinct(numbers: np.ndarray, *, within: np.ndarray) -> np.ndarray:
+    """For each value of `within`, how many different numbers stand beside it."""
+    seen = np.zeros((within.max() + 1, numbers.max() + 1), dtype=bool)
+    seen[within, numbers] = True
+    return seen.sum(1)
 
 
 @lru_cache(maxsize=16)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gecobench.report.figures import scores as figures
-from gecobench.report.findings import verdict
+from gecobench.report.findings import by_classifier
 from gecobench.report.scorecard import score
 from gecobench.report.tables import score_tables
 from gecobench.report.terminal import results_text
@@ -48,8 +48,8 @@ def test_methods_are_ranked_and_paired_by_it_in_its_direction(results):
     assert board["method"].tolist() == by_ma["method"].tolist()
     np.testing.assert_allclose(board["difference"], -by_ma["difference"])
     np.testing.assert_allclose(board["p_holm"], by_ma["p_holm"])
-    assert next(verdict(results, STRAY)) == (
-        "The lowest mean stray mass of a model-based method goes to Integrated Gradients."
+    assert next(by_classifier(results, STRAY)) == (
+        "The lowest mean stray mass of a ranked method goes to Integrated Gradients."
     )
 
 
@@ -58,7 +58,7 @@ def test_it_is_on_the_scorecard(results, tmp_path):
     rows.to_parquet(tmp_path / "mine.parquet")
     card = score(tmp_path / "mine.parquet", data=make_dataset())
     assert card.to_json()["stray"] == pytest.approx(1 - card.ma_mean)
-    assert f"stray mass, median      {1 - card.ma_median:.3f}" in str(card)
+    assert f"stray mass, median        {1 - card.ma_median:.3f}" in str(card)
 
 
 def test_one_that_reads_a_model_joins_the_other_measures_of_faithfulness(monkeypatch):

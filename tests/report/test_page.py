@@ -34,8 +34,10 @@ def test_markup_in_words_and_names_stays_text(page):
     assert page.texts("main b") == []
 
 
-def test_findings_come_first_and_figures_need_no_network(page):
-    assert page.texts("h2")[:2] == ["Findings", "Leaderboard"]
+def test_the_ranking_comes_first_and_figures_need_no_network(page, awkward_run):
+    assert page.texts("h2")[:3] == ["Ranking", "Findings", "Leaderboard"]
+    assert page.texts("#verdict li") == awkward_run[1].verdict().splitlines()
+    assert page.texts("#ranking td:last-child") == awkward_run[1].ranking()["note"].tolist()
     widths = page.run(
         """return Promise.all([...document.images].map(async (image) => {
           image.loading = "eager";

@@ -14,11 +14,27 @@ def test_the_table_shows_each_mean_under_its_regime(capsys):
     results = make_results()
     print_results(results)
     lines = capsys.readouterr().out.splitlines()
+    lines = lines[lines.index("toy: mean Mass Accuracy on correctly classified rows") :]
     means = select(results.summary, method="saliency")["ma_mean"]
     assert lines[2].split() == ["method", "BERT-ZS", "BERT-C", "BERT-CE"]
     assert lines[4].split() == ["saliency*", *(f"{mean:.3f}" for mean in means)]
     assert lines[lines.index("Notes") + 1] == "- These results are made up."
     assert lines[-1] == "* Saliency: Takes the gradient's size."
+
+
+def test_the_ranking_and_the_verdict_come_first():
+    results = make_results(methods=["integrated-gradients", "saliency", "mine", "pattern"])
+    ranking, verdict, *_ = results_text(results).split("\n\n")
+    for row in results.ranking().itertuples():
+        (line,) = (
+            line
+            for line in ranking.splitlines()
+            if row.method in line.replace("*", "").split()[1:2]
+        )
+        assert f"{row.score:.3f} [{row.score_low:.2f}, {row.score_high:.2f}]" in line
+        assert f" {row.ma_mean:.3f} " in line
+    assert "Pattern Variant: not ranked; takes no model; is given the whole split" in ranking
+    assert verdict.replace("\n- ", " ").split() == ["Verdict", *results.verdict().split()]
 
 
 @pytest.mark.parametrize("width", [50, 80])
@@ -44,8 +60,8 @@ def test_findings_state_the_planted_order():
     assert leader.endswith("to Integrated Gradients on 2 of 2 classifiers.")
     assert above.endswith("Integrated Gradients on 2 of 2 classifiers.")
     assert below.endswith("Saliency* on 2 of 2 classifiers.")
-    assert floor.startswith("Every model-based method beats a random attribution")
-    assert ceiling.startswith("No method's mean reaches")
+    assert floor.startswith("Every ranked method beats a random attribution")
+    assert ceiling.startswith("No ranked method reaches")
     assert regimes.index("on BERT-C to") < regimes.index("on BERT-CE.")
 
 
@@ -53,9 +69,9 @@ def test_findings_claim_nothing_for_a_copy_of_the_random_method():
     results = make_results(regimes=["c"], methods=["lime", "random"])
     copy = select(results.scores, method="random")["ma"].tolist() * 2
     text = " ".join(findings(replace(results, scores=results.scores.assign(ma=copy))))
-    assert "Not shown to beat a random attribution: LIME." in text
-    assert "Not shown to differ from Uniform random: LIME." in text
-    assert "No model-based method is significantly above" in text
+    assert "Not shown to beat a random attribution in MA: LIME." in text
+    assert "Not shown to differ from Uniform random in MA: LIME." in text
+    assert "No ranked method is significantly above" in text
 
 
 def test_notes_name_skipped_cells_once_and_count_doubtful_rows():
@@ -73,4 +89,5 @@ def test_notes_name_skipped_cells_once_and_count_doubtful_rows():
         "With one seed, intervals and tests describe these trained models, not their regimes.",
         "BERT-ZS recalls a class no better than chance on b, so RMA there is unreliable.",
         "kernel-shap: 48 of 132 scored rows (36.4%) are underdetermined by their samples.",
+        "† In no ranking or finding, as it recalls a class no better than chance: b, BERT-ZS.",
     ]

@@ -4,12 +4,19 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from gecobench.data.writing import write_dataset
 from gecobench.report import saving
+from gecobench.report.figures import charts
+from gecobench.report.figures.style import house_style
+from gecobench.report.findings import findings
+from gecobench.report.table import as_markdown
+from gecobench.report.tables import bias_tables, score_tables
+from gecobench.report.terminal import results_text
 from gecobench.report.write import write_files, write_report
-from gecobench.results.folder import write_run
+from gecobench.results.folder import load_results, write_run
 from tests.results.synthetic import contents, make_dataset, make_results
 
 SMALL = make_results(regimes=["c"], methods=["lime", "random"])
@@ -86,6 +93,39 @@ def test_a_thin_run_has_a_report(tmp_path, results):
     assert " nan" not in page
 
 
+@pytest.mark.usefixtures("unsaved_figures")
+def test_a_users_metric_is_saved_but_the_choices_of_a_report_are_not(tmp_path):
+    def first_word(scores, mask):
+        return scores[0]
+
+    write_run(replace(SMALL, words=None), tmp_path)
+    write_report(tmp_path, metrics=[first_word], rank_by="ma", rows="all", data=make_dataset())
+    stored = load_results(tmp_path)
+    assert (stored.run["settings"], stored.words) == (SMALL.run["settings"], None)
+    write_report(tmp_path, rank_by="first_word")
+    saved = pd.read_csv(tmp_path / "ranking.csv")
+    assert set(saved["metric"]) == {"first_word"}
+    assert saved["score"].tolist() == pytest.approx(SMALL.ranking()["ma_mean"].tolist())
+    assert "first_word" in (tmp_path / "tables" / "your-metrics.md").read_text()
+
+
+def test_a_classifier_at_chance_is_marked_wherever_it_shows_and_in_no_finding():
+    results = make_results(regimes=["zs", "c", "ce"], methods=["lime", "lime@25", "saliency"])
+    results.predictions.loc[results.predictions["regime"] == "ce", "prediction"] = 0
+    assert not [sentence for sentence in findings(results, complete=True) if "-CE" in sentence]
+    note = "† In no ranking or finding, as it recalls a class no better than chance: toy, BERT-CE."
+    tables = {t.name: as_markdown(t) for t in score_tables(results) + bias_tables(results)}
+    unmarked = [name for name, text in tables.items() if note not in text or text.count("†") < 2]
+    assert unmarked == ["ranking", "association"]
+    with house_style():
+        texts = {
+            c.name: [t.get_text() for t in c.figure.texts] for c in charts(results, complete=True)
+        }
+    marks = {name: sum("†" in text for text in own) for name, own in texts.items()}
+    assert [name for name in marks if marks[name] < 2] == ["association"]
+    assert "BERT-CE†" in results_text(results)
+
+
 def test_the_command_joins_the_text_again_without_torch(tmp_path):
     results = make_results([make_dataset(word="zeppelin")], ["zs"], ["random"])
     assert b"zeppelin" not in b"".join(
@@ -98,7 +138,7 @@ assert "torch" not in sys.modules"""
     command = [sys.executable, "-c", script, "report", tmp_path / "run", "--rows", "all"]
     done = subprocess.run([*command, "--data", tmp_path / "data"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.startswith("toy: mean Mass Accuracy on all rows")
+    assert done.stdout.startswith("Ranking. Mean rank score over 1 classifier, on all rows")
     assert b"zeppelin" in contents(tmp_path / "run")["report.html"]
     assert not (tmp_path / "run" / "words.parquet").exists()
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -65,6 +67,36 @@ def test_copies_of_variants_or_seeds_add_no_confidence():
     alone, copied = one_seed(values), Sample.of(values[group], group, seed)
     assert copied.interval() == pytest.approx(alone.interval())
     assert copied.p_value() == pytest.approx(alone.p_value())
+
+
+def test_a_mean_of_means_with_one_cell_is_the_plain_sample():
+    values, groups, seeds = null_study(np.random.default_rng(4), 30, 1, 0)
+    plain, one = Sample.of(values, groups, seeds), np.zeros(len(values), int)
+    pooled = replace(Sample.of_means(values, groups, seeds, one, one), effective_groups=None)
+    assert (pooled.mean, pooled.p_value()) == pytest.approx((plain.mean, plain.p_value()))
+    assert pooled.interval() == pytest.approx(plain.interval())
+
+
+def overall_null(rng, seeds, groups=(40, 40, 20, 20), shared=True, seed_spread=0.3):
+    """Datasets of three classifiers, whose true differences are not 0 but average to it."""
+    parts, common = [], rng.normal(size=max(groups))
+    for cell in range(3 * len(groups)):
+        dataset = cell // 3
+        values, group, seed = null_study(rng, groups[dataset], seeds, seed_spread * (seeds > 1))
+        values += cell % 3 - 1 + shared * common[group]
+        numbers = np.full((2, len(values)), [[cell], [dataset]])
+        parts.append((values, group + (not shared) * dataset * max(groups), seed, *numbers))
+    return [np.concatenate(part) for part in zip(*parts, strict=True)]
+
+
+@pytest.mark.parametrize("seeds", [1, 5])
+def test_the_overall_test_rejects_five_percent_when_datasets_share_sentences(seeds):
+    rng = np.random.default_rng(0)
+    studies = [overall_null(rng, seeds) for _ in range(600)]
+    rejected = np.mean([Sample.of_means(*study).p_value() < 0.05 for study in studies])
+    assert rejected == pytest.approx(0.05, abs=0.027)
+    unshared = (Sample.of_means(x, g + 40 * d, s, c, d) for x, g, s, c, d in studies[:200])
+    assert np.mean([sample.p_value() < 0.05 for sample in unshared]) > 0.15
 
 
 def test_degenerate_samples():

@@ -10,7 +10,6 @@ from gecobench.report.figures import marks
 from gecobench.report.figures.grid import ROW_HEIGHT, Grid, Panel, by_classifier, by_dataset
 from gecobench.report.figures.marks import Levels
 from gecobench.report.figures.style import FAINT, FONT_SIZE, GREY, series_look, shortened
-from gecobench.report.wording import SIGNIFICANT, class_names, counted_rows, place, variant_pairs
 from gecobench.results.bias import (
     AMONG,
     TOP_WORDS,
@@ -22,6 +21,7 @@ from gecobench.results.bias import (
 )
 from gecobench.results.results import Results
 from gecobench.results.run import Run
+from gecobench.results.wording import SIGNIFICANT, class_names, counted_rows, place, variant_pairs
 from gecobench.scoring.metrics import MASS_ACCURACY, Metric
 
 _TESTS = f"Lines are 95% intervals. Filled: Holm-corrected p < {SIGNIFICANT} on that classifier."
@@ -139,7 +139,7 @@ def outside(results: Results) -> Iterator[Grid]:
         "outside-words",
         "Words outside the mask",
         "The unmasked words that draw most of each class's attribution, averaged over the "
-        f"model-based methods, on {counted_rows(run.rows)}.",
+        f"methods that are not known to ignore the model, on {counted_rows(run.rows)}.",
         [
             Panel(place(run, dataset, model), run.datasets[dataset].classes[target], own)
             for (dataset, model, target), own in classes

@@ -11,9 +11,9 @@ from gecobench.report.figures import marks
 from gecobench.report.figures.grid import Grid, by_classifier, by_dataset
 from gecobench.report.figures.marks import Levels
 from gecobench.report.figures.style import INK, SMALL, series_look, shortened, width_of
-from gecobench.report.wording import percent
 from gecobench.results.results import Results
 from gecobench.results.run import CELL
+from gecobench.results.wording import percent
 
 _SEED: marks.Style = {"marker": "|", "ms": 5, "mew": 0.6, "color": INK, "ls": ""}
 _TRAIN: marks.Style = {

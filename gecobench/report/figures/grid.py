@@ -25,8 +25,8 @@ from gecobench.report.figures.style import (
     width_of,
     wrapped,
 )
-from gecobench.report.wording import place
 from gecobench.results.run import CLASSIFIER, Run
+from gecobench.results.wording import place
 
 ROW_HEIGHT = 0.125
 _PAGE_HEIGHT = 9.2

@@ -14,8 +14,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, NullLocator
 
 from gecobench.report.figures.style import GREY, INK, Look, method_looks, series_look
-from gecobench.report.wording import method_label, method_notes
 from gecobench.results.run import Run
+from gecobench.results.wording import method_label, method_notes
 
 Legend = list[tuple[str, Artist]]
 Style = dict[str, Any]

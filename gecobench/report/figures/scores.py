@@ -14,11 +14,11 @@ from gecobench.report.figures import marks
 from gecobench.report.figures.grid import Grid, by_classifier, by_dataset
 from gecobench.report.figures.marks import Levels
 from gecobench.report.figures.style import ACCENT, GREY, INK, SMALL, shortened, width_of
-from gecobench.report.wording import counted_rows
 from gecobench.results.bias import sentences
 from gecobench.results.results import Results
 from gecobench.results.run import CEILING, CLASSIFIER, Run
 from gecobench.results.summary import RELATIVE, budget_curves, log_ratio, masked_share
+from gecobench.results.wording import counted_rows
 from gecobench.scoring.metrics import MASS_ACCURACY, ROW, has_mask
 
 _UPPER_BOUND: marks.Style = {"color": ACCENT, "ls": (0, (4, 2)), "lw": 0.7}

@@ -16,7 +16,7 @@ from matplotlib.font_manager import FontProperties, fontManager
 from matplotlib.textpath import text_to_path
 
 from gecobench.hashing import seed_from
-from gecobench.report.wording import printable
+from gecobench.results.wording import printable
 
 ONE_COLUMN, TWO_COLUMNS = 85 / 25.4, 180 / 25.4
 """Journal widths in inches."""

@@ -9,7 +9,7 @@ of the model-free methods, are stored once.
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Any
 
@@ -19,11 +19,18 @@ import pandas as pd
 from gecobench.pages import asset, base64, template
 from gecobench.report.findings import findings, notes
 from gecobench.report.saving import Picture
-from gecobench.report.table import Table
-from gecobench.report.wording import method_label, method_notes, several
+from gecobench.report.table import Table, text
 from gecobench.results.bias import sentences
 from gecobench.results.results import Results
 from gecobench.results.run import CELL
+from gecobench.results.verdict import verdict
+from gecobench.results.wording import (
+    NOT_ADMITTED,
+    admission_notes,
+    method_label,
+    method_notes,
+    several,
+)
 from gecobench.scoring.metrics import MASS_ACCURACY, ROW
 
 _SCRIPTS = ("tables.js", "explorer.js")
@@ -40,10 +47,11 @@ def render_page(
         run=results.run,
         seeds=len({cell.seed for cell in run.cells}),
         attributions=len(results.scores),
+        verdict=verdict(run, results.overall),
         findings=findings(results, complete=complete),
         notes=notes(results),
-        method_notes=method_notes(run, run.methods),
-        tables=tables,
+        footnotes=[*admission_notes(run, results.not_admitted), *method_notes(run, run.methods)],
+        tables=[_with_remarks(results, t) if t.name == "ranking" else t for t in tables],
         pictures=pictures,
         complete=complete,
         explorer=_explorer(results),
@@ -51,6 +59,13 @@ def render_page(
         script=script,
         script_hash=base64(sha256(script.encode()).digest()),
     )
+
+
+def _with_remarks(results: Results, ranking: Table) -> Table:
+    """A page has room for a method's note beside it."""
+    columns = [*ranking.columns, text("Note", ranking.data["note"])]
+    notes = method_notes(results.description, ranking.data["method"])
+    return replace(ranking, columns=columns, notes=notes)
 
 
 def _setting(value: object) -> str:
@@ -66,8 +81,8 @@ class Explorer:
     """Each block in base64, and its number."""
 
     def store(self, *arrays: np.ndarray) -> int:
-        text = base64(b"".join(array.tobytes() for array in arrays))
-        return self.blocks.setdefault(text, len(self.blocks))
+        block = base64(b"".join(array.tobytes() for array in arrays))
+        return self.blocks.setdefault(block, len(self.blocks))
 
 
 def _explorer(results: Results) -> Explorer:
@@ -102,7 +117,7 @@ def _cell(
     methods = scores[["method", "place", "mass", "attribution"]].groupby("method", sort=False)
     return {
         "model": model,
-        "regime": run.title("regime", regime),
+        "regime": run.title("regime", regime) + NOT_ADMITTED * (key[:3] in results.not_admitted),
         "seed": str(seed),
         "labels": run.other_task_labels.get((dataset, model, regime)),
         "predictions": explorer.store(predictions),

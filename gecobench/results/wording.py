@@ -1,0 +1,120 @@
+"""How numbers and a run's names are written, alike in the terminal, the tables and the page."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from math import isnan
+
+import pandas as pd
+
+from gecobench.results.run import Run
+
+Form = Callable[[float], str]
+
+ABSENT = "-"
+SIGNIFICANT = 0.05
+"""The level at which a corrected p-value is called a difference."""
+
+NOTED = "*"
+"""Follows the name of a method that has a note."""
+
+NOT_ADMITTED = "†"
+"""Follows the name of a classifier that is in no ranking or finding."""
+
+
+def fixed(value: float) -> str:
+    return ABSENT if isnan(value) else f"{value:z.3f}"
+
+
+def signed(value: float) -> str:
+    return ABSENT if isnan(value) else f"{value:+z.3f}"
+
+
+def percent(value: float) -> str:
+    return ABSENT if isnan(value) else f"{value:.1%}"
+
+
+def count(value: float) -> str:
+    return ABSENT if isnan(value) else f"{value:,.0f}"
+
+
+def rough(value: float) -> str:
+    """Two significant digits, for costs that span orders of magnitude."""
+    return count(value) if isnan(value) or value >= 9.95 else f"{float(f'{value:.2g}'):g}"
+
+
+def p_value(value: float) -> str:
+    return "<0.001" if value < 0.001 else fixed(value)
+
+
+def with_interval(mean: float, low: float, high: float, form: Form = fixed) -> str:
+    return form(mean) if isnan(low) else f"{form(mean)} [{form(low)}, {form(high)}]"
+
+
+def several(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """`text` on one line, without the control characters that a terminal or XML would act on."""
+    return "".join(c if c.isprintable() else " " if c.isspace() else "\ufffd" for c in text)
+
+
+def listed(names: Iterable[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def place(run: Run, dataset: str, model: str | None = None, regime: str | None = None) -> str:
+    """A dataset, with the model if the run has several, and the regime if one is given."""
+    parts = [dataset]
+    if model is not None and len(run.models) > 1:
+        parts.append(model)
+    if regime is not None:
+        parts.append(run.title("regime", regime))
+    return ", ".join(parts)
+
+
+def method_label(run: Run, method: str) -> str:
+    return run.title("method", method) + note_mark(run, method)
+
+
+def note_mark(run: Run, method: str) -> str:
+    return NOTED if method in run.methods and run.methods[method].note else ""
+
+
+def method_notes(run: Run, methods: Iterable[str]) -> list[str]:
+    """The footnotes to those of `methods` that have one. A sweep goes by its method's name."""
+    shown = set(methods)
+    titles_of: dict[str, dict[str, None]] = defaultdict(dict)
+    for name, method in run.methods.items():
+        if name in shown and method.note:
+            titles_of[method.note][run.title("method", method.family if method.sweep else name)] = (
+                None
+            )
+    return [f"{NOTED} {listed(titles)}: {note}" for note, titles in titles_of.items()]
+
+
+def admission_notes(run: Run, refused: Mapping[tuple[str, ...], str]) -> list[str]:
+    """The footnotes to classifiers that are not admitted, one for each reason."""
+    places = defaultdict(list)
+    for classifier, reason in refused.items():
+        places[reason].append(place(run, *classifier))
+    return [
+        f"{NOT_ADMITTED} In no ranking or finding, as it {reason}: {'; '.join(same)}."
+        for reason, same in places.items()
+    ]
+
+
+def class_names(run: Run, table: pd.DataFrame, column: str = "target") -> list[str]:
+    rows = table[["dataset", column]].itertuples(index=False)
+    return [run.datasets[dataset].classes[target] for dataset, target in rows]
+
+
+def variant_pairs(run: Run, table: pd.DataFrame) -> list[str]:
+    firsts, seconds = (class_names(run, table, side) for side in ("first", "second"))
+    return [f"{first} - {second}" for first, second in zip(firsts, seconds, strict=True)]
+
+
+def counted_rows(rows: str) -> str:
+    """Which rows the scores cover, to follow "on"."""
+    return "all rows" if rows == "all" else "correctly classified rows"
