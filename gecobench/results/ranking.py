@@ -69,7 +69,7 @@ def rank(
     ties = {a: [b for b in ranked if b != a and not tests.differ(a, b)] for a in ranked}
 
     def line(name: str) -> dict[str, Any]:
-        found = {"method": name, "metric": metric.name, "against": rivals[name]}
+        found: dict[str, Any] = {"method": name, "metric": metric.name, "against": rivals[name]}
         found |= _estimate("score", scores[name]) | _scores(rows, metric, name)
         found |= _checks(run, name) | {"note": _note(run, name, obstacles.get(name, []))}
         if (rival := rivals[name]) and rival != name:

@@ -125,10 +125,11 @@ class Results:
             choices["rows"] = choice_of_rows(rows)
         if against is not None:
             choices["against"] = self._rival(against) or against
-        several = isinstance(metrics, Iterable) and not isinstance(metrics, str)
-        wanted = [*metrics, rank_by] if several else [metrics, rank_by]  # type: ignore[misc]
-        run, found = self.description, {}
-        for each in (each for each in wanted if each is not None):
+        if isinstance(metrics, str) or not isinstance(metrics, Iterable):
+            metrics = [] if metrics is None else [metrics]
+        run = self.description
+        found: dict[str, Metric] = {}
+        for each in [*metrics] if rank_by is None else [*metrics, rank_by]:
             metric = find_metric(each, (run.known_metrics | found).values())
             found[metric.name] = metric
         if rank_by is not None:

@@ -60,7 +60,8 @@ def _margin(run: Run, ranking: Ranking, line: pd.Series) -> str | None:
         rival = f"its best rival, {rival}"
     better = ranking.metric.sign * line["difference"] > 0
     stands = f"is {'better' if better else 'worse'} than"
-    difference = with_interval(*line[["difference", "difference_low", "difference_high"]], signed)
+    low, high = line["difference_low"], line["difference_high"]
+    difference = with_interval(line["difference"], low, high, signed)
     test = "" if isnan(p) else f", corrected p {'' if p < 0.001 else '= '}{p_value(p)}"
     relation = stands if p < SIGNIFICANT else "cannot be told apart from"
     return f"{relation} {rival} ({difference} in {ranking.metric.title}{test})"

@@ -66,7 +66,7 @@ def _each(function: SentenceMetric, name: str, scores: np.ndarray, masks: np.nda
 
 
 def _number(value: Any) -> float | None:
-    if isinstance(value, str | bytes | complex) or getattr(value, "ndim", 0):
+    if isinstance(value, str | bytes | complex) or getattr(value, "ndim", 0) > 0:
         return None
     try:
         return float(value)
