@@ -159,6 +159,51 @@ def test_variants_have_one_length_and_differ(subject, predicate, target, ending)
             assert column == tuple(words[position] for words in everything)
 
 
+def outcome_of(text):
+    [outcome] = select([SourceSentence(text, "here")], load_lexicon(), 30)
+    return outcome
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "[Gwendolyn] bought herself a kite.",
+        "[Gwendolyn] lost her keys.",
+        "[Gwendolyn] is a widow.",
+        "[Gwendolyn], a widow, lost a key.",
+        "Mrs. [Gwendolyn Okoro] waves.",
+        "Miss [Gwendolyn] waves.",
+        "He thanks Queen [Ngozi].",
+        "He thanks his aunt, [Summer].",
+        "When [Dakota] arrives, she sits down.",
+        "He asks [Siobhan] to introduce herself.",
+        "He writes to [Paris] about her garden.",
+        "She is known as [Waverly].",
+        "[Ashley] blames himself.",
+    ],
+)
+def test_a_name_is_never_left_beside_the_other_genders_words(marked):
+    outcome = outcome_of(marked.replace("[", "").replace("]", ""))
+    assert outcome.reason == "a name's gender is not known"
+    assert f"[{outcome.detail}]" in marked
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "She thanks Gwendolyn.",
+        "She moves to Lisbon with her aunt.",
+        "The Kenyan pilot blames herself.",
+        "Miss Bennet blames herself.",
+        "Mrs. de Bourgh waves.",
+        "Mistaken for a spy, he is locked up.",
+        "SHE OILS A HINGE.",
+    ],
+)
+def test_surnames_places_and_bystanders_cost_no_sentence(text):
+    assert isinstance(outcome_of(text), Group)
+
+
 def test_masks_are_exactly_the_differences(built):
     assert_masks_are_the_differences(built)
     assert_masks_are_the_differences(STARTER_FOLDER)

@@ -35,6 +35,7 @@ from gecobench.tasks.gender.builder.mentions import (
     gender_edits,
     may_be_gendered,
 )
+from gecobench.tasks.gender.builder.names import tied_name
 from gecobench.tasks.gender.builder.pronouns import FORMS, GENDER_OF, Pronoun, cases_of
 from gecobench.tasks.gender.builder.sentence import (
     Edit,
@@ -146,6 +147,8 @@ def _safe_subject(sentence: Sentence, mentions: Sequence[Mention], lexicon: Lexi
         raise UnsafeError(
             "a pronoun could stand for either of two people", subject.unsure[0].head.text
         )
+    if name := tied_name(sentence, mentions, subject, lexicon):
+        raise UnsafeError("a name's gender is not known", name)
     return subject
 
 
