@@ -16,6 +16,9 @@ Names = Iterable[str] | Mapping[str, Iterable[str]]
 """Names, or each name with its other spellings."""
 
 _CAUSES = {"missing": "must be given", "extra_forbidden": "unknown key"}
+_DEEPEST = 32
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+"""
+_DEEP_KEY = re.compile(rf"(?:^[ \t\[]*+|[{{,])(?:{_KEY_PART}\.){{{8 * _DEEPEST}}}", re.MULTILINE)
 
 
 def find_name(text: str, names: Names) -> str | None:
@@ -53,14 +56,33 @@ def read_toml(
     Given the text up to a syntax error, `entry_after` may name its entry, to follow the path.
     """
     text = read_text(path, limit)
+    too_deep = InputError(
+        f"{path}: not a TOML {what}: a value is nested too deeply; use at most {_DEEPEST} levels"
+    )
+    # The parser's time and memory grow with the square of a dotted key's length.
+    if _DEEP_KEY.search(text):
+        raise too_deep
     try:
-        return tomllib.loads(text)
+        values = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         line = re.search(r"at line (\d+)", str(error))
         before = "\n".join(text.split("\n")[: int(line[1]) if line else None])
         raise InputError(f"{path}{entry_after(before)}: not a TOML {what}: {error}") from None
     except RecursionError:
-        raise InputError(f"{path}: not a TOML {what}: a value is nested too deeply") from None
+        raise too_deep from None
+    except ValueError:
+        raise InputError(f"{path}: not a TOML {what}: a number is too long; shorten it") from None
+    if _is_too_deep(values):
+        raise too_deep
+    return values
+
+
+def _is_too_deep(values: dict[str, Any]) -> bool:
+    level: list[Any] = [values]
+    for _ in range(_DEEPEST + 1):
+        parts = (part.values() if isinstance(part, dict) else part for part in level)
+        level = [one for part in parts for one in part if isinstance(one, dict | list)]
+    return bool(level)
 
 
 def validated(

@@ -32,7 +32,8 @@ def test_an_encoding_that_the_text_mentions_is_not_taken():
     [
         ("café\n".encode() + b"caf\xe9\n", "line 2: not valid utf-8"),
         (b"one\ntwo\n\0\n", "line 3: a NUL"),
-        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "a NUL"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "a binary image"),
+        (b"\x81\x8d\0", "a NUL"),
         (b"\0\0\0\x18ftypmp42", "a NUL"),
         ("cut short".encode("utf-16")[:-1], "not text in a known encoding"),
         (b"no \x81 such byte", "not text in a known encoding"),

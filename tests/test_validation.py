@@ -42,9 +42,13 @@ def test_toml_is_read_as_editors_save_it(tmp_path, encoding, newline):
     [
         ("a = 1\nb = ?", "not a TOML study file: .*line 2"),
         ("a = " + "[" * 5000, "nested too deeply"),
+        ("a = " + "[" * 40 + "]" * 40, "nested too deeply; use at most 32 levels"),
+        ("[" + "a." * 100 + "a]", "nested too deeply"),
+        ("a." * 400_000 + "a = 1", "nested too deeply"),
+        ("a = " + "1" * 5000, "a number is too long"),
         ("#" * 1_000_001, "over the limit"),
     ],
-    ids=["syntax", "deep", "large"],
+    ids=["syntax", "deep", "lists", "tables", "dotted", "digits", "large"],
 )
 def test_bad_toml_is_refused(tmp_path, text, cause):
     (tmp_path / "own.toml").write_text(text)

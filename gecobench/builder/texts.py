@@ -8,10 +8,10 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 
 from gecobench.builder.english import sentence_spans
-from gecobench.data.records import Record, is_table, read_records, read_unpacked, require_column
+from gecobench.data.records import Record, is_table, read_records, require_column
 from gecobench.data.values import is_blank
 from gecobench.errors import InputError
-from gecobench.files import decode
+from gecobench.files import MAX_LINE, check_lines, read_text
 
 TEXT_COLUMNS = ("text", "sentence", "content", "body")
 _GUTENBERG = re.compile(r"\*\*\* ?(START|END) OF TH(?:IS|E) PROJECT GUTENBERG")
@@ -37,7 +37,9 @@ def read_sentences(path: Path, column: str | None) -> tuple[str, Iterator[Source
     """How the file is laid out, in words, and its sentences."""
     if column is not None or is_table(path):
         return _from_table(path, column)
-    lines = _without_gutenberg_licence(decode(read_unpacked(path), path).split("\n"))
+    content = read_text(path)
+    check_lines(content, path)
+    lines = _without_gutenberg_licence(content.split("\n"))
     is_wrapped = _is_wrapped(lines)
     sentences = (
         SourceSentence(text, f"{path.name}, line {number}", is_quoted)
@@ -79,7 +81,11 @@ def _cell(record: Record, column: str) -> str:
             f"{column}: expected text, found a {type(value).__name__}."
             " To add the neutral variant to a dataset, name its folder"
         )
-    return str(value)
+    if len(text := str(value)) > MAX_LINE:
+        raise record.error(
+            f"{column}: longer than the limit of {MAX_LINE:,} characters; divide it among rows"
+        )
+    return text
 
 
 def _without_gutenberg_licence(lines: list[str]) -> list[str]:

@@ -1,5 +1,7 @@
 """From records, wherever they were read, to a dataset that is fit to run."""
 
+import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
@@ -16,12 +18,14 @@ from gecobench.data.dataset import (
 from gecobench.data.geco import credited
 from gecobench.data.labels import LABEL_COLUMNS, Labels, read_labels
 from gecobench.data.records import Record, find_columns, require_column
+from gecobench.data.spellings import appearance, bare, near_pairs, unified
 from gecobench.data.values import (
     is_blank,
     is_word_list,
     marks_missing,
     parse_name,
     parse_numbers,
+    parse_visible_name,
     parse_words,
     whole_number,
 )
@@ -60,13 +64,17 @@ def assemble(
     parts, parts_note = _choose_splits(parts, source)
     records = [record for part in parts.values() for record in part]
     group_column = next(iter(find_columns(records, GROUP_COLUMNS)), None)
-    labels = read_labels(records, classes)
-    rows = _rows(records, labels.targets, _group_ids(records, group_column))
+    ids = _group_ids(records, group_column)
+    # Splits may each number their groups from 0.
+    groups = list(zip((split for split, part in parts.items() for _ in part), ids, strict=True))
+    labels = read_labels(records, groups, classes)
+    rows = _rows(records, labels.targets, ids)
     _refuse_mostly_misaligned(records, rows)
     remaining = iter(rows)
     splits: Splits = {split: [next(remaining) for _ in part] for split, part in parts.items()}
     for split, part in parts.items():
         _refuse_repeats(part, splits[split], labels.classes)
+        _refuse_mistyped_ids(part, splits[split], len(labels.classes))
     if UNSPLIT in splits:
         train, test = hold_out(splits[UNSPLIT], TEST_SHARE, _SPLIT_SEED)
         splits = {"train": train, "test": test}
@@ -109,9 +117,9 @@ def _split_by_column(records: Sequence[Record], source: str) -> Mapping[str, Seq
     parts: dict[str, list[Record]] = {}
     for record in records:
         given = record.parse(columns[0], parse_name)
-        if given.lower() not in SPLIT_NAMES:
+        if (split := SPLIT_NAMES.get(appearance(given).lower())) is None:
             raise record.error(f"the split {given!r} is not train, validation or test")
-        parts.setdefault(SPLIT_NAMES[given.lower()], []).append(record)
+        parts.setdefault(split, []).append(record)
     return parts
 
 
@@ -138,13 +146,13 @@ def _choose_splits(
 def _group_ids(records: Sequence[Record], column: str | None) -> Sequence[int | str]:
     if column is None:
         return range(len(records))
-    names = [record.parse(column, _parse_id) for record in records]
+    names = unified([record.parse(column, _parse_id) for record in records])
     numbers = [number for number in map(whole_number, names) if number is not None]
     return numbers if len(numbers) == len(names) else names
 
 
 def _parse_id(value: object) -> str:
-    if marks_missing(name := parse_name(value)):
+    if marks_missing(name := parse_visible_name(value)):
         raise ValueError(f"{name!r} looks like a missing value")
     return name
 
@@ -213,6 +221,28 @@ def _refuse_repeats(records: Sequence[Record], rows: Sequence[Row], classes: Seq
             raise record.error(
                 f"sentence_idx {row.sentence_idx!r} already has a row of class "
                 f"{classes[row.target]!r} ({first.place}); a group has one variant a class"
+            )
+
+
+def _refuse_mistyped_ids(records: Sequence[Record], rows: Sequence[Row], class_count: int) -> None:
+    """Two parts of one group, under "p7" and "P7.", could land on both sides of the split."""
+    targets: dict[str, set[int]] = defaultdict(set)
+    for row in rows:
+        targets[str(row.sentence_idx)].add(row.target)
+    broken = [idx for idx in targets if len(targets[idx]) < class_count]
+    if len(broken) > 2 * (len(targets) - len(broken)):
+        return  # The groups are not meant to be whole.
+    for first, second in near_pairs(broken):
+        # Ids that are plain words can well be a letter apart.
+        is_near = bare(first) == bare(second) or re.search(r"\d", first + second)
+        if is_near and targets[first].isdisjoint(targets[second]):
+            one, other = (
+                records[[str(row.sentence_idx) for row in rows].index(idx)]
+                for idx in (first, second)
+            )
+            raise other.error(
+                f"the ids {second!r} and {first!r} ({one.place}) look like one group's; spell them "
+                "alike, or else rename one"
             )
 
 

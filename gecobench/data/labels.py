@@ -1,11 +1,12 @@
 """From the labels that a file gives to classes and targets."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from gecobench.data.records import Record, find_columns, require_column
-from gecobench.data.values import is_blank, marks_missing, parse_name, whole_number
+from gecobench.data.spellings import bare, near_pairs, unified, visible
+from gecobench.data.values import is_blank, marks_missing, parse_visible_name, whole_number
 from gecobench.errors import InputError
 from gecobench.tasks import TASKS
 
@@ -16,7 +17,10 @@ _LAST_RESORTS = (*_TASK_COLUMNS, "category")
 LABEL_COLUMNS = (*_TARGET_COLUMNS, *_NAME_COLUMNS, *_LAST_RESORTS)
 
 _RARE = 0.2
-"""A label is rare if it has at most this share of the commonest label's rows."""
+"""A label is rare if it has at most this share of another label's rows."""
+_SHORT_WORD = 4
+"""Up to this many letters, real classes are often a letter apart: "sad" and "mad", NN and NNS."""
+_TASK_CLASSES = tuple(name for task in TASKS for name in task.classes)
 
 
 @dataclass(frozen=True)
@@ -28,10 +32,17 @@ class Labels:
     """The file's number for each class, unless that is its target."""
 
 
-def read_labels(records: Sequence[Record], declared: Sequence[str] = ()) -> Labels:
-    """Classes in the `declared` order, or else by number, or else by name."""
+def read_labels(
+    records: Sequence[Record], groups: Sequence[Hashable], declared: Sequence[str] = ()
+) -> Labels:
+    """Classes in the `declared` order, or else by number, or else by name.
+
+    `groups` has each record's group, which helps to tell a class from a slip.
+    """
     column = require_column(records, LABEL_COLUMNS)
-    labels = [record.parse(column, parse_name) for record in records]
+    labels = _read_names(records, column, declared)
+    if not declared:
+        _refuse_slips(records, labels, _find_slips(labels, groups))
     _refuse_rival_columns(records, column, labels)
     numbers = [whole_number(label) for label in labels]
     whole = [number for number in numbers if number is not None]
@@ -39,9 +50,10 @@ def read_labels(records: Sequence[Record], declared: Sequence[str] = ()) -> Labe
         if not declared:
             _refuse_stray_names(records, labels, numbers)
         return _from_names(records, labels, tuple(declared))
-    names = _names_of_numbers(records, column, whole)
+    names = _names_of_numbers(records, groups, column, whole)
     if declared:
         return _from_declared_numbers(records, whole, names, tuple(declared))
+    _refuse_slips(records, list(map(str, whole)), _mistyped_numbers(whole))
     order = sorted(set(whole))
     target_of = {number: target for target, number in enumerate(order)}
     return Labels(
@@ -51,16 +63,68 @@ def read_labels(records: Sequence[Record], declared: Sequence[str] = ()) -> Labe
     )
 
 
+def _read_names(records: Sequence[Record], column: str, declared: Sequence[str] = ()) -> list[str]:
+    names = [record.parse(column, parse_visible_name) for record in records]
+    return unified(names, declared or _TASK_CLASSES)
+
+
+def _find_slips(labels: Sequence[str], groups: Sequence[Hashable]) -> dict[str, str]:
+    """Each label that is taken for a slip, with the label that was meant."""
+    counts, groups_of = Counter(labels), defaultdict(set)
+    for label, group in zip(labels, groups, strict=True):
+        groups_of[label].add(group)
+    group_count = len(set(groups))
+    slips = {}
+    for pair in near_pairs(counts):
+        meant, slip = sorted(pair, key=lambda name: (-counts[name], len(name)))
+        # Two variants of one sentence have two classes. Letter case has a message of its own.
+        if groups_of[slip] & groups_of[meant] or slip.casefold() == meant.casefold():
+            continue
+        share = counts[slip] / counts[meant]
+        # Together they do what one class does: they have a row in nearly every group.
+        completes = share < 1 and len(labels) > group_count
+        completes = completes and counts[slip] + counts[meant] >= 0.9 * group_count
+        is_long = len(bare(meant)) > _SHORT_WORD
+        is_stray = _is_handful(counts[slip], counts[meant]) or (completes and counts[slip] <= 2)
+        if bare(slip) == bare(meant) or is_stray or (is_long and (share <= _RARE or completes)):
+            slips[slip] = meant
+    return slips
+
+
+def _is_handful(rows: int, other_rows: int) -> bool:
+    return rows <= max(2, other_rows / 100) and 3 * rows <= other_rows
+
+
+def _mistyped_numbers(numbers: Sequence[int]) -> dict[str, str]:
+    """A key struck twice, or with its neighbour: one 11 or 10 among the labels 0 and 1."""
+    counts = Counter(numbers)
+    most = max(counts.values())
+    usual = {number for number, count in counts.items() if not _is_handful(count, most)}
+    return {
+        str(number): str(number // 10)
+        for number in counts.keys() - usual
+        if number >= 10 and number // 10 in usual and max(usual) < 9 and number - 1 not in counts
+    }
+
+
+def _refuse_slips(records: Sequence[Record], labels: Sequence[str], slips: dict[str, str]) -> None:
+    for record, label in zip(records, labels, strict=True):
+        if label in slips:
+            raise record.error(
+                f"the label {label!r} looks like a slip for {slips[label]!r}; correct it or, if it "
+                "is a class, rename it or list it in dataset.json"
+            )
+
+
 def _refuse_rival_columns(records: Sequence[Record], column: str, labels: Sequence[str]) -> None:
     """`target` beside `label` is often what a text is about, and then it is not the class."""
     peers = _LAST_RESORTS if column in _LAST_RESORTS else _TARGET_COLUMNS
     for rival in find_columns(records, peers)[1:]:
-        pairs = {
-            (label, str(record.fields[rival]))
-            for record, label in zip(records, labels, strict=True)
-            if not is_blank(record.fields.get(rival))
-        }
+        given = [i for i, record in enumerate(records) if not is_blank(record.fields.get(rival))]
+        values = unified([str(records[i].fields[rival]) for i in given])
+        pairs = {(labels[i], value) for i, value in zip(given, values, strict=True)}
         if any(len(set(side)) < len(pairs) for side in zip(*pairs, strict=True)):
+            _refuse_slips([records[i] for i in given], values, _find_slips(values, given))
             raise InputError(
                 f"{records[0].source}: the columns {column!r} and {rival!r} give different "
                 "classes; rename the one that is not the label"
@@ -121,19 +185,24 @@ def _from_declared_numbers(
     return Labels(classes, numbers)
 
 
-def _names_of_numbers(records: Sequence[Record], column: str, numbers: list[int]) -> dict[int, str]:
+def _names_of_numbers(
+    records: Sequence[Record], groups: Sequence[Hashable], column: str, numbers: list[int]
+) -> dict[int, str]:
     """The name that a second column, such as a task's own, gives each number."""
     for other in find_columns(records, LABEL_COLUMNS):
-        named = [
-            (record, number, record.parse(other, parse_name))
-            for record, number in zip(records, numbers, strict=True)
-            if isinstance(record.fields.get(other), str) and not is_blank(record.fields[other])
-        ]
-        if all(whole_number(name) is not None for _, _, name in named):
+        cells = [record.fields.get(other) for record in records]
+        given = [i for i, cell in enumerate(cells) if isinstance(cell, str) and visible(cell)]
+        own, own_numbers = [records[i] for i in given], [numbers[i] for i in given]
+        names = _read_names(own, other)
+        if all(whole_number(name) is not None for name in names):
             continue
-        conflict = _first_conflict(named, column, other)
+        conflict = _first_conflict(own, own_numbers, names, column, other)
         if conflict is None:
-            return {number: name for _, number, name in reversed(named)}
+            return dict(zip(reversed(own_numbers), reversed(names), strict=True))
+        slips = _find_slips(names, [groups[i] for i in given])
+        meant = [slips.get(name, name) for name in names]
+        if _first_conflict(own, own_numbers, meant, column, other) is None:
+            _refuse_slips(own, names, slips)
         # Any other pair of columns may well describe two different things.
         if other in _NAME_COLUMNS or (column == "target" and other in _TASK_COLUMNS):
             raise conflict
@@ -141,10 +210,10 @@ def _names_of_numbers(records: Sequence[Record], column: str, numbers: list[int]
 
 
 def _first_conflict(
-    named: list[tuple[Record, int, str]], column: str, other: str
+    records: list[Record], numbers: list[int], names: list[str], column: str, other: str
 ) -> InputError | None:
     first: dict[int | str, tuple[Record, int, str]] = {}
-    for record, number, name in named:
+    for record, number, name in zip(records, numbers, names, strict=True):
         for key in (number, name.casefold()):
             seen, its_number, its_name = first.setdefault(key, (record, number, name))
             if (its_number, its_name.casefold()) != (number, name.casefold()):

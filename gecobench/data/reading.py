@@ -18,13 +18,13 @@ from gecobench.data.records import (
     find_columns,
     is_table,
     read_records,
-    unpacked_name,
 )
 from gecobench.data.writing import DESCRIPTION, FORMAT_VERSION
 from gecobench.errors import InputError
-from gecobench.files import read_text
+from gecobench.files import read_text, unpacked_name
 
 _SPLIT_FILE = re.compile(rf"({'|'.join(SPLIT_NAMES)})(?:-\d+-of-(\d+)(?:-\w+)?)?")
+_MAX_DESCRIPTION_BYTES = 10_000_000
 
 
 def read_dataset(path: str | Path) -> Dataset:
@@ -114,10 +114,16 @@ def _read_description(path: Path) -> tuple[tuple[str, ...], str]:
     """The classes and the provenance that a folder declares, if it does."""
     if not path.is_file():
         return (), ""
+    text = read_text(path, _MAX_DESCRIPTION_BYTES)
     try:
-        content = json.loads(read_text(path))
+        content = json.loads(text)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from None
+    except (RecursionError, ValueError):
+        raise InputError(
+            f'{path}: a value is nested too deeply or too long; keep only "format_version", '
+            '"classes" and "provenance"'
+        ) from None
     version = content.get("format_version") if isinstance(content, dict) else None
     if not isinstance(version, int):
         raise InputError(f'{path}: expected an object with "format_version": {FORMAT_VERSION}')
@@ -147,11 +153,11 @@ def _read_saved(folder: Path, name: str) -> Dataset:
         import datasets
     except ImportError:
         raise InputError(
-            f"{folder}: reading it needs the datasets library: pip install datasets"
+            f'{folder}: reading it needs the datasets library: pip install "datasets>=3"'
         ) from None
     try:
         data = datasets.load_from_disk(str(folder.absolute()))
-    except (OSError, ValueError, KeyError) as error:
+    except (OSError, ValueError, KeyError, RecursionError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{folder}: the datasets library cannot load it ({cause})") from None
     return from_library(data, name=name, source=str(folder))

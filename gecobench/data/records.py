@@ -8,23 +8,29 @@ The parsers of single values are in `gecobench.data.values`.
 """
 
 import csv
-import gzip
-import io
 import json
 import re
-import zipfile
-import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from gecobench.data.spellings import visible
 from gecobench.data.values import is_blank
+from gecobench.data.workbook import read_sheets
 from gecobench.errors import InputError
-from gecobench.files import MAX_FILE_BYTES, check_size, decode, read_bytes
+from gecobench.files import (
+    MAX_LINE,
+    check_lines,
+    check_size,
+    decode,
+    read_bytes,
+    unpacked_name,
+)
+from gecobench.formats import PARQUET, ZIP
 
 MAX_ROWS = 1_000_000
 """Of a file or a split. GECO's largest has 3,864."""
@@ -33,7 +39,7 @@ SUFFIXES = (*_JSON_SUFFIXES, ".csv", ".tsv", ".parquet")
 """Of plain tables. A workbook, or any of these packed with gzip, can be read too."""
 
 _DELIMITERS = ",\t;|"
-_SAMPLE_ROWS = 50
+_SAMPLE_ROWS, _SAMPLE_SIZE = 50, 1_000_000
 _NOT_SPACE = re.compile(r"[^\s,]")
 _T = TypeVar("_T")
 _Line = tuple[int, list[str]]
@@ -79,14 +85,15 @@ def read_records(path: str | Path, expected: Iterable[str] = ()) -> list[Record]
     def is_expected(name: str) -> bool:
         return _key(name) in keys
 
-    if suffix == ".xlsx" and zipfile.is_zipfile(path):
-        return _records(_workbook_rows(path, is_expected), source, "row")
-    content = read_unpacked(path)
+    content = read_bytes(path, accept=(PARQUET, ZIP) if suffix == ".xlsx" else (PARQUET,))
+    if content.startswith(b"PK\x03\x04"):
+        return _records(_workbook_rows(content, source, is_expected), source, "row")
     if suffix == ".parquet" or content.startswith(b"PAR1\x15"):
         return as_records(_parquet_rows(content, source), source)
     text = decode(content, source)
     if suffix in _JSON_SUFFIXES or (suffix not in SUFFIXES and re.match(r"\s*[\[{]", text)):
-        return _json_records(text, source)
+        return _json_records(text, source, is_expected)
+    check_lines(text, source)
     return _records(_delimited_rows(text, source, is_expected), source, "line")
 
 
@@ -95,29 +102,9 @@ def is_table(path: Path) -> bool:
     return unpacked_name(path).suffix.lower() in (*SUFFIXES, ".xlsx")
 
 
-def unpacked_name(path: Path) -> Path:
-    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
-
-
-def read_unpacked(path: Path) -> bytes:
-    """The content of a file, which is unpacked if its name ends in .gz."""
-    if unpacked_name(path) == path:
-        return read_bytes(path)
-    try:
-        with gzip.open(path) as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-    except gzip.BadGzipFile:
-        # A browser may unpack a download and keep its name.
-        return read_bytes(path)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: cannot unpack the file ({error})") from None
-    check_size(f"{path}, unpacked", len(content))
-    return content
-
-
 def check_rows(source: object, rows: int) -> None:
     if rows > MAX_ROWS:
-        raise InputError(f"{source}: more than the limit of {MAX_ROWS:,} rows")
+        raise InputError(f"{source}: more than the limit of {MAX_ROWS:,} rows; use fewer")
 
 
 def as_records(rows: Iterable[Mapping[str, Any]], source: str) -> list[Record]:
@@ -146,7 +133,7 @@ def _columns(records: Sequence[Record]) -> list[str]:
 
 @lru_cache(maxsize=1024)
 def _column_name(name: str) -> str:
-    return re.sub(r"[\s-]+", "_", name.strip().lower())
+    return re.sub(r"[\s-]+", "_", visible(name).lower())
 
 
 def _key(name: str) -> str:
@@ -183,11 +170,14 @@ def _parquet_rows(content: bytes, source: str) -> list[dict[str, Any]]:
         raise InputError(f"{source}: not a readable Parquet file ({cause})") from None
 
 
-def _json_records(text: str, source: str) -> list[Record]:
+def _json_records(text: str, source: str, is_expected: _IsExpected) -> list[Record]:
     # Counting the objects that start a line refuses a huge file before any is parsed.
     check_rows(source, text.count("\n{"))
+    # One line may hold a whole table, but not where there is an object a line.
+    if re.search(r"\},?[ \t]*\n\s*\{", text):
+        check_lines(text, source)
     values = list(_json_values(text, source))
-    if len(values) == 1 and (rows := _json_table(values[0][1])) is not None:
+    if len(values) == 1 and (rows := _json_table(values[0][1], is_expected)) is not None:
         check_rows(source, len(rows))
         return as_records(rows, source)
     return _records(values, source, "line")
@@ -212,8 +202,11 @@ def _json_values(text: str, source: str) -> Iterator[tuple[int, Any]]:
             raise InputError(f"{source}, line {error.lineno}: not valid JSON ({cause})") from None
         except InputError as error:
             raise InputError(f"{source}, line {line}: {error}") from None
-        except (ValueError, RecursionError):
-            raise InputError(f"{source}, line {line}: a value is too deep or too long") from None
+        except RecursionError:
+            cause = "the nesting is too deep; a row needs only flat lists"
+            raise InputError(f"{source}, line {line}: {cause}") from None
+        except ValueError:
+            raise InputError(f"{source}, line {line}: a number is too long; shorten it") from None
         yield line, value
 
 
@@ -225,13 +218,19 @@ def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _json_table(value: Any) -> list[Any] | None:
+def _json_table(value: Any, is_expected: _IsExpected) -> list[Any] | None:
     """The rows of a whole-file JSON value, or None if it is a single row."""
     if not isinstance(value, dict):
         return value if isinstance(value, list) else None
     if _holds(value.get("columns"), str) and _holds(value.get("data"), list):
         return [dict(zip(value["columns"], row, strict=False)) for row in value["data"]]
-    tables = {name: rows for name, rows in value.items() if _holds(rows, dict)}
+    if _is_keyed(value, is_expected):
+        return list(value.values())
+    parts = {
+        name: list(part.values()) if _is_keyed(part, is_expected) else part
+        for name, part in value.items()
+    }
+    tables = {name: rows for name, rows in parts.items() if _holds(rows, dict)}
     if len(tables) > 1 and len(tables) == len(value):
         return [{"split": name, **row} for name, rows in tables.items() for row in rows]
     if len(tables) == 1 and (len(value) == 1 or tables.keys() & {"data", "rows", "records"}):
@@ -239,15 +238,28 @@ def _json_table(value: Any) -> list[Any] | None:
     return _json_columns(value)
 
 
+def _is_keyed(value: Any, is_expected: _IsExpected) -> bool:
+    """Whether an object has a row under each id, and not a column under each name."""
+    if not isinstance(value, dict):
+        return False
+    rows = [row for row in value.values() if isinstance(row, dict)]
+    if 2 * len(rows) <= len(value) or _holds(list(rows[0].values()), dict):
+        return False
+
+    def likeness_to_header(names: Collection[str]) -> tuple[int, bool, int]:
+        return sum(map(is_expected, names)), not all(map(str.isdigit, names)), -len(names)
+
+    return likeness_to_header(max(rows, key=len)) > likeness_to_header(value)
+
+
 def _json_columns(value: dict[str, Any]) -> list[Any] | None:
     """Rows from the layouts of `Dataset.to_dict` and `DataFrame.to_json`."""
     parts = list(value.values())
     if _holds(parts, list) and len({len(part) for part in parts}) == 1:
-        return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
+        rows = islice(zip(*parts, strict=True), MAX_ROWS + 1)
+        return [dict(zip(value, row, strict=True)) for row in rows]
     if not _holds(parts, dict):
         return None
-    if all(name.isdigit() for name in value):
-        return parts
     return [{name: part.get(index) for name, part in value.items()} for index in parts[0]]
 
 
@@ -255,32 +267,22 @@ def _holds(value: Any, kind: type) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(v, kind) for v in value)
 
 
-def _workbook_rows(path: Path, is_expected: _IsExpected) -> Iterator[tuple[int, dict[str, str]]]:
+def _workbook_rows(
+    content: bytes, source: str, is_expected: _IsExpected
+) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows of the one sheet with expected names. Another, of notes, may have a single one."""
-    import pandas as pd
-    from python_calamine import CalamineError
-
-    try:
-        with zipfile.ZipFile(path) as archive:
-            check_size(f"{path}, unpacked", sum(part.file_size for part in archive.infolist()))
-        frames = pd.read_excel(
-            path, sheet_name=None, header=None, dtype=str, na_filter=False, engine="calamine"
-        )
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path}: not a readable workbook ({error})") from None
     sheets = {}
-    for name, frame in frames.items():
-        numbered = enumerate(frame.to_numpy().tolist(), 1)
-        if lines := [line for line in numbered if any(map(str.strip, line[1]))]:
+    for name, rows in read_sheets(content, source).items():
+        if lines := [line for line in enumerate(rows, 1) if any(map(str.strip, line[1]))]:
             sheets[name] = _header_among(lines[:_SAMPLE_ROWS], is_expected), lines
     known = {name: sum(map(is_expected, header[1])) for name, (header, _) in sheets.items()}
     best = [name for name in known if known[name] >= min(2, max(known.values()))]
     if best[1:]:
         raise InputError(
-            f"{path}: the sheets {best[0]!r} and {best[1]!r} could both be the table; "
+            f"{source}: the sheets {best[0]!r} and {best[1]!r} could both be the table; "
             "save each sheet as a file of its own"
         )
-    return _named_rows(*sheets[best[0]], f"{path}, row") if best else iter(())
+    return _named_rows(*sheets[best[0]], f"{source}, row") if best else iter(())
 
 
 def _delimited_rows(
@@ -290,10 +292,10 @@ def _delimited_rows(
 
     `csv.Sniffer` cannot choose: it takes the commas of a list in a cell for the delimiter.
     """
-    csv.field_size_limit(MAX_FILE_BYTES)
+    csv.field_size_limit(MAX_LINE)
     candidates = []
     for delimiter in _DELIMITERS:
-        if not (sample := list(islice(_lines(text, delimiter), _SAMPLE_ROWS))):
+        if not (sample := list(islice(_lines(text[:_SAMPLE_SIZE], delimiter), _SAMPLE_ROWS))):
             return iter(())
         line, names = header = _header_among(sample, is_expected)
         fits = [len(cells) == len(names) for number, cells in sample if number > line]
@@ -357,7 +359,7 @@ def _lines(
     text: str, delimiter: str, *, strict: bool = False, quoting: Literal[0, 3] = csv.QUOTE_MINIMAL
 ) -> Iterator[_Line]:
     reader = csv.reader(
-        io.StringIO(text),
+        (match[0] for match in re.finditer(r".*\n?", text)),  # StringIO would copy it fourfold.
         delimiter=delimiter,
         skipinitialspace=True,
         strict=strict,
@@ -370,4 +372,9 @@ def _lines(
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
+        if "field limit" in str(error):
+            raise csv.Error(
+                f"line {line}: a cell is longer than the limit of {MAX_LINE:,} characters; "
+                "shorten it, or close its quote"
+            ) from None
         raise csv.Error(f"line {line}: a quote is misplaced or never closed ({error})") from None

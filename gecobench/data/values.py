@@ -7,9 +7,12 @@ import re
 import reprlib
 from decimal import Decimal
 
+from gecobench.data.spellings import visible
+
 MAX_WORDS, MAX_CHARACTERS = 10_000, 1_000_000
 """Of one sentence. GECO's longest has 29 words."""
 
+_SHORTEN = "shorten the row or remove it"
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _QUOTED_LIST = re.compile(rf"[\[(]\s*(?:(?:{_QUOTED}|np\.str_\({_QUOTED}\))\s*(?:,\s*)?)*[\])]")
 _BROKEN_LIST = re.compile(r"""\[\s*(['"]\S*['"],?\s+['"]|['"]\S*['"],['"])|\[(\S+, )+\S+\]$""")
@@ -48,7 +51,7 @@ def parse_words(value: object) -> tuple[str, ...]:
     if not isinstance(items, list | tuple):
         raise ValueError(f"expected a list of words, found {reprlib.repr(value)}")
     if len(items) > MAX_WORDS:
-        raise ValueError(f"{len(items):,} words is over the limit of {MAX_WORDS:,}")
+        raise ValueError(f"{len(items):,} words is over the limit of {MAX_WORDS:,}; {_SHORTEN}")
     try:
         text = "".join(items)
         text.encode()
@@ -63,6 +66,8 @@ def parse_words(value: object) -> tuple[str, ...]:
 
 def parse_numbers(value: object) -> tuple[float, ...]:
     """Numbers from a list or its text, parted by commas, semicolons or spaces. NaN passes."""
+    if isinstance(value, str):
+        _check_length(value)
     items = _split_numbers(value) if isinstance(value, str) else value
     if not isinstance(items, list | tuple):
         raise ValueError(f"expected a list of numbers, found {reprlib.repr(value)}")
@@ -81,6 +86,13 @@ def parse_name(value: object) -> str:
     return str(value).strip()
 
 
+def parse_visible_name(value: object) -> str:
+    """As `parse_name`, but a zero-width space alone is no name."""
+    if not visible(name := parse_name(value)):
+        raise ValueError("no value")
+    return name
+
+
 def whole_number(name: str) -> int | None:
     """7 for "7", "7.0" and "7E+00"; None for "007", "7.5" and other text."""
     if match := _WHOLE.fullmatch(name):
@@ -92,7 +104,9 @@ def whole_number(name: str) -> int | None:
 
 def _check_length(text: str) -> None:
     if len(text) > MAX_CHARACTERS:
-        raise ValueError(f"{len(text):,} characters is over the limit of {MAX_CHARACTERS:,}")
+        raise ValueError(
+            f"{len(text):,} characters is over the limit of {MAX_CHARACTERS:,}; {_SHORTEN}"
+        )
 
 
 def _unwrapped(text: str) -> str:
@@ -105,7 +119,9 @@ def _split_words(text: str) -> object:
     if text.startswith("["):
         try:
             return json.loads(text)
-        except (ValueError, RecursionError):
+        except RecursionError:
+            raise ValueError("the list is nested too deeply; give one flat list of words") from None
+        except ValueError:
             pass
     if _QUOTED_LIST.fullmatch(text):
         # Word by word, because NumPy writes no commas and Python would join the strings.

@@ -19,6 +19,7 @@ import pyarrow.parquet as pq
 
 from gecobench.data.dataset import Dataset, Row
 from gecobench.data.records import Record, find_columns, read_records, require_column
+from gecobench.data.spellings import appearance, visible
 from gecobench.data.values import is_blank, parse_name, parse_numbers, parse_words, whole_number
 from gecobench.errors import InputError, unknown_name
 from gecobench.files import replacing
@@ -86,6 +87,7 @@ class _Reader:
         self.numbers = _class_numbers(records, self.target, dataset)
         self.rows = {(str(row.sentence_idx), row.target): row for row in dataset.test}
         self.ids = {idx for idx, _ in self.rows}
+        self.spelt = {appearance(name): name for name in (*self.ids, *dataset.classes)}
         flawed = (row for flaw in dataset.flaws for row in flaw.rows)
         self.dropped = {str(idx) for split, idx, _ in flawed if split == "test"} - self.ids
         self.seen: dict[Key, Record] = {}
@@ -108,13 +110,20 @@ class _Reader:
             | {cost: record.parse(cost, _cost) for cost in self.costs if cost in record.fields}
         )
 
-    def _id(self, value: object) -> str:
+    def _name(self, value: object) -> str:
+        """An id or a class as the dataset spells it, if it has one that looks the same."""
         name = parse_name(value)
+        if name in self.ids or name in self.dataset.classes:
+            return name
+        return self.spelt.get(appearance(name), visible(name))
+
+    def _id(self, value: object) -> str:
+        name = self._name(value)
         number = whole_number(name)
         return name if name in self.ids or number is None else str(number)
 
     def _class(self, value: object) -> int:
-        name, classes = parse_name(value), self.dataset.classes
+        name, classes = self._name(value), self.dataset.classes
         if (number := whole_number(name)) in self.numbers:
             return self.numbers.index(number)
         # Names are matched without their hyphens, and -1 is not the class "1".
@@ -150,7 +159,7 @@ class _Reader:
 def _class_numbers(records: list[Record], column: str, dataset: Dataset) -> Sequence[int]:
     """The file's number for each class: the dataset's source may count from 1, or from -1."""
     targets, source = range(len(dataset.classes)), dataset.label_numbers
-    used = {whole_number(str(record.fields.get(column)).strip()) for record in records} - {None}
+    used = {whole_number(visible(str(record.fields.get(column)))) for record in records} - {None}
     if not source or not used <= set(source):
         return targets
     if used <= set(targets) and any(source[n] != n for n in targets if n in used):

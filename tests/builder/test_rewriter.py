@@ -144,7 +144,7 @@ def test_a_missing_parser_names_the_command(monkeypatch):
     with pytest.raises(InputError, match="python -m spacy download en_core_web_absent"):
         sentence._pipeline.__wrapped__()
     monkeypatch.setitem(sys.modules, "spacy", None)
-    with pytest.raises(InputError, match=r"pip install .spacy"):
+    with pytest.raises(InputError, match=r'pip install "spacy>=3.8,<3.9" .* download en_core'):
         sentence._pipeline.__wrapped__()
 
 

@@ -49,9 +49,11 @@ def jsonl(rows):
 
 
 def workbook(**sheets):
-    """The smallest .xlsx file with these sheets, each a list of rows."""
+    """The smallest .xlsx file with these sheets, each a list of rows. Bytes are a cell's XML."""
 
     def cell(value):
+        if isinstance(value, bytes):
+            return value.decode()
         if isinstance(value, int):
             return f"<c><v>{value}</v></c>"
         return f'<c t="inlineStr"><is><t>{escape(str(value))}</t></is></c>'

@@ -25,6 +25,14 @@ def cells_as(write):
     )
 
 
+def by_id(rows):
+    return {f"post{number}": row for number, row in enumerate(rows)}
+
+
+def with_mask_cell(xml):
+    return workbook(rows=[SHEET[0], [SHEET[1][0], xml, *SHEET[1][2:]], *SHEET[2:]])
+
+
 RUNNING_TEXT = cells_as(lambda items: " ".join(map(str, items)))
 FILES = {
     "plain.jsonl": JSONL,
@@ -39,6 +47,15 @@ FILES = {
     "by_split.json": json.dumps(
         {"train": without(records()[:8], "split"), "test": without(records()[8:], "split")}
     ),
+    "by_id.json": json.dumps(by_id(records())),
+    "by_id_wrapped.json": json.dumps({"version": 2, "data": by_id(records())}),
+    "by_split_and_id.json": json.dumps(
+        {
+            "train": by_id(without(records()[:8], "split")),
+            "test": by_id(without(records()[8:], "split")),
+        }
+    ),
+    "columns_by_id.json": json.dumps(FRAME.rename(index="post{}".format).to_dict()),
     **{f"{how}.json": FRAME.to_json(orient=how) for how in ("columns", "index", "split", "table")},
     "plain.csv": CSV,
     "index.csv": FRAME.to_csv(),
@@ -49,6 +66,7 @@ FILES = {
     "blank_rows.csv": HEADER + ",,,,,\n" + "\n".join(LINES) + ",,,,,\n",
     "header_again.csv": HEADER + "".join(LINES[:5]) + HEADER + "".join(LINES[5:]),
     "header_case.csv": "Sentence,Ground Truth, GENDER ,Target,sentenceIdx,Split\n" + "".join(LINES),
+    "header_zero_width.csv": HEADER.replace("split", "split\u200b") + "".join(LINES),
     "other_names.csv": "tokens,mask,label_text,label,pair_id,partition\n" + "".join(LINES),
     "floats.csv": FRAME.astype({"target": float, "sentence_idx": float}).to_csv(),
     "exponents.csv": FRAME.astype({"target": float}).to_csv(float_format="%.2E"),
@@ -68,6 +86,7 @@ FILES = {
     "plain.xlsx": workbook(rows=SHEET),
     "notes_and_title.XLSX": workbook(notes=[["By me"]], empty=[], rows=[["Mine"], [], *SHEET]),
     "packed.csv.gz": gzip.compress(CSV.encode("utf-16")),
+    "packed.xlsx.gz": gzip.compress(workbook(rows=SHEET)),
     "packed.jsonl.gz": gzip.compress(JSONL.encode()),
     "unpacked_by_a_browser.jsonl.gz": JSONL,
 }
@@ -129,6 +148,12 @@ DAMAGED = {
     "key_twice.jsonl": (with_line(JSONL, 4, '{"y": 0, "y": 1}'), "line 4: .* key 'y' twice"),
     "no_object.jsonl": (with_line(JSONL, 2, "7"), "line 2: expected an object"),
     "deep.json": ("[" * 100_000, "too deep"),
+    "deep_cell.csv": (with_line(CSV, 2, "[" * 9999 + ",1,male,1,9,train"), "line 2: .*too deep"),
+    "id_without_row.json": (json.dumps(by_id([*records(), None])), "row 13: expected an object"),
+    "by_id_other_columns.json": (json.dumps(by_id([{"a": 1}] * 3)), "no column .* found 'a'$"),
+    "error.xlsx": (with_mask_cell(b'<c r="B2" t="e"><v>#REF!</v></c>'), "row 2: .*#REF!"),
+    "formula.xlsx": (with_mask_cell(b'<c r="B2"><f>B3</f><v/></c>'), "row 2: .*UNCOMPUTED"),
+    "far.xlsx": (with_mask_cell(b'<c r="XFD1048576"><v>1</v></c>'), "16,384 columns"),
     "empty.jsonl": ("", "no rows"),
     "header_only.csv": (HEADER, "no rows"),
     "extra_cell.csv": (with_line(CSV, 4, "a,b,0,male,1,9,train"), "line 4: 7 cells under 6"),

@@ -1,6 +1,7 @@
 """Gendered nouns, titles and first names, from the built-in lexicon and a user's own."""
 
 import re
+import reprlib
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -140,7 +141,7 @@ def _cell(record: Record, column: str) -> str:
     if is_blank(value):
         return ""
     if not isinstance(value, str):
-        raise record.error(f"{column}: expected a word, found {value!r}")
+        raise record.error(f"{column}: expected a word, found {reprlib.repr(value)}")
     return " ".join(value.split())
 
 

@@ -6,6 +6,8 @@ from typing import BinaryIO
 
 from gecobench.builder.english import sentence_spans, tokenize
 from gecobench.errors import InputError
+from gecobench.files import numbered_lines
+from gecobench.formats import refuse_binary
 from gecobench.tasks.gender import GENDERS
 from gecobench.tasks.gender.builder.lexicon import Lexicon, load_lexicon
 from gecobench.tasks.gender.builder.mentions import find_mentions, gender_edits, may_be_gendered
@@ -31,7 +33,9 @@ def rewrite_stream(
 ) -> None:
     """`rewrite` a line at a time. Bytes that are not UTF-8 pass through as they are."""
     rewritten = _line_rewriter(to, scope, lexicon)
-    for number, line in enumerate(source, 1):
+    for number, line in numbered_lines(source, "standard input"):
+        if number == 1:
+            refuse_binary(line, "standard input")
         if b"\0" in line:
             raise InputError(f"standard input, line {number}: not UTF-8 text (UTF-16, perhaps?)")
         text = rewritten(line.decode("utf-8", "surrogateescape"))

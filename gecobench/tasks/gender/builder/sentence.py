@@ -125,7 +125,7 @@ def _pipeline() -> Language:
         import spacy
     except ImportError as error:
         raise InputError(
-            f"rewriting needs spaCy. Run: pip install 'spacy==3.8.*' && {download}"
+            f'rewriting needs spaCy. Run: pip install "spacy>=3.8,<3.9" && {download}'
         ) from error
     try:
         return spacy.load(PARSER, exclude=["lemmatizer", "senter"])
