@@ -52,8 +52,8 @@ def tables(results: gecobench.Results, metric: str = "ma") -> dict[str, str]:
 
 
 def side_by_side(results: gecobench.Results, metric: str) -> dict[str, pd.DataFrame]:
-    """For each dataset: a column for each regime and method, with NaN where misclassified."""
-    correct = results.scores.query("prediction == target")
+    """For each dataset: a column for each regime and method, with NaN where a row does not count."""
+    correct = results.marked.query("prediction == target and admitted")
     rows = ["dataset", "regime", "seed", "sentence_idx", "target"]
     by_method = correct.pivot(index=rows, columns="method", values=metric)
     by_method[EIGHT] = by_method[LEADERS + OTHERS].mean(axis=1)
@@ -149,6 +149,8 @@ def gap(first: pd.Series, second: pd.Series) -> str:
     """The mean paired difference and its 95% interval, on the rows that count for both."""
     paired = (first - second).rename("difference").reset_index()
     sample = Sample.of(paired["difference"], paired["sentence_idx"], paired["seed"])
+    if not sample.n:
+        return "not admitted"
     return "{:+z.2f} [{:+z.2f}, {:+z.2f}]".format(sample.mean, *sample.interval())
 
 

@@ -23,7 +23,9 @@ def test_a_pages_examples_run(page, tmp_path, tmp_path_factory, monkeypatch, cap
     code = "\n".join(blocks(page, "python"))
     exec(compile(code, page.name, "exec"), {"__name__": "__main__"})
     if page.name == "README.md":
-        assert re.search(r"gradient_norm +0\.\d+", capsys.readouterr().out)
+        printed = capsys.readouterr().out
+        assert re.search(r"gradient_norm +0\.\d+", printed)
+        assert re.search(r"gradient_norm ranks \d of 9 and .* its best rival", printed)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

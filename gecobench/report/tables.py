@@ -29,6 +29,7 @@ from gecobench.results.wording import (
     rough,
     several,
     signed,
+    tenths,
     variant_pairs,
 )
 from gecobench.scoring.metrics import EFFECTIVE_WORDS, MASS_ACCURACY, RANK_SCORE, Metric
@@ -60,13 +61,14 @@ def ranking(results: Results) -> Iterator[Table]:
         f"{ranking_caption(results)} Words is the effective number of words that share the mass. "
         f"{_INTERVALS} p is from a paired test, Holm-corrected over all pairs of methods."
     )
+    # Three intervals and a difference would not fit on a page.
     beside = [each for each in (RANK_SCORE, MASS_ACCURACY) if each != metric]
     columns = [
         Column("Rank", rank_spans(data), data["rank"].astype(float).tolist()),
         _methods(run, data),
         estimate(metric.heading, data, "score"),
-        *(_mean(each, data) if len(beside) == 1 else _bare_mean(each, data) for each in beside),
-        number(EFFECTIVE_WORDS.heading, data[EFFECTIVE_WORDS.name], rough),
+        *((_mean if len(beside) == 1 else _bare_mean)(each, data) for each in beside),
+        _bare_mean(EFFECTIVE_WORDS, data),
         *_test(data),
         number("Passes", data["passes"], rough),
     ]
@@ -404,7 +406,7 @@ def _mean(metric: Metric, data: pd.DataFrame) -> Column:
 
 
 def _bare_mean(metric: Metric, data: pd.DataFrame) -> Column:
-    return number(metric.heading, data[metric.mean], rough if metric == EFFECTIVE_WORDS else fixed)
+    return number(metric.heading, data[metric.mean], tenths if metric == EFFECTIVE_WORDS else fixed)
 
 
 def _costs(data: pd.DataFrame) -> list[Column]:

@@ -223,7 +223,7 @@ def _note(run: Run, method: str, obstacles: list[str]) -> str:
         remarks.append("is given the whole split, whose variants give the masks away")
     if doubt := unchecked(run, method):
         remarks.append(doubt)
-    return "; ".join(remarks)
+    return "; ".join(remark.removeprefix("is ") for remark in remarks)
 
 
 def unchecked(run: Run, method: str) -> str | None:
@@ -259,7 +259,7 @@ def _checks(run: Run, method: str) -> dict[str, Any]:
 
 
 def _scores(rows: _Rows, metric: Metric, method: str) -> dict[str, float]:
-    found = {name: rows.sample(name, method).mean for name in _AVERAGED}
+    found = {name: round(rows.sample(name, method).mean, 12) for name in _AVERAGED}
     for each in (MASS_ACCURACY, RANK_SCORE):
         sample = rows.sample(each.name, method)
         found |= zip(each.estimate, (sample.mean, *sample.interval()), strict=True)

@@ -25,6 +25,10 @@ def fixed(value: float) -> str:
     return ABSENT if isnan(value) else f"{value:z.3f}"
 
 
+def tenths(value: float) -> str:
+    return ABSENT if isnan(value) else f"{value:.1f}"
+
+
 def signed(value: float) -> str:
     return ABSENT if isnan(value) else f"{value:+z.3f}"
 

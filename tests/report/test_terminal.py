@@ -33,7 +33,7 @@ def test_the_ranking_and_the_verdict_come_first():
         )
         assert f"{row.score:.3f} [{row.score_low:.2f}, {row.score_high:.2f}]" in line
         assert f" {row.ma_mean:.3f} " in line
-    assert "Pattern Variant: not ranked; takes no model; is given the whole split" in ranking
+    assert "Pattern Variant: not ranked; takes no model; given the whole split" in ranking
     assert verdict.replace("\n- ", " ").split() == ["Verdict", *results.verdict().split()]
 
 
