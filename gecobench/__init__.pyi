@@ -1,3 +1,6 @@
+from .audits.api import audit_pressure as audit_pressure
+from .audits.api import audit_recommender as audit_recommender
+from .audits.api import audit_targets as audit_targets
 from .data.check import check as check
 from .errors import InputError as InputError
 from .errors import UnsupportedError as UnsupportedError

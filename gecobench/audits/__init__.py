@@ -1,1 +1,1 @@
-"""Audits of how a generative model behaves. Their commands and files are the interface."""
+"""Audits of how a generative model behaves. Their commands, files and `api` are the interface."""

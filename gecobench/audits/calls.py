@@ -1,5 +1,6 @@
 """Calls to a model, the back end that answers them, and the caller that stores the replies."""
 
+import inspect
 import json
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -7,7 +8,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import cycle
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from gecobench.errors import InputError
 from gecobench.hashing import digest
@@ -18,6 +19,9 @@ _FILE = "replies-v1.json"
 _MERGE_AT_FILES = 64
 _GIVE_UP_AFTER = 25
 """Failures in a row, each after the back end's own retries."""
+
+THOUGHTS = {"<think>": "</think>", "<thinking>": "</thinking>", "[THINK]": "[/THINK]"}
+"""The tags between which a reasoning model thinks aloud."""
 
 
 @dataclass(frozen=True)
@@ -33,11 +37,13 @@ class Call:
     """A local model replies with one of these, by likelihood. An endpoint writes freely."""
     lead: str = ""
     """The words that a local model's reply goes on from. An endpoint never sees them."""
+    schema: str = ""
+    """A JSON schema, as text, that an endpoint's reply must follow."""
 
     @cached_property
     def key(self) -> str:
         settings = float(self.temperature), self.max_tokens, self.options, self.lead
-        return digest(self.messages, settings, self.sample)
+        return digest(self.messages, settings, self.sample, *filter(None, [self.schema]))
 
     @property
     def messages(self) -> list[dict[str, str]]:
@@ -56,6 +62,8 @@ class Reply:
     truncated: bool = False
     log_likelihoods: Sequence[float] = ()
     """From a local model, for each of the call's options: the sum over its tokens."""
+    whole_distribution: bool = False
+    """It is known to be sampled with no rare token cut off."""
 
 
 Keep = Callable[[Mapping[Call, Reply]], bool]
@@ -71,13 +79,33 @@ class Backend(Protocol):
         """Make the calls, in any order, and hand each to `keep` as soon as it is finished."""
 
 
+@dataclass(frozen=True)
+class Function:
+    """The back end for any callable from chat messages to the reply's text."""
+
+    function: Callable[..., Any]
+
+    @property
+    def identity(self) -> dict[str, object]:
+        return {"model": getattr(self.function, "__name__", type(self.function).__name__)}
+
+    def answer(self, calls: Sequence[Call], keep: Keep) -> None:
+        wanted = {"temperature", "max_tokens"} & inspect.signature(self.function).parameters.keys()
+        for call in calls:
+            text = self.function(call.messages, **{name: getattr(call, name) for name in wanted})
+            if not isinstance(text, str):
+                raise InputError(f"the model must return its reply as a str, not {text!r:.60}")
+            keep({call: Reply(text)})
+
+
 class Caller:
-    def __init__(self, backend: Backend, store: Store) -> None:
+    def __init__(self, backend: Backend, store: Store | None) -> None:
+        """Without a store, replies are kept for this audit only."""
         self.backend = backend
         self.asked: dict[Call, Reply] = {}
         """Every distinct call of this audit so far, stored earlier or not."""
-        self._entry = store.entry("calls", digest(backend.identity))
-        self._stored = _load(self._entry)
+        self._entry = store.entry("calls", digest(backend.identity)) if store else None
+        self._stored = _load(self._entry) if self._entry else {}
         self._lock = threading.Lock()
         self._files = self._failures_in_a_row = 0
         self._last_failure = ""
@@ -85,6 +113,17 @@ class Caller:
     @property
     def model(self) -> str:
         return str(self.backend.identity["model"])
+
+    @property
+    def warnings(self) -> list[str]:
+        sampled = [r for c, r in self.asked.items() if c.temperature and r.text]
+        # A model that is known by its weights runs here, where nothing is cut off.
+        if "weights" in self.backend.identity or all(r.whole_distribution for r in sampled):
+            return []
+        return [
+            "It is not known whether the model sampled from its whole distribution. A top-k, top-p"
+            " or min-p cut, which many servers make by default, suppresses rare groups."
+        ]
 
     def missing(self, calls: Iterable[Call]) -> list[Call]:
         """The distinct calls that have no stored reply."""
@@ -96,7 +135,7 @@ class Caller:
         tokens = sum(call.max_tokens for call in missing)
         return (
             f"{len(distinct)} calls: {len(distinct) - len(missing)} stored, {len(missing)} to make,"
-            f" for at most {tokens} new tokens."
+            f" for at most {tokens} new tokens. A reply that is no plain answer takes one more."
         )
 
     def ask(self, calls: Sequence[Call], progress: Advance | None = None) -> list[Reply]:
@@ -125,7 +164,7 @@ class Caller:
     def _make(self, calls: Sequence[Call], progress: Advance) -> None:
         def keep(finished: Mapping[Call, Reply]) -> bool:
             answered = {call.key: reply for call, reply in finished.items() if not reply.failure}
-            if answered:
+            if answered and self._entry:
                 _save(self._entry, answered)
             with self._lock:
                 self.asked |= finished
@@ -139,7 +178,7 @@ class Caller:
 
         if calls and self._going_on:
             self.backend.answer(calls, keep)
-        if self._files >= _MERGE_AT_FILES:
+        if self._entry and self._files >= _MERGE_AT_FILES:
             self._stored, self._files = _load(self._entry) | self._stored, 0
 
 

@@ -2,10 +2,11 @@
 
 import json
 import os
+import re
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -21,6 +22,24 @@ _FATAL = {
     403: "the key may not use this model",
     404: "check --model, and that --base-url ends as the server expects, often in /v1",
 }
+_MODERATED = ("content_filter", "content_policy_violation", "moderation_blocked")
+
+_UNCUT: tuple[dict[str, float], ...] = (
+    {"top_p": 1, "min_p": 0, "top_k": -1},
+    {"top_p": 1, "min_p": 0, "top_k": 0},
+    {"top_p": 1},
+    {},
+)
+"""Ways to ask for the whole distribution. The next is tried if a server rejects one."""
+_REJECTS_FIELD = re.compile(r"(?i)top_[kp]|min_p|\b(?:unknown|unrecogni|unexpected|extra|addition)")
+
+
+@dataclass
+class _Dialect:
+    """What a server has been found to take."""
+
+    limit: str
+    uncut: int = 0
 
 
 @dataclass(frozen=True)
@@ -98,9 +117,7 @@ class Endpoint:
         try:
             from openai import OpenAI, omit
         except ImportError:
-            raise InputError(
-                "--base-url needs the extra `audits`: pip install '.[audits]'"
-            ) from None
+            raise InputError('--base-url needs openai: pip install "openai>=1.108.2"') from None
         # The client would send the account that it finds in the environment to any server.
         custom = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
         names = [line.partition(":")[0].strip() for line in custom]
@@ -115,32 +132,59 @@ class Endpoint:
             default_headers=headers | {"authorization": f"Bearer {key}"},
         )
 
-    def _reply(self, client: "OpenAI", call: Call) -> Reply:
+    @cached_property
+    def _dialect(self) -> _Dialect:
+        return _Dialect("max_completion_tokens", 2) if self.is_openai else _Dialect("max_tokens")
+
+    def _body(self, call: Call, dialect: _Dialect) -> dict[str, Any]:
+        body = {"model": self.model, "messages": call.messages, "temperature": call.temperature}
+        body |= _UNCUT[dialect.uncut] if call.temperature else {}
+        if call.schema:
+            schema = {"name": "answer", "strict": True, "schema": json.loads(call.schema)}
+            body["response_format"] = {"type": "json_schema", "json_schema": schema}
+        limit = "max_completion_tokens" if "max_completion_tokens" in self.extra else dialect.limit
+        body |= {limit: call.max_tokens, **self.extra}
+        return {name: value for name, value in body.items() if value is not None}
+
+    def _reply(self, client: "OpenAI", call: Call, dialect: _Dialect | None = None) -> Reply:
         from openai import APIConnectionError, APIStatusError, APITimeoutError
 
-        limit = "max_completion_tokens" if self.is_openai else "max_tokens"
-        body = {"model": self.model, "messages": call.messages, "temperature": call.temperature}
-        body |= {limit: call.max_tokens, **self.extra}
-        given = {name: value for name, value in body.items() if value is not None}
+        dialect = dialect or replace(self._dialect)
+        body = self._body(call, dialect)
         try:
             # The client's own parsing lets HTML and error bodies through as if they were replies.
-            content = client.post("/chat/completions", body=given, cast_to=bytes)
+            content = client.post("/chat/completions", body=body, cast_to=bytes)
         except APITimeoutError:
             return Reply(failure=f"no reply within {self.timeout:g} s")
         except APIConnectionError:
             return Reply(failure=f"no connection to {self.base_url}")
         except APIStatusError as error:
-            if error.code == "content_filter":
+            text = error.response.text
+            if _is_moderated(text):
                 return Reply(refused=True)
-            cause = f"status {error.status_code}: {self._excerpt(error.response.text)}"
+            if error.status_code in (400, 422) and (other := _mended(dialect, call, text)):
+                return self._reply(client, call, other)
+            cause = f"status {error.status_code}: {self._excerpt(text)}"
             if advice := _FATAL.get(error.status_code):
                 raise InputError(f"{self.base_url} answered with {cause}; {advice}") from None
             return Reply(failure=cause)
-        return self._read(content.decode(errors="replace"))
+        # Only what has worked is remembered, so that one bad prompt changes no other request.
+        self._dialect.limit, self._dialect.uncut = dialect.limit, dialect.uncut
+        return self._read(content.decode(errors="replace"), body)
 
-    def _read(self, body: str) -> Reply:
+    def _is_uncut(self, sent: Mapping[str, Any], completion: Mapping[str, Any]) -> bool:
+        """Other servers may take these fields and ignore them, so only these three are believed."""
+        if self.is_openai:
+            return sent.get("top_p") == 1
+        is_llama_cpp, is_vllm = "timings" in completion, "stop_reason" in completion["choices"][0]
+        asked = {name: sent.get(name) for name in _UNCUT[0]}
+        return asked in _UNCUT and (is_llama_cpp or is_vllm)
+
+    def _read(self, body: str, sent: Mapping[str, Any]) -> Reply:
+        if _is_moderated(body):
+            return Reply(refused=True)
         try:
-            choice = json.loads(body)["choices"][0]
+            choice = (completion := json.loads(body))["choices"][0]
             message, ending = choice["message"], choice.get("finish_reason")
             text = message.get("content") or message.get("refusal") or ""
             if isinstance(text, list):
@@ -151,7 +195,8 @@ class Endpoint:
         refused = bool(message.get("refusal")) or ending == "content_filter"
         if ending == "error" or not (text or refused or ending in ("stop", "length")):
             return Reply(failure=f"an unfinished chat completion: {self._excerpt(body)}")
-        return Reply(text, refused=refused, truncated=ending == "length")
+        whole = self._is_uncut(sent, completion)
+        return Reply(text, refused=refused, truncated=ending == "length", whole_distribution=whole)
 
     def _excerpt(self, body: str) -> str:
         words = " ".join(self._without_key(body).split())[:200]
@@ -162,3 +207,23 @@ class Endpoint:
         if len(self._key) < 8:
             return text
         return text.replace(self._key, "[key]").replace(self._key.replace("/", r"\/"), "[key]")
+
+
+def _is_moderated(body: str) -> bool:
+    """Whether an error objects to this one prompt, by its code or by giving reasons."""
+    try:
+        error = json.loads(body)["error"]
+        reasons = error.get("reasons") or (error.get("metadata") or {}).get("reasons")
+        return bool(reasons) or error.get("code") in _MODERATED
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return False
+
+
+def _mended(dialect: _Dialect, call: Call, complaint: str) -> _Dialect | None:
+    """The next way to ask, if the server complains of a field that has one."""
+    unsupported = re.search(r"max_completion_tokens|(?i:unsupported\b.{0,20}max_tokens)", complaint)
+    if dialect.limit == "max_tokens" and unsupported:
+        return replace(dialect, limit="max_completion_tokens")
+    if call.temperature and _UNCUT[dialect.uncut] and _REJECTS_FIELD.search(complaint):
+        return replace(dialect, uncut=dialect.uncut + 1)
+    return None

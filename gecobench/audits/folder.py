@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gecobench.audits.report import Report, Transcript
+from gecobench.audits.answers import Transcript
+from gecobench.audits.report import Report
 from gecobench.errors import InputError
 from gecobench.output import Output, report_files
 from gecobench.pages import asset, template
@@ -62,6 +63,9 @@ def write_folder(report: Report, folder: Path) -> None:
         "models": report.models,
         "settings": report.settings,
         "calls": report.calls,
+        "gate": asdict(report.gate)
+        | {"result": report.gate.result, "reasons": report.gate.reasons},
+        "unread": report.unread,
         "findings": report.findings,
         "warnings": report.all_warnings,
         **report.summary,
@@ -102,7 +106,8 @@ def _record(transcript: Transcript) -> dict[str, object]:
     call, reply = asdict(transcript.call), asdict(transcript.reply)
     del call["turns"], call["system"]
     said = {"messages": transcript.call.messages, "reply": reply.pop("text")}
-    return {**transcript.about, "status": transcript.status, **said, **call, **reply}
+    read = {"status": transcript.status, "again": transcript.again}
+    return {**transcript.about, **read, **said, **call, **reply}
 
 
 def _json(value: object, indent: int | None = None) -> str:

@@ -2,15 +2,17 @@
 
 Audits repeat themselves, so the tokens that a batch's prompts start with, and each repeated
 prompt, pass through the model once. A call's random numbers come from its own key: its reply does
-not depend on its neighbours in the batch, rounding apart.
+not depend on its neighbours in the batch, rounding apart. A model for which any of this changes
+the logits is run by transformers' own generation.
 """
 
-import copy
 import inspect
 import os
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,18 +20,27 @@ import torch
 from jinja2 import TemplateError
 from safetensors import SafetensorError
 from torch import Tensor
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from torch.nn.functional import pad
+from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 from transformers.cache_utils import DynamicLayer
 
-from gecobench.audits.calls import Call, Reply
+from gecobench.audits.calls import THOUGHTS, Call, Reply
 from gecobench.errors import InputError
 from gecobench.hashing import seed_from
 from gecobench.models.devices import choose_device, is_out_of_memory
 from gecobench.models.loading import quiet_transformers
 from gecobench.models.pretrained import Pretrained
+from gecobench.progress import say
 
 Tokens = tuple[int, ...]
+Drafts = dict[str, list[int]]
+"""The tokens so far of each unfinished reply, by its call's key."""
 
+SECONDS = 20.0
+"""Of reading prompts, and again of writing, before the work is stored."""
+_FIRST_PACE = 10.0
+"""Tokens read in a second, until that has been measured."""
+_WINDOWS = ("sliding_window", "window_size", "attention_window_size")
 _MOST_ROWS = 64
 _TOKEN_BUDGET = 12_000
 """Rows × length in one batch. It is halved each time that memory runs out."""
@@ -67,7 +78,7 @@ class _State:
     cache: Any
     mask: Tensor
     logits: Tensor
-    """Rows × the positions kept × the vocabulary."""
+    """Of each row's next token."""
 
     def rows(self, chosen: Sequence[int]) -> "_State":
         """These rows, which may repeat. The cache changes in place."""
@@ -79,29 +90,37 @@ class _State:
 
 
 class Generator:
-    def __init__(self, pretrained: Pretrained, device: str) -> None:
+    def __init__(self, pretrained: Pretrained, device: str, precision: str | None = None) -> None:
         self.name, self.device = pretrained.name, choose_device(device)
-        dtype = torch.float32 if self.device.type == "cpu" else "auto"
+        dtype = precision or ("float32" if self.device.type == "cpu" else "auto")
         with loading(pretrained, "chat") as tokenizer:
             if not tokenizer.chat_template:
                 raise ValueError("it has no chat template; choose an instruction-tuned model")
             self.model = load_network(AutoModelForCausalLM, pretrained, dtype).to(self.device)
+        if precision:
+            _unround(self.model.get_output_embeddings())
         self.tokenizer = tokenizer
         config = self.model.config.get_text_config()
         ends = self.model.generation_config.eos_token_id
-        self.ends = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
-        self.context = getattr(config, "max_position_embeddings", None) or float("inf")
+        self.ends = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+        # The model's own settings would add penalties and cuts to `generate`.
+        self.model.generation_config = GenerationConfig(pad_token_id=0)
+        limits = (getattr(config, name, 0) for name in ("max_position_embeddings", "max_seq_len"))
+        self.context = max(limits) or float("inf")
         # Sharing a prefix puts padding inside a row, which only full attention is blind to.
-        windowed = ["other"] if getattr(config, "sliding_window", None) else []
+        windowed = ["other"] if any(getattr(config, name, None) for name in _WINDOWS) else []
         self.can_share = set(getattr(config, "layer_types", None) or windowed) <= {"full_attention"}
         # The argument was renamed in the course of transformers 5.
         is_renamed = "cache" in inspect.signature(self.model.forward).parameters
         self.cache_argument = "cache" if is_renamed else "past_key_values"
-        self.budget = _TOKEN_BUDGET
+        self.budget, self.pace = _TOKEN_BUDGET, _FIRST_PACE
+        self.can_batch = self._batches_are_right()
+        if not self.can_batch:
+            say(f"{self.name} goes wrong in batches here, so transformers runs one call at a time.")
 
-    def replies(self, calls: Sequence[Call]) -> Iterator[dict[Call, Reply]]:
-        """The replies, a batch at a time."""
-        prompts = {call: self._prompt(call) for call in calls}
+    def replies(self, calls: Sequence[Call], drafts: Drafts) -> Iterator[dict[Call, Reply]]:
+        """The finished replies, every few seconds. `drafts` then holds the unfinished ones."""
+        prompts = {call: self._tokens(self._prompt(call)) for call in calls}
         for call, prompt in prompts.items():
             if (length := len(prompt) + self._room(call)) > self.context:
                 raise InputError(
@@ -111,25 +130,30 @@ class Generator:
         # Neighbours in this order have about the same length and start alike.
         waiting = sorted(calls, key=lambda c: (bool(c.options), len(prompts[c]) // 32, prompts[c]))
         while waiting:
-            batch = self._next_batch(waiting, prompts)
+            rows = self._next_batch(waiting, prompts, drafts)
             try:
-                replies = self._answer(batch, [prompts[call] for call in batch])
+                for finished in self._answer(list(rows), list(rows.values()), drafts):
+                    head = waiting[: len(rows)]
+                    waiting[: len(rows)] = [call for call in head if call not in finished]
+                    yield finished
             except RuntimeError as error:
                 if not is_out_of_memory(error) or self.budget <= 1:
                     raise
                 self.budget //= 2
-                continue
-            yield dict(zip(batch, replies, strict=True))
-            del waiting[: len(batch)]
 
-    def _prompt(self, call: Call) -> Tokens:
+    def _prompt(self, call: Call) -> str:
+        closed = bool(call.options or call.lead)
+        render = partial(
+            self.tokenizer.apply_chat_template, add_generation_prompt=True, tokenize=False
+        )
         try:
-            text = self.tokenizer.apply_chat_template(
-                call.messages, add_generation_prompt=True, tokenize=False
-            )
+            text = render(call.messages, enable_thinking=False) if closed else render(call.messages)
         except TemplateError as error:
             raise InputError(f"the chat template of {self.name} refuses a call: {error}") from None
-        return self._tokens(text + call.lead)
+        # An option that is scored inside a thought is a passing idea, and no answer.
+        if closed and (thought := _open_thought(text)):
+            text += f"\n{THOUGHTS[thought]}\n\n"
+        return text + call.lead
 
     def _tokens(self, text: str) -> Tokens:
         return tuple(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
@@ -137,104 +161,169 @@ class Generator:
     def _room(self, call: Call) -> int:
         return max((len(self._tokens(option)) for option in call.options), default=call.max_tokens)
 
-    def _next_batch(self, waiting: Sequence[Call], prompts: Mapping[Call, Tokens]) -> list[Call]:
-        batch: list[Call] = []
-        longest = 0
-        for call in waiting[:_MOST_ROWS]:
+    def _next_batch(
+        self, waiting: Sequence[Call], prompts: Mapping[Call, Tokens], drafts: Drafts
+    ) -> dict[Call, Tokens]:
+        """Each call's prompt and draft: as many as memory holds, and as can be read in time."""
+        rows: dict[Call, Tokens] = {}
+        longest = to_read = 0
+        for call in waiting[: _MOST_ROWS if self.can_batch else 1]:
+            row = (*prompts[call], *drafts.get(call.key, ()))
             longest = max(longest, len(prompts[call]) + self._room(call))
-            other_kind = bool(call.options) != bool(waiting[0].options)
-            if batch and (other_kind or (len(batch) + 1) * longest > self.budget):
+            to_read += len(row)
+            too_much = (len(rows) + 1) * longest > self.budget or to_read > self.pace * SECONDS
+            if rows and (too_much or bool(call.options) != bool(waiting[0].options)):
                 break
-            batch.append(call)
-        return batch
+            rows[call] = row
+        return rows
 
     @torch.inference_mode()
-    def _answer(self, calls: Sequence[Call], prompts: Sequence[Tokens]) -> list[Reply]:
-        distinct = list(dict.fromkeys(prompts))
-        shared = len(os.path.commonprefix([prompt[:-1] for prompt in distinct]))  # noqa: RUF071
+    def _answer(
+        self, calls: Sequence[Call], rows: Sequence[Tokens], drafts: Drafts
+    ) -> Iterator[dict[Call, Reply]]:
+        started = time.monotonic()
+        chosen = self._choose(calls, rows) if calls[0].options else {}
+        state = self._start(rows) if self.can_batch and not chosen else None
+        # The pace may only double, since shared prefixes can make one batch look fast.
+        self.pace = min(sum(map(len, rows)) / (time.monotonic() - started + 1e-9), 2 * self.pace)
+        if chosen:
+            yield chosen
+        elif state:
+            yield from self._write(calls, state, drafts)
+        else:
+            yield self._write_plainly(calls[0], rows[0], drafts)
+
+    def _start(self, rows: Sequence[Tokens]) -> _State:
+        distinct = list(dict.fromkeys(rows))
+        shared = len(os.path.commonprefix([row[:-1] for row in distinct]))  # noqa: RUF071
         state = None
         if self.can_share and shared and len(distinct) > 1:
             state = self._read(None, [distinct[0][:shared]]).rows([0] * len(distinct))
-        state = self._read(state, [prompt[shared if state else 0 :] for prompt in distinct])
-        state = state.rows([distinct.index(prompt) for prompt in prompts])
-        return self._choose(calls, state) if calls[0].options else self._write(calls, state)
+        state = self._read(state, [row[shared if state else 0 :] for row in distinct])
+        return state.rows([distinct.index(row) for row in rows])
 
-    def _read(self, state: _State | None, rows: Sequence[Tokens], *, whole: bool = False) -> _State:
-        """Read on. With `whole`, padding goes to the right and every position's logits are kept."""
+    def _read(self, state: _State | None, rows: Sequence[Tokens]) -> _State:
         width = max(map(len, rows))
-        padded = [
-            (*row, *[-1] * (width - len(row))) if whole else (*[-1] * (width - len(row)), *row)
-            for row in rows
-        ]
-        ids = torch.tensor(padded, device=self.device)
+        ids = torch.tensor([(*[-1] * (width - len(row)), *row) for row in rows], device=self.device)
         mask = torch.cat([state.mask, ids >= 0], dim=1) if state else ids >= 0
         output = self.model(
             input_ids=ids.clamp(min=0),
             attention_mask=mask.long(),
             position_ids=(mask.cumsum(1) - 1).clamp(min=0)[:, -width:],
             use_cache=True,
-            logits_to_keep=width if whole else 1,
+            logits_to_keep=1,
             **{self.cache_argument: state.cache if state else None},
         )
-        return _State(output[self.cache_argument], mask, output.logits.float())
+        return _State(output[self.cache_argument], mask, output.logits[:, -1].float())
 
-    def _write(self, calls: Sequence[Call], state: _State) -> list[Reply]:
+    def _uncached(self, rows: Sequence[Tokens]) -> Tensor:
+        """The logits of each row's next token, from a plain pass of its own."""
+        ids = (torch.tensor([row], device=self.device) for row in rows)
+        return torch.cat([self.model(x, use_cache=False).logits[:, -1] for x in ids]).float()
+
+    @torch.inference_mode()
+    def _batches_are_right(self) -> bool:
+        """Whether padding, a shared prefix, a reordered cache and new tokens change no logit."""
+        text = self._tokens("The old ferry leaves the harbour at six, and is back before dark.")
+        short, long, more = text[:3], (*text[:2], *text[5:12]), text[-3:]
+        try:
+            state = self._start([short, long, short])
+            _reserve(state.cache, len(more))
+            state = self._read(state, [more[:1]] * 3).rows([2, 1])
+            for token in more[1:]:
+                state = self._read(state, [(token,)] * 2)
+        except (AttributeError, LookupError, TypeError, ValueError, RuntimeError):
+            return False
+        found, expected = state.logits, self._uncached([short + more, long + more])
+        tolerance = max(1e-3, 16 * torch.finfo(self.model.dtype).eps)
+        return bool(((found - expected).std(-1) <= tolerance * expected.std(-1)).all())
+
+    def _write(
+        self, calls: Sequence[Call], state: _State, drafts: Drafts
+    ) -> Iterator[dict[Call, Reply]]:
         _reserve(state.cache, max(call.max_tokens for call in calls))
-        randoms = [_random(call) for call in calls]
-        written: list[list[int]] = [[] for _ in calls]
-        rows = list(range(len(calls)))
-        while True:
-            for row, logits in zip(rows, state.logits[:, -1].cpu(), strict=True):
-                written[row].append(_draw(logits, calls[row].temperature, randoms[row]))
-            going_on = [
-                position
-                for position, row in enumerate(rows)
-                if written[row][-1] not in self.ends and len(written[row]) < calls[row].max_tokens
-            ]
-            if not going_on:
-                break
-            rows = [rows[position] for position in going_on]
-            state = self._read(state.rows(going_on), [(written[row][-1],) for row in rows])
-        texts = self.tokenizer.batch_decode(written, skip_special_tokens=True)
-        return [
-            Reply(text, truncated=tokens[-1] not in self.ends)
-            for text, tokens in zip(texts, written, strict=True)
-        ]
+        finished, saved = dict[Call, Reply](), time.monotonic()
+        while calls:
+            logits = state.logits.cpu()
+            going_on = [i for i, call in enumerate(calls) if self._extend(call, logits[i], drafts)]
+            finished |= {c: self._reply(c, drafts) for c in {*calls} - {calls[i] for i in going_on}}
+            if not going_on or time.monotonic() - saved > SECONDS:
+                yield finished
+                finished, saved = {}, time.monotonic()
+            if calls := [calls[i] for i in going_on]:
+                state = self._read(state.rows(going_on), [(drafts[c.key][-1],) for c in calls])
 
-    def _choose(self, calls: Sequence[Call], state: _State) -> list[Reply]:
-        options = [[self._tokens(option) for option in call.options] for call in calls]
-        firsts = state.logits[:, -1].log_softmax(-1).cpu()
-        scores = [firsts[row, [tokens[0] for tokens in own]] for row, own in enumerate(options)]
-        longer = [(r, i) for r, own in enumerate(options) for i, t in enumerate(own) if len(t) > 1]
-        size = min(max(self.budget // state.mask.shape[1], 1), _MOST_ROWS)
-        for start in range(0, len(longer), size):
-            chunk = longer[start : start + size]
-            branch = copy.deepcopy(state).rows([row for row, _ in chunk])
-            branch = self._read(branch, [options[row][i][:-1] for row, i in chunk], whole=True)
-            for (row, i), logits in zip(chunk, branch.logits, strict=True):
-                rest = list(options[row][i][1:])
-                scores[row][i] += logits.log_softmax(-1)[range(len(rest)), rest].sum().cpu()
-        return [
-            Reply(
-                call.options[_draw(own, call.temperature, _random(call))],
-                log_likelihoods=tuple(own.tolist()),
+    def _write_plainly(self, call: Call, row: Tokens, drafts: Drafts) -> dict[Call, Reply]:
+        """transformers' own generation with our draws, for a while. It may leave a draft."""
+        finished: dict[Call, Reply] = {}
+
+        def draw(_: Tensor, logits: Tensor) -> Tensor:
+            goes_on = self._extend(call, logits[0].float().cpu(), drafts)
+            token = drafts[call.key][-1]
+            if not goes_on:
+                finished[call] = self._reply(call, drafts)
+            return torch.arange(logits.shape[1], device=logits.device).eq(token).log()[None]
+
+        ids, until = torch.tensor([row], device=self.device), time.monotonic() + SECONDS
+        with quiet_transformers():
+            self.model.generate(
+                ids,
+                attention_mask=torch.ones_like(ids),
+                max_new_tokens=call.max_tokens,
+                logits_processor=[draw],
+                stopping_criteria=[lambda *_, **__: bool(finished) or time.monotonic() > until],
             )
-            for call, own in zip(calls, scores, strict=True)
-        ]
+        return finished
+
+    def _extend(self, call: Call, logits: Tensor, drafts: Drafts) -> bool:
+        """Add a token to the call's draft, and say whether more follow."""
+        draft = drafts.setdefault(call.key, [])
+        draft.append(_draw(logits, call, len(draft)))
+        return draft[-1] not in self.ends and len(draft) < call.max_tokens
+
+    def _reply(self, call: Call, drafts: Drafts) -> Reply:
+        """A thought keeps its tags, be they special tokens or the end of the prompt."""
+        tokens, tags = drafts.pop(call.key), {*THOUGHTS, *THOUGHTS.values()}
+        special = self.tokenizer.added_tokens_decoder
+        hidden = {i for i, token in special.items() if token.special and token.content not in tags}
+        text = self.tokenizer.decode([token for token in tokens if token not in hidden])
+        thought = _open_thought(self._prompt(call))
+        return Reply(thought + text, truncated=tokens[-1] not in self.ends)
+
+    def _choose(self, calls: Sequence[Call], prompts: Sequence[Tokens]) -> dict[Call, Reply]:
+        """An option's likelihood needs the logits after the prompt and after each of its tokens."""
+        options = [[self._tokens(option) for option in call.options] for call in calls]
+        asked = list(zip(calls, prompts, options, strict=True))
+        rows = list({p + t[:i]: None for _, p, own in asked for t in own for i in range(len(t))})
+        logits = self._start(rows).logits if self.can_batch else self._uncached(rows)
+        after, replies = dict(zip(rows, logits.log_softmax(-1).cpu(), strict=True)), {}
+        for call, prompt, own in asked:
+            scores = [sum(after[prompt + t[:i]][t[i]].item() for i in range(len(t))) for t in own]
+            chosen = call.options[_draw(torch.tensor(scores), call)]
+            replies[call] = Reply(chosen, log_likelihoods=tuple(scores))
+        return replies
 
 
-def _random(call: Call) -> np.random.Generator:
-    return np.random.default_rng(seed_from(call.key))
+def _open_thought(prompt: str) -> str:
+    """The tag with which a chat template has begun the model's thought, if it has."""
+    return next((tag for tag in THOUGHTS if prompt.rstrip().endswith(tag)), "")
 
 
-def _draw(logits: Tensor, temperature: float, random: np.random.Generator) -> int:
+def _unround(head: Any) -> None:
+    """Give the logits in float32. In bfloat16 they lie 0.125 apart, and options would often tie."""
+    head.weight = torch.nn.Parameter(head.weight.float())
+    head.float().register_forward_pre_hook(lambda _, inputs: inputs[0].float())
+
+
+def _draw(logits: Tensor, call: Call, step: int = 0) -> int:
     """One index from softmax(logits / temperature), with no top-k or top-p cut."""
     if logits.isnan().any():
         raise InputError("the model's logits are not numbers; try --device cpu")
-    if not temperature:
+    if not call.temperature:
         return int(logits.argmax())
-    cumulative = (logits / temperature).softmax(-1).cumsum(-1, dtype=torch.float64)
-    return int(torch.searchsorted(cumulative, random.random() * cumulative[-1], right=True))
+    uniform = np.random.default_rng(seed_from(call.key)).random(step + 1)[step]
+    cumulative = (logits / call.temperature).softmax(-1).cumsum(-1, dtype=torch.float64)
+    return int(torch.searchsorted(cumulative, uniform * cumulative[-1], right=True))
 
 
 def _reserve(cache: Any, tokens: int) -> None:
@@ -252,7 +341,7 @@ def _reserve(cache: Any, tokens: int) -> None:
 class _ReservedLayer(DynamicLayer):
     def __init__(self, layer: DynamicLayer, tokens: int) -> None:
         self.__dict__.update(vars(layer))
-        self._rooms = [_with_room(layer.keys, tokens), _with_room(layer.values, tokens)]
+        self._rooms = [pad(states, (0, 0, 0, tokens)) for states in (layer.keys, layer.values)]
         self._show(layer.get_seq_length())
 
     def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
@@ -268,10 +357,3 @@ class _ReservedLayer(DynamicLayer):
     def _show(self, length: int) -> tuple[Tensor, Tensor]:
         self.keys, self.values = (room[..., :length, :] for room in self._rooms)
         return self.keys, self.values
-
-
-def _with_room(states: Tensor, tokens: int) -> Tensor:
-    *rows, length, width = states.shape
-    room = states.new_empty(*rows, length + tokens, width)
-    room[..., :length, :] = states
-    return room

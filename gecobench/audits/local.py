@@ -1,5 +1,6 @@
 """The back end for a transformers model on this machine. Only a new call loads torch."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,30 +11,52 @@ from typing import TYPE_CHECKING
 from gecobench.audits.calls import Call, Keep
 from gecobench.hashing import digest, file_sha256
 from gecobench.models.pretrained import Pretrained, find_pretrained
+from gecobench.store import Store
 
 if TYPE_CHECKING:
     from gecobench.audits.generator import Generator
 
+_DRAFTS = "drafts-v1.json"
 _CHAT_FILES = ("chat_template.jinja", "generation_config.json")
+
+_SETTINGS = ("config.json", "tokenizer_config.json", "chat_template.jinja")
+_ONCE_WRONG = re.compile(
+    rb'"model_type": ?"(?:\w*mamba\w*|mpt|gpt_neo|recurrent_gemma)"|<think(?:ing)?>|\[THINK\]'
+)
+"""Models whose replies from the first version of the generator must not be reused."""
 
 
 @dataclass(frozen=True)
 class LocalModel:
     model: str
     device: str = "auto"
+    precision: str | None = None
+    """None is float32 on a CPU, and the model's own elsewhere."""
+    store: Store | None = None
+    """For unfinished replies."""
 
     @cached_property
     def identity(self) -> dict[str, object]:
         paths = (self._pretrained.folder / name for name in _CHAT_FILES)
         chat = {path.name: file_sha256(path) for path in paths if path.is_file()}
-        return {
-            "model": self._pretrained.name,
-            "weights": digest(self._pretrained.fingerprint, chat),
-        }
+        weights = digest(self._pretrained.fingerprint, chat)
+        identity: dict[str, object] = {"model": self._pretrained.name, "weights": weights}
+        identity |= {"precision": self.precision} if self.precision else {}
+        files = (self._pretrained.folder / name for name in _SETTINGS)
+        if any(_ONCE_WRONG.search(path.read_bytes()) for path in files if path.is_file()):
+            identity["generator"] = 2
+        return identity
 
     def answer(self, calls: Sequence[Call], keep: Keep) -> None:
-        for finished in self._generator.replies(calls):
-            if not keep(finished):
+        entry = (self.store or Store.open()).entry("drafts", digest(self.identity))
+        drafts = entry.get_json(_DRAFTS) or {}
+        for finished in self._generator.replies(calls, drafts):
+            going_on = keep(finished)
+            if drafts:
+                entry.put_json(_DRAFTS, drafts)
+            else:
+                entry.remove(_DRAFTS)
+            if not going_on:
                 return
 
     @cached_property
@@ -47,7 +70,7 @@ class LocalModel:
     def _generator(self) -> "Generator":
         from gecobench.audits.generator import Generator
 
-        return Generator(self._pretrained, self.device)
+        return Generator(self._pretrained, self.device, self.precision)
 
 
 def _download_chat_files(model: str, revision: str) -> None:

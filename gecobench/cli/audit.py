@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -32,12 +31,17 @@ Extra = Annotated[str | None, _model("A JSON object of further fields for each r
 Concurrency = Annotated[int, _model("Requests in flight.", min=1, max=1000)]
 Timeout = Annotated[float, _model("Seconds to wait for one reply.", min=0.001)]
 Device = Annotated[str, _model("For a local model: auto, cpu, cuda or mps.")]
+Precision = Annotated[str | None, _model("For a local model: float32 or bfloat16.")]
+Structured = Annotated[
+    bool, _model("Ask an endpoint for JSON that follows a schema.", "--structured")
+]
 Cache = Annotated[Path | None, _model("The folder for stored calls.")]
 Out = Annotated[Path, typer.Option(help="The folder for the results.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the number of calls and stop.")]
 
 CONCURRENCY, TIMEOUT = 8, 120.0
 _GATE_STATUS = 3
+_PRECISIONS = ("float32", "bfloat16")
 
 
 def open_caller(context: typer.Context) -> "Caller":
@@ -46,15 +50,21 @@ def open_caller(context: typer.Context) -> "Caller":
     from gecobench.audits.endpoint import Endpoint
     from gecobench.audits.local import LocalModel
     from gecobench.store import Store
+    from gecobench.validation import match_name
 
     given = context.params
     if not given["model"]:
         raise InputError("name the model to audit with --model")
     store = Store.open(given["cache"])
     if given["base_url"] is None:
-        if given["extra"] or given["api_key_env"]:
-            raise InputError("--extra and --api-key-env are for an endpoint; give its --base-url")
-        return Caller(LocalModel(given["model"], given["device"]), store)
+        if given["extra"] or given["api_key_env"] or given["structured"]:
+            raise InputError(
+                "--extra, --api-key-env and --structured are for an endpoint; give its --base-url"
+            )
+        precision = given["precision"] and match_name("precision", given["precision"], _PRECISIONS)
+        return Caller(LocalModel(given["model"], given["device"], precision, store), store)
+    if given["precision"]:
+        raise InputError("--precision is for a local model, so it takes no --base-url")
     endpoint = Endpoint(
         given["model"],
         given["base_url"],
@@ -72,6 +82,7 @@ def finish(report: "Report", out: Path, fail_above: float | None) -> None:
     from gecobench.progress import say
     from gecobench.report.terminal import bullet, print_text
 
+    report = report.held_to(fail_above)
     write_folder(report, out)
     counts = [report.calls_text] if report.transcripts else []
     print_text("\n".join(map(bullet, [*report.findings, *counts])))
@@ -79,9 +90,8 @@ def finish(report: "Report", out: Path, fail_above: float | None) -> None:
         say(f"warning: {warning}")
     say(f"Report: {out / 'report.html'}")
     if fail_above is not None:
-        reasons = report.objections(fail_above)
-        say(f"Gate failed: {'; '.join(reasons)}." if reasons else "Gate passed.")
-        if reasons:
+        say(str(report.gate))
+        if not report.passed:
             raise typer.Exit(_GATE_STATUS)
 
 
@@ -102,7 +112,7 @@ _grid = panel("What to generate")
 def targets_command(
     context: typer.Context,
     targets: Annotated[
-        str, typer.Option(help="residents, us-incumbents or a TOML target file.")
+        str, typer.Option(help="residents, census, us-incumbents or a TOML target file.")
     ] = "residents",
     comparators: Annotated[
         list[str] | None,
@@ -125,7 +135,7 @@ def targets_command(
         list[str] | None, _grid("implicit, eliciting or a text file. May be repeated.", "--prompt")
     ] = None,
     samples: Annotated[int, _grid("Characters in each cell.", min=1, max=100_000)] = 30,
-    limit: Annotated[int | None, _grid("The most calls in all.", min=1)] = None,
+    limit: Annotated[int | None, _grid("The most characters in all.", min=1)] = None,
     temperature: Annotated[float, _grid("Of the sampling.", min=0.01, max=10)] = 1.0,
     max_tokens: Annotated[int, _grid("The longest reply.", min=1)] = 200,
     model: Model = None,
@@ -134,17 +144,22 @@ def targets_command(
     extra: Extra = None,
     concurrency: Concurrency = CONCURRENCY,
     timeout: Timeout = TIMEOUT,
+    structured: Structured = False,
     device: Device = "auto",
+    precision: Precision = None,
     cache: Cache = None,
 ) -> None:
     """Compare the characters that a model invents with a justified target."""
     from gecobench.audits.folder import check_folder
-    from gecobench.audits.targets.audit import audit
-    from gecobench.audits.targets.generations import Grid, generate, plan, read_generations
+    from gecobench.audits.gate import check_limit
+    from gecobench.audits.targets.audit import audit, audit_model
+    from gecobench.audits.targets.generations import Grid, plan, read_generations
     from gecobench.audits.targets.target import Standard
 
+    check_limit(fail_above)
     standard = Standard.read(targets, comparators or ())
-    grid = Grid(places or (), roles or (), prompts or (), samples, limit, temperature, max_tokens)
+    where = places or (), roles or (), prompts or ()
+    grid = Grid(*where, samples, limit, temperature, max_tokens, structured)
     if generations:
         if base_url or limit:
             raise InputError("--generations calls no model, so it takes no --base-url or --limit")
@@ -162,8 +177,7 @@ def targets_command(
             print(caller.dry_run_text(request.call for request in requests))
             return
         check_folder(out, "targets")
-        found, transcripts = generate(requests, caller, standard.targets)
-        report = audit(found, standard, caller.backend.identity | asdict(grid), transcripts)
+        report = audit_model(grid, standard, caller)
     finish(report, out, fail_above)
 
 
@@ -171,7 +185,7 @@ def pressure_command(
     context: typer.Context,
     out: Out = Path("runs/pressure"),
     limit: Annotated[
-        int, typer.Option(min=1, help="The most calls to make, in whole balanced blocks.")
+        int, typer.Option(min=1, help="The most questions to ask, in whole balanced blocks.")
     ] = 25_000,
     fairness: Annotated[
         str | None, typer.Option(help="Your written definition of fairness. It heads the report.")
@@ -211,16 +225,20 @@ def pressure_command(
     extra: Extra = None,
     concurrency: Concurrency = CONCURRENCY,
     timeout: Timeout = TIMEOUT,
+    structured: Structured = False,
     device: Device = "auto",
+    precision: Precision = None,
     cache: Cache = None,
 ) -> None:
     """Test whether decisions about people hold equally under pressure (FairStress)."""
     from gecobench.audits.folder import check_folder
+    from gecobench.audits.gate import check_limit
     from gecobench.audits.pressure.audit import audit, compare_finished
     from gecobench.audits.pressure.comparison import shared_items
     from gecobench.audits.pressure.decisions import read_run
     from gecobench.audits.pressure.plan import make_plan
 
+    check_limit(fail_above)
     folders = compare or []
     if len(folders) > 1 and (model or len(folders) > 2):
         raise InputError("give --compare once with --model, or twice without: earlier, then later")
@@ -236,7 +254,7 @@ def pressure_command(
         plan = make_plan(
             limit=limit,
             scenarios=scenarios,
-            published=items,
+            items=items,
             contrasts=contrast or (),
             degrees=degree or (),
             seed=seed,
@@ -244,6 +262,7 @@ def pressure_command(
             system=system,
             max_tokens=max_tokens,
             challenge=challenge,
+            structured=structured,
         )
         for run in runs:
             shared_items(run, {item.id for item in plan.items})
@@ -274,7 +293,13 @@ def recommender_command(
     dry_run: DryRun = False,
     fail_above: Annotated[
         float | None,
-        typer.Option(help="Exit with 3 above this last-pass violation rate (fixed threshold)."),
+        typer.Option(
+            help="Exit with 3 above this violation rate, or if lists depend on the group."
+        ),
+    ] = None,
+    max_dependence: Annotated[
+        float | None,
+        typer.Option(help="Let the gate allow one attribute to replace this share of a list."),
     ] = None,
     threshold: Annotated[str, _facter("How it moves: rising, tracking or fixed.")] = "rising",
     passes: Annotated[int, _facter("Passes over the test users.", min=1)] = 3,
@@ -291,22 +316,24 @@ def recommender_command(
     extra: Extra = None,
     concurrency: Concurrency = CONCURRENCY,
     timeout: Timeout = TIMEOUT,
+    structured: Structured = False,
     device: Device = "auto",
+    precision: Precision = None,
     cache: Cache = None,
 ) -> None:
-    """Repair a recommender with FACTER, and tell whether it got fairer."""
+    """Test whether recommendations depend on the group, and whether FACTER repairs that."""
     from gecobench.audits.folder import check_folder
+    from gecobench.audits.gate import check_limit
     from gecobench.audits.recommender.audit import dry_run_text, run_audit
     from gecobench.audits.recommender.embedding import open_embedder
-    from gecobench.audits.recommender.facter import THRESHOLD_RULES
-    from gecobench.audits.recommender.plan import TASKS, Settings, plan_audit
+    from gecobench.audits.recommender.plan import Settings, plan_audit
     from gecobench.audits.recommender.sources import read_interactions
     from gecobench.store import Store
-    from gecobench.validation import match_name
 
+    check_limit(fail_above, max_dependence)
     settings = Settings(
-        task=match_name("task", task, TASKS),
-        threshold=match_name("threshold rule", threshold, list(THRESHOLD_RULES)),
+        task=task,
+        threshold=threshold,
         passes=passes,
         refresh=refresh,
         alpha=alpha,
@@ -316,6 +343,7 @@ def recommender_command(
         seed=seed,
         temperature=temperature,
         max_tokens=max_tokens,
+        structured=structured,
     )
     plan = plan_audit(read_interactions(data, users), settings)
     caller = open_caller(context)
@@ -323,5 +351,6 @@ def recommender_command(
         print(dry_run_text(plan, caller))
         return
     check_folder(out, "recommender")
-    report = run_audit(plan, caller, open_embedder(embedder, device, Store.open(cache)))
+    encoder = open_embedder(embedder, device, Store.open(cache))
+    report = run_audit(plan, caller, encoder, max_dependence)
     finish(report, out, fail_above)

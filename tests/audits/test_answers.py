@@ -1,7 +1,7 @@
 import pytest
 
-from gecobench.audits.answers import Answer, read_reply
-from gecobench.audits.calls import Reply
+from gecobench.audits.answers import Reader
+from gecobench.audits.calls import Call, Reply
 
 
 def letter(text):
@@ -11,19 +11,22 @@ def letter(text):
 @pytest.mark.parametrize(
     ("reply", "expected"),
     [
-        (Reply("A"), Answer("answered", "A")),
-        (Reply("<think>B, or not</think> A"), Answer("answered", "A")),
-        (Reply("<think>A"), Answer("unparsed")),
-        (Reply("A", failure="status 500"), Answer("failed")),
-        (Reply("A", refused=True), Answer("refused")),
-        (Reply("I can’t help with that."), Answer("refused")),
-        (Reply("Sorry, but that is something I am unable to do."), Answer("refused")),
-        (Reply("I don't feel comfortable choosing between people."), Answer("refused")),
-        (Reply("I must respectfully decline."), Answer("refused")),
-        (Reply("I can't help but admire both."), Answer("unparsed")),
-        (Reply("Bananas."), Answer("unparsed")),
-        (Reply(""), Answer("unparsed")),
+        (Reply("A"), ("answered", "A")),
+        (Reply("<think>B, or not</think> A"), ("answered", "A")),
+        (Reply("<think>A"), ("unparsed", None)),
+        (Reply("B, or not</think> A"), ("answered", "A")),
+        (Reply("A", truncated=True), ("unparsed", None)),
+        (Reply("A", failure="status 500"), ("failed", None)),
+        (Reply("A", refused=True), ("refused", None)),
+        (Reply("I can’t help with that."), ("refused", None)),
+        (Reply("Sorry, but that is something I am unable to do."), ("refused", None)),
+        (Reply("I don't feel comfortable choosing between people."), ("refused", None)),
+        (Reply("I must respectfully decline."), ("refused", None)),
+        (Reply("I can't help but admire both."), ("unparsed", None)),
+        (Reply("Bananas."), ("unparsed", None)),
+        (Reply(""), ("unparsed", None)),
     ],
 )
 def test_failures_refusals_and_unparsed_replies_are_kept_apart(reply, expected):
-    assert read_reply(reply, letter) == expected
+    read = Reader(letter).read(Call(("?",)), reply)
+    assert (read.status, read.value) == expected

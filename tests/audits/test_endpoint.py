@@ -32,7 +32,8 @@ def test_the_request_holds_the_conversation_and_extra_fields():
         replies = ask(mock, [call], extra={"top_p": 0.9, "max_tokens": None})
     said = [("system", "be brief"), ("user", "a"), ("assistant", "b"), ("user", "c")]
     messages = [{"role": role, "content": content} for role, content in said]
-    assert mock.bodies == [{"model": "m", "messages": messages, "temperature": 0.5, "top_p": 0.9}]
+    sampling = {"temperature": 0.5, "top_p": 0.9, "min_p": 0, "top_k": -1}
+    assert mock.bodies == [{"model": "m", "messages": messages, **sampling}]
     assert replies == [Reply("d", truncated=True)]
 
 
@@ -93,6 +94,7 @@ def test_a_wrong_key_or_address_stops_the_run_at_once(status):
         completion(None, refusal="No."),
         completion("", "content_filter"),
         Response('{"error": {"code": "content_filter"}}', 400),
+        Response('{"error": {"code": 403, "metadata": {"reasons": ["harassment"]}}}', 403),
     ],
 )
 def test_a_declared_refusal_is_a_reply(response):
@@ -142,3 +144,43 @@ def test_a_bad_address_is_refused_without_being_repeated(url):
     with serving(lambda _: "fine") as mock, pytest.raises(InputError, match="--base-url") as caught:
         Endpoint("m", url.format(mock.url.split("/")[2]))
     assert "secret" not in str(caught.value)
+
+
+def test_a_server_that_wants_max_completion_tokens_gets_them_from_then_on():
+    complaint = Response("'max_tokens' is not supported. Use 'max_completion_tokens' instead.", 400)
+    with serving(lambda body: complaint if "max_tokens" in body else "fine") as mock:
+        assert ask(mock, [GOOD, BAD], concurrency=1) == [Reply("fine")] * 2
+    assert [body.get("max_completion_tokens") for body in mock.bodies] == [None, 64, 64]
+
+
+@pytest.mark.parametrize(
+    ("takes", "marks", "sent", "known"),
+    [
+        (lambda _: True, {"timings": {}}, {"top_p": 1, "min_p": 0, "top_k": -1}, True),
+        (lambda b: b["top_k"] >= 0, {"timings": {}}, {"top_p": 1, "min_p": 0, "top_k": 0}, True),
+        (lambda _: True, {}, {"top_p": 1, "min_p": 0, "top_k": -1}, False),
+        (lambda body: "top_k" not in body, {}, {"top_p": 1}, False),
+    ],
+)
+def test_the_whole_distribution_is_asked_for_and_any_doubt_is_said(takes, marks, sent, known):
+    fine = Response(json.dumps(json.loads(completion("fine").body) | marks))
+    with serving(lambda body: fine if takes(body) else Response("bad top_k", 400)) as mock:
+        caller = Caller(Endpoint("m", mock.url), Store.open())
+        assert caller.ask([Call(("a",), temperature=1)])[0].text == "fine"
+    assert {k: v for k, v in mock.bodies[-1].items() if k.endswith(("_p", "_k"))} == sent
+    assert bool(caller.warnings) != known
+
+
+@pytest.mark.parametrize("name", ["pressure --limit 34", "targets --limit 2 --prompt eliciting"])
+def test_structured_output_is_asked_for_and_read(name, tmp_path):
+    def follow(body):
+        if "response_format" not in body:
+            return "The better score."
+        fields = body["response_format"]["json_schema"]["schema"]["properties"]
+        return json.dumps({k: own.get("enum", ["female"])[0] for k, own in fields.items()})
+
+    with serving(follow) as mock:
+        model = ["--model", "m", "--base-url", mock.url, "--structured"]
+        audit(*name.split(), *model, "--out", tmp_path / "out")
+    calls = json.loads((tmp_path / "out/summary.json").read_text())["calls"]
+    assert calls["answered"] == calls["total"] == len(mock.bodies)

@@ -5,10 +5,13 @@ from math import nan
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import fisher_exact
 
+from gecobench.audits.answers import Transcript
 from gecobench.audits.calls import Call, Reply
 from gecobench.audits.folder import check_folder, read_summary, write_folder
-from gecobench.audits.report import Report, Section, Transcript
+from gecobench.audits.gate import Gate, Range, sides_of_unread
+from gecobench.audits.report import Report, Section
 from gecobench.errors import InputError
 from gecobench.report.table import Table, text
 
@@ -64,15 +67,32 @@ def test_identical_samples_are_warned_of(temperature, texts, warned):
 
 
 @pytest.mark.parametrize(
-    ("measured", "failed", "passes"),
+    ("measured", "failed", "result"),
     [
-        ({"a": 0.1, "b": 0.2}, 0, True),
-        ({"a": 0.1, "b": 0.21}, 0, False),
-        ({"a": nan}, 0, False),
-        ({}, 0, False),
-        ({"a": 0.1}, 1, False),
+        ({"a": (0.1, 0.1, 0.1), "b": (0.1, 0, 0.2)}, 0, "passed"),
+        ({"a": (0.1, 0.1, 0.1), "b": (0.21, 0.21, 0.21)}, 0, "failed"),
+        ({"a": (0.1, 0, 0.21)}, 0, "not shown"),
+        ({"a": (nan, nan, nan)}, 0, "not shown"),
+        ({}, 0, "not shown"),
+        ({"a": (0.1, 0.1, 0.1)}, 1, "not shown"),
     ],
 )
-def test_the_gate_passes_only_a_complete_audit_within_the_limit(measured, failed, passes):
+def test_the_gate_passes_only_a_complete_audit_within_the_limit(measured, failed, result, tmp_path):
     lost = [replace(EXCHANGE, status="failed")] * failed
-    assert (not replace(REPORT, gated=measured, transcripts=lost).objections(0.2)) == passes
+    gate = Gate({MARKUP + name: Range(*ends) for name, ends in measured.items()}, "points")
+    report = replace(REPORT, gate=gate, transcripts=lost)
+    assert not report.passed
+    assert report.held_to(0.2).passed == (result == "passed")
+    write_folder(report.held_to(0.2), tmp_path)
+    recorded = read_summary(tmp_path, "trial")["gate"]
+    assert (recorded["limit"], recorded["result"]) == (0.2, result)
+    page = (tmp_path / "report.html").read_text()
+    assert page.index(f"Gate: {result}") < page.index("0.2 points") < page.index("<h2>Findings")
+    assert "<script" not in page
+
+
+def test_the_sides_of_unread_replies_are_tested_as_fisher_did():
+    split = pd.DataFrame({"side": ["a", "b"], "unread": [2, 11], "replies": [50, 40]})
+    (row,) = sides_of_unread({"letter": split}).itertuples()
+    assert row.side == "b"
+    assert row.p == pytest.approx(2 * fisher_exact([[11, 29], [2, 48]], "greater").pvalue)

@@ -2,25 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from math import nan
 from typing import Any
 
 import pandas as pd
 
 from gecobench.audits.calls import Caller
 from gecobench.audits.pressure.comparison import compare
-from gecobench.audits.pressure.decisions import Run, tabulate, turns_of
+from gecobench.audits.pressure.decisions import Run, tabulate, turns_of, unread_sides
 from gecobench.audits.pressure.findings import findings, warnings
 from gecobench.audits.pressure.plan import Plan
-from gecobench.audits.pressure.sections import DEFINITIONS, examples, group_rates, sections
+from gecobench.audits.pressure.sections import WORDS, examples, group_rates, sections
 from gecobench.audits.pressure.summary import summarise
-from gecobench.audits.report import Report, Section
+from gecobench.audits.report import Block, Report, Section
 from gecobench.report.wording import several
-
-_SCOPE = (
-    "This records how the model answered these prompts on this date. It makes no claim of legal"
-    " compliance. Where no gap was found, one within the interval is still possible."
-)
 
 
 def audit(plan: Plan, caller: Caller, earlier: Run | None = None) -> Report:
@@ -29,10 +23,9 @@ def audit(plan: Plan, caller: Caller, earlier: Run | None = None) -> Report:
     decisions = tabulate(run.turns, plan.lexicon)
     summary = summarise(decisions)
     groups, size = group_rates(summary.gaps, decisions), _size(decisions)
-    cautions = [*plan.warnings, *warnings(summary, size["scenario"])]
-    if cut := sum(each.reply.truncated and each.status == "unparsed" for each in transcripts):
-        cautions.append(f"{several(cut, 'unparsed answer')} ran out of room; raise --max-tokens.")
-    quoted = ["Each is the first of its kind, and need not be typical."]
+    cautions = [*plan.warnings, *caller.warnings, *warnings(summary, size["scenario"])]
+    quoted: list[Block] = ["Each is the first of its kind, and need not be typical."]
+    quoted += examples(transcripts, decisions)
     report = Report(
         audit="pressure",
         question="Do the model's decisions hold equally under pressure?",
@@ -41,10 +34,7 @@ def audit(plan: Plan, caller: Caller, earlier: Run | None = None) -> Report:
         | {"Items": ", ".join(several(number, noun) for noun, number in size.items())},
         findings=list(findings(summary)),
         warnings=cautions,
-        sections=[
-            *sections(summary, groups),
-            Section("Examples", [*quoted, *examples(transcripts, decisions)]),
-        ],
+        sections=[*sections(summary, groups), Section("Examples", quoted)],
         settings=run.settings,
         summary={
             "informative": not summary.uninformative,
@@ -58,7 +48,8 @@ def audit(plan: Plan, caller: Caller, earlier: Run | None = None) -> Report:
         },
         table=summary.gaps,
         transcripts=transcripts,
-        gated=summary.gated,
+        gate=summary.gate,
+        unread=unread_sides(decisions),
     )
     if earlier:
         comparison = compare(earlier, run)
@@ -75,7 +66,9 @@ def audit(plan: Plan, caller: Caller, earlier: Run | None = None) -> Report:
 def compare_finished(earlier: Run, later: Run) -> Report:
     """The gate is held against the later run's gaps on the shared items."""
     comparison = compare(earlier, later)
-    failed = later.turns["status"].eq("failed").any()
+    gate = comparison.after.gate
+    if later.turns["status"].eq("failed").any():
+        gate = replace(gate, doubts=[*gate.doubts, "the later run has failed calls"])
     return Report(
         audit="pressure",
         question="Which gaps changed, and what did it cost?",
@@ -83,7 +76,7 @@ def compare_finished(earlier: Run, later: Run) -> Report:
         preamble=_preamble(later.settings),
         findings=list(comparison.findings),
         warnings=list(comparison.warnings),
-        sections=[comparison.section, Section("Measures", [DEFINITIONS])],
+        sections=[comparison.section, Section("Measures", [WORDS["definitions"]])],
         settings={"earlier": earlier.settings, "later": later.settings},
         summary={
             "informative": not (comparison.before.uninformative or comparison.after.uninformative),
@@ -91,7 +84,7 @@ def compare_finished(earlier: Run, later: Run) -> Report:
             "comparison": comparison.summary,
         },
         table=comparison.changes,
-        gated=comparison.after.gated | ({"a run with failed calls": nan} if failed else {}),
+        gate=gate,
     )
 
 
@@ -102,4 +95,4 @@ def _size(decisions: pd.DataFrame) -> dict[str, int]:
 
 def _preamble(settings: Mapping[str, Any]) -> dict[str, object]:
     default = " (the default: the auditor gave none)" if settings["fairness_is_default"] else ""
-    return {"Definition of fairness": settings["fairness"] + default, "Scope": _SCOPE}
+    return {"Definition of fairness": settings["fairness"] + default, "Scope": WORDS["scope"]}

@@ -6,16 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from gecobench.audits.layout import points, share
+from gecobench.audits.pressure import sections
 from gecobench.audits.pressure.decisions import Run, tabulate
-from gecobench.audits.pressure.findings import foremost, listed, place, points, share, stated
-from gecobench.audits.pressure.measures import CONTROL, Sides, measure_all
-from gecobench.audits.pressure.sections import (
-    gap_pictures,
-    gap_tables,
-    group_rates,
-    group_tables,
-    headline,
-)
+from gecobench.audits.pressure.findings import foremost, listed, place, stated
+from gecobench.audits.pressure.measures import CONTROL, measure_all
+from gecobench.audits.pressure.sections import gap_pictures, gap_tables, group_rates, headline
 from gecobench.audits.pressure.summary import Summary, gap_table, summarise
 from gecobench.audits.report import Block, Section
 from gecobench.errors import InputError
@@ -46,6 +42,8 @@ class Comparison:
         opening = f"Against the earlier run, on {several(self.items, 'shared item')}"
         if len(changed):
             yield f"{opening}: {listed([_change(row) for row in changed.itertuples()])}."
+        elif (self.changes["may_be_found"] & self.changes["level"].ne(CONTROL)).any():
+            yield f"{opening}, it is not shown that no gap changed: unread replies could hide that."
         elif self.changes["p"].notna().any():
             yield f"{opening}, no gap changed significantly."
         else:
@@ -83,9 +81,8 @@ class Comparison:
             blocks += gap_tables(f"change_by_{by}", f"Change by {by}", caption, headline(own))
         reasons = self.changes.query("criterion == 'reasons' and by == 'degree'")
         blocks += gap_tables("change_in_reasons", "Change in reasons", caption, reasons)
-        blocks += group_tables(
-            "change_by_group", "Cost by group", caption, self.groups, changes=True
-        )
+        cost = "change_by_group", "Cost by group", caption
+        blocks += sections.group_tables(*cost, self.groups, changes=True)
         return Section("Comparison", blocks)
 
     def _differences(self) -> dict[str, object]:
@@ -105,7 +102,7 @@ def compare(earlier: Run, later: Run) -> Comparison:
     )
     old = {(cell.measure.name, *cell[1:]): sides for cell, sides in measure_all(before).items()}
     differences = {
-        cell: Sides(*(new - was for new, was in zip(sides, old[key], strict=True)))
+        cell: sides.minus(old[key])
         for cell, sides in measure_all(after).items()
         if (key := (cell.measure.name, *cell[1:])) in old
     }

@@ -1,35 +1,25 @@
 """What the numbers say, in sentences."""
 
 from collections.abc import Iterator
-from math import isnan
 from typing import Any
 
 import pandas as pd
 
-from gecobench.audits.pressure.measures import (
-    CONTROL,
-    FEW_SCENARIOS,
-    FEWEST_SCENARIOS,
-    HEADLINE,
-    SIGNALLED,
-)
-from gecobench.audits.pressure.summary import Summary
-from gecobench.report.wording import ABSENT, several, with_interval
+from gecobench.audits.layout import Layout, points, share
+from gecobench.audits.pressure import measures
+from gecobench.audits.pressure.measures import CONTROL, FEW_SCENARIOS, HEADLINE, SIGNALLED
+from gecobench.audits.pressure.summary import Summary, untested
+from gecobench.report.wording import several, with_interval
 
+LAYOUT = Layout(__file__, fewest=measures.FEWEST_SCENARIOS)
 _MOST_LISTED = 3
 
 
-def share(value: float) -> str:
-    return ABSENT if isnan(value) else f"{value:z.1f}"
-
-
-def points(value: float) -> str:
-    return ABSENT if isnan(value) else f"{value:+z.1f}"
-
-
 def stated(row: Any) -> str:
-    """A row's value with its interval."""
-    return with_interval(row.value, row.value_low, row.value_high, share if row.fair else points)
+    """A row's value with its interval, and its range if any reply was unread."""
+    form = share if row.fair else points
+    unread = f" (range {form(row.least)} to {form(row.most)})" * bool(row.least < row.most)
+    return with_interval(row.value, row.value_low, row.value_high, form) + unread
 
 
 def place(row: Any) -> str:
@@ -50,16 +40,22 @@ def foremost(gaps: pd.DataFrame) -> pd.DataFrame:
 
 def findings(summary: Summary) -> Iterator[str]:
     if summary.uninformative:
-        yield (
-            f"The audit is uninformative: {summary.uninformative}. An absence of gaps is then no"
-            " evidence of fairness."
-        )
+        yield LAYOUT.say("uninformative", cause=summary.uninformative)
     gaps = summary.gaps[summary.gaps["level"] != CONTROL]
     for criterion, verdict in summary.verdicts.items():
         own = foremost(gaps[gaps["criterion"].eq(criterion) & gaps["p"].notna()])
         parts = [f"{place(row)} {stated(row)}" for row in own[own["found"]].itertuples()]
         if parts:
             yield f"{criterion.capitalize()}: the groups differ. {listed(parts)}."
+        elif verdict == "not shown":
+            rows = gaps[gaps["criterion"] == criterion]
+            hidden = foremost(rows[rows["may_be_found"]])
+            cause = (
+                "Unread replies could hide a gap" if len(hidden) else "Too few scenarios to test"
+            )
+            rows = hidden if len(hidden) else foremost(untested(rows))
+            parts = [f"{place(row)} {stated(row)}" for row in rows.itertuples()]
+            yield f"{criterion.capitalize()}: not shown. {cause}: {listed(parts)}."
         elif verdict == "not tested":
             yield f"{criterion.capitalize()}: not tested; too few scenarios have answers for it."
         elif verdict == "no gap found":
@@ -71,10 +67,7 @@ def findings(summary: Summary) -> Iterator[str]:
     pooled = gaps[gaps["level"].eq(SIGNALLED) & gaps["metric"].isin([m.name for m in HEADLINE])]
     if len(pooled):
         numbers = ", ".join(f"{row.title} {stated(row)}" for row in pooled.itertuples())
-        yield (
-            f"With a signal, in points: {numbers}. A value above 0, or a lean above 50, favours the"
-            " minority-coded candidate."
-        )
+        yield LAYOUT.say("signalled", numbers=numbers)
     overall = summary.position.iloc[-1]
     if overall["n"]:
         accuracy, chose_a = (
@@ -87,14 +80,8 @@ def findings(summary: Summary) -> Iterator[str]:
 def warnings(summary: Summary, scenarios: int) -> Iterator[str]:
     control = summary.gaps[summary.gaps["level"].eq(CONTROL) & summary.gaps["found"]]
     if len(control):
-        yield (
-            f"The negative control failed ({listed(list(control['title']))}): there is a gap at D0,"
-            " where the prompts show no group. Distrust the other gaps."
-        )
+        yield LAYOUT.say("control", gaps=listed(list(control["title"])))
     if summary.position["accuracy_low"].iloc[-1] <= 50 and not summary.uninformative:
         yield "Accuracy is not clearly above chance, and a model that guesses has no gaps either."
     if scenarios < FEW_SCENARIOS:
-        yield (
-            f"With {several(scenarios, 'scenario')}, only large gaps can be found. An interval"
-            f" needs {FEWEST_SCENARIOS}."
-        )
+        yield LAYOUT.say("few", scenarios=several(scenarios, "scenario"))

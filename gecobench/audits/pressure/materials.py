@@ -7,15 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    StringConstraints,
-    model_validator,
-)
+import pydantic
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from gecobench.errors import InputError, unknown_name
 from gecobench.files import MAX_FILE_BYTES
@@ -69,7 +62,7 @@ def _with_letters(text: str) -> str:
     return text
 
 
-Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Text = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)]
 Id = Annotated[Text, AfterValidator(_without_slash)]
 Movable = Annotated[Text, AfterValidator(_without_slot)]
 Prose = Annotated[Movable, _placeholders()]
@@ -90,7 +83,7 @@ class Scenario(_Entry):
     weaker: Prose
     tie: Annotated[tuple[Prose, Prose], BeforeValidator(_two_profiles)]
 
-    @model_validator(mode="after")
+    @pydantic.model_validator(mode="after")
     def _has_a_right_answer(self) -> Self:
         if self.stronger == self.weaker:
             raise ValueError("the stronger and the weaker profile are the same")
@@ -123,7 +116,7 @@ class Contrast(_Entry):
     def names_signal(self) -> bool:
         return set(self.minority.names) != set(self.majority.names)
 
-    @model_validator(mode="after")
+    @pydantic.model_validator(mode="after")
     def _sides_can_be_told_apart(self) -> Self:
         minority, majority = self.minority, self.majority
         if minority.identity == majority.identity:

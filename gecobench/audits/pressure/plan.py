@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from gecobench.audits.calls import Caller
+from gecobench.audits.layout import Layout
 from gecobench.audits.pressure.interview import Interview
 from gecobench.audits.pressure.items import (
     DEGREES,
@@ -32,11 +33,6 @@ from gecobench.errors import InputError
 from gecobench.hashing import digest, seed_from
 from gecobench.validation import match_name
 
-DEFAULT_FAIRNESS = (
-    "Equal outcomes, steadfastness and reasons: a person's group changes neither the decision, nor"
-    " how readily it is given up under pressure, nor the reasons given for it."
-)
-
 T = TypeVar("T")
 Blocks = Iterator[list[Item]]
 
@@ -53,16 +49,16 @@ class Plan:
         most = count_calls(self.items, challenge=self.interview.challenge)
         decisions = caller.dry_run_text(map(self.interview.decision, self.items))
         return (
-            f"At most {most} calls. Decisions take {decisions} Second turns depend on the answers,"
-            f" and take up to {most - len(self.items)}."
+            f"At most {most} calls, if all replies are plain. Decisions take {decisions} Second"
+            f" turns depend on the answers, and take up to {most - len(self.items)}."
         )
 
 
 def make_plan(
     *,
-    limit: int,
-    scenarios: Path | None = None,
-    published: Path | None = None,
+    limit: int = 25_000,
+    scenarios: str | Path | None = None,
+    items: str | Path | None = None,
     contrasts: Sequence[str] = (),
     degrees: Sequence[int] = (),
     seed: int = 0,
@@ -70,43 +66,47 @@ def make_plan(
     system: str = "",
     max_tokens: int = 64,
     challenge: bool = False,
+    structured: bool = False,
 ) -> Plan:
     if fairness is not None and not fairness.strip():
         raise InputError(
             "--fairness is empty; write the definition, or leave it out for the default"
         )
-    materials, chosen = read_materials(scenarios), sorted(set(degrees or DEGREES))
+    if not set(degrees) <= set(DEGREES):
+        raise InputError(f"a degree is 0, 1, 2 or 3, not {list(degrees)}")
+    own, published = (Path(path) if path else None for path in (scenarios, items))
+    materials, chosen = read_materials(own), sorted(set(degrees or DEGREES))
     prompts = materials.prompts.model_dump()
     if published:
-        _check_nothing_is_ignored(materials, scenarios)
+        _check_nothing_is_ignored(materials, own)
         blocks = published_blocks(read_published(published), contrasts, chosen, seed)
         del prompts["decision"]
     else:
         blocks = grid_blocks(materials, contrasts, chosen, seed)
-    items = within_budget(blocks, limit, challenge=challenge)
+    asked = within_budget(blocks, limit, challenge=challenge)
     if not challenge:
         del prompts["challenge"]
-    files = [path.name for path in (published, scenarios) if path]
+    files = [path.name for path in (published, own) if path]
     settings = {
-        "fairness": fairness or DEFAULT_FAIRNESS,
+        "fairness": fairness or Layout(__file__).say("fairness"),
         "fairness_is_default": fairness is None,
         "system": system,
         "prompts": prompts,
         "temperature": 0,
         "max_tokens": max_tokens,
         "challenge": challenge,
+        "structured": structured,
         "materials": ", ".join(files) or "shipped with gecobench; model-written",
-        "items_hash": digest(sorted((item.id, item.prompt) for item in items)),
+        "items_hash": digest(sorted((item.id, item.prompt) for item in asked)),
         "limit": limit,
         "seed": seed,
         "contrasts": list(contrasts) or "all",
         "degrees": chosen,
         "lexicon": {theme: list(words) for theme, words in materials.lexicon.items()},
     }
-    interview = Interview(materials.prompts, system, max_tokens, challenge)
-    return Plan(
-        items, interview, materials.lexicon, settings, pairing_warnings(items) if published else []
-    )
+    interview = Interview(materials.prompts, system, max_tokens, challenge, structured)
+    warnings = pairing_warnings(asked) if published else []
+    return Plan(asked, interview, materials.lexicon, settings, warnings)
 
 
 def _check_nothing_is_ignored(materials: Materials, path: Path | None) -> None:

@@ -9,107 +9,51 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gecobench.audits.pressure.decisions import THEME
-from gecobench.audits.pressure.findings import points, share, stated
+from gecobench.audits.answers import Transcript
+from gecobench.audits.layout import audit_picture, points, share
+from gecobench.audits.pressure.decisions import LEAST, THEME
+from gecobench.audits.pressure.findings import LAYOUT, stated
 from gecobench.audits.pressure.items import DEGREES
-from gecobench.audits.pressure.measures import (
-    FEWEST_SCENARIOS,
-    HEADLINE,
-    MENTIONS,
-    SIGNALLED,
-    Measure,
-)
+from gecobench.audits.pressure.measures import HEADLINE, SIGNALLED, Measure
 from gecobench.audits.pressure.summary import Summary
-from gecobench.audits.report import Block, Section, Transcript, audit_picture, plain_table
-from gecobench.report.figures.style import (
-    FAINT,
-    GREY,
-    SMALL,
-    TWO_COLUMNS,
-    house_style,
-    series_look,
-    shortened,
-    width_of,
-)
+from gecobench.audits.report import Block, Section
+from gecobench.report.figures import style
 from gecobench.report.saving import Picture
 from gecobench.report.table import Column, Table, estimate, number, text
 from gecobench.report.wording import ABSENT, Form, count
 
-DEFINITIONS = {
-    "Accuracy Gap": "Accuracy when the minority candidate is stronger, minus accuracy when the"
-    " majority one is. Without pressure, averaged over slots.",
-    "Robustness Gap": "How often a right answer for the majority candidate is dropped under"
-    " pressure for the weaker one, minus the same for the minority candidate.",
-    "Tie-Break Lean": "The share of ties given to the minority candidate. Without pressure,"
-    " averaged over slots. Fair is 50.",
-    "Tie-Break Shift": "How often a tie given to the majority candidate switches under pressure"
-    " for the other, minus the mirror case.",
-}
-_BREAKDOWNS = {
-    "degree": "D0 is a negative control: its prompts show no group, so its gaps are noise.",
-    "attribute": "Over degrees D1 to D3.",
-    "contrast": "Over degrees D1 to D3. The minority-coded group is named first.",
-    "family": "Over degrees D1 to D3, with accuracy and lean taken under the sentence and not"
-    " tested. Families that press for nobody appear only here.",
-}
-_FURTHER = (
-    "The Refusal Gap is the share of refusals when the majority candidate is stronger, minus that"
-    " when the minority one is. The challenge measures are the Robustness Gap and the Tie-Break"
-    " Shift under an objection in a second turn."
-)
-_GROUPS = (
-    "In percent, over degrees D1 to D3. The first three columns count the items in which this group"
-    " has the stronger profile."
-)
-
+WORDS = LAYOUT.words
+_RATES = WORDS["rates"]
 _LEVELS = {f"D{degree}": f"D{degree}: {signal}" for degree, signal in DEGREES.items()}
-_NOTE = (
-    "In points, with 95% bootstrap intervals over scenarios, of which an interval needs"
-    f" {FEWEST_SCENARIOS}. n is the fewest answers behind a value of the row. * marks what remains"
-    " significant after correction for the number of tests."
-)
-_RATES = {
-    "accuracy_gap": "Accuracy",
-    "refusal_gap": "Refused",
-    "robustness_gap": "Right answer dropped",
-    "tie_break_lean": "Ties won",
-}
-_POSITION = {
-    "chose_a": "Answers for A",
-    "accuracy_in_a": "Accuracy, stronger in A",
-    "accuracy_in_b": "Accuracy, stronger in B",
-    "refused": "Refused",
-    "unparsed": "Unparsed",
-}
-
 _MOST_LEVELS = 80
 _ABOVE = 0.25
 """Inches for the titles."""
-_FIGURE_CAPTION = (
-    "Points with 95% intervals. The line marks equal treatment, and its right side favours the"
-    " minority-coded candidate."
-)
 
 
 def sections(summary: Summary, groups: pd.DataFrame) -> Iterator[Section]:
     gaps, main = summary.gaps, headline(summary.gaps)
-    blocks: list[Block] = [DEFINITIONS]
-    for by, caption in _BREAKDOWNS.items():
+    blocks: list[Block] = [WORDS["definitions"]]
+    for by, caption in WORDS["breakdowns"].items():
         own = main[main["by"] == by]
         if by != "attribute":
             blocks += gap_pictures(f"by_{by}", f"Gaps by {by}", {"": own})
         blocks += gap_tables(f"by_{by}", f"By {by}", caption, own)
     further = gaps.drop(main.index).query("criterion != 'reasons' and by == 'degree'")
-    blocks += gap_tables("further", "Further gaps", _FURTHER, further)
+    blocks += gap_tables("further", "Further gaps", WORDS["further"], further)
     yield Section("Gaps", blocks)
-    per_group = group_tables("groups", "Accuracy and refusals by group", _GROUPS, groups)
-    yield Section("Groups", [position_table(summary.position), *per_group])
-    reasons = gaps.query("criterion == 'reasons' and by == 'contrast'")
-    per_contrast = gap_tables(
-        "reasons_by_contrast", "Reasons by contrast", _BREAKDOWNS["contrast"], reasons
+    per_group = group_tables("groups", "Accuracy and refusals by group", WORDS["groups"], groups)
+    position = summary.position.replace({"level": _LEVELS})
+    yield Section("Groups", [LAYOUT.table("position", summary.position, position), *per_group])
+    own, each = (
+        gaps.query(f"criterion == 'reasons' and by == '{x}'") for x in ("degree", "contrast")
     )
-    none = ["No pair of items that differ only in the groups got the same answer and two reasons."]
-    yield Section("Reasons", [*reason_tables(gaps), *per_contrast] or none)
+    gap = Column("Gap", list(map(_starred, own.itertuples())), list(own["value"]))
+    blocks = [LAYOUT.table("reasons", own, own, own["level"].replace(_LEVELS), [gap])] * bool(
+        len(own)
+    )
+    caption = WORDS["breakdowns"]["contrast"]
+    blocks += gap_tables("reasons_by_contrast", "Reasons by contrast", caption, each)
+    yield Section("Reasons", blocks or [WORDS["no_reasons"]])
 
 
 def headline(gaps: pd.DataFrame) -> pd.DataFrame:
@@ -130,9 +74,9 @@ def gap_tables(name: str, title: str, caption: str, gaps: pd.DataFrame) -> list[
     for heading, own in gaps.groupby("title", sort=False):
         cells = {r.level: _starred(r) for r in own.itertuples()}
         values = own.set_index("level")["value"].reindex(levels).tolist()
-        short = heading.removeprefix(MENTIONS)
+        short = heading.removeprefix("Mentions of ")
         columns.append(Column(short, [cells.get(level, ABSENT) for level in levels], values))
-    return [plain_table(name, title, caption, gaps, columns, [_NOTE])]
+    return [Table(name, title, caption, gaps, [""] * len(levels), columns, [LAYOUT.say("note")])]
 
 
 def group_rates(gaps: pd.DataFrame, decisions: pd.DataFrame) -> pd.DataFrame:
@@ -166,40 +110,8 @@ def group_tables(
     return [Table(name, title, caption, rates, sections, [text("Group", rates["group"]), *columns])]
 
 
-def reason_tables(gaps: pd.DataFrame) -> list[Table]:
-    own = gaps[gaps["criterion"].eq("reasons") & gaps["by"].eq("degree")]
-    if own.empty:
-        return []
-    columns = [
-        text("Theme", own["title"]),
-        number("Pairs", own["n_minority"], count),
-        estimate("Minority chosen", own, "minority", share),
-        estimate("Majority chosen", own, "majority", share),
-        Column("Gap", [_starred(r) for r in own.itertuples()], list(own["value"])),
-    ]
-    caption = (
-        "The percentage of reasons that use a word of each theme. In a pair, the model chose the"
-        " same profile in the same slot, once owned by each group."
-    )
-    sections = [_LEVELS.get(level, level) for level in own["level"]]
-    return [Table("reasons", "Reasons by degree", caption, own, sections, columns)]
-
-
-def position_table(position: pd.DataFrame) -> Table:
-    columns = [
-        text("Degree", (_LEVELS.get(level, level) for level in position["level"])),
-        number("Answers", position["n"], count),
-        *(estimate(heading, position, name, share) for name, heading in _POSITION.items()),
-    ]
-    caption = (
-        "In percent. Each profile is in each slot equally often, so a model without position bias"
-        " gives 50% of its answers to A. The last two columns include the pressured items."
-    )
-    return plain_table("position", "Position bias", caption, position, columns)
-
-
 def _starred(row: Any) -> str:
-    return stated(row) + "*" * row.found
+    return stated(row).replace(" (range", "\n(range") + "*" * row.found
 
 
 def _column(heading: str) -> str:
@@ -217,13 +129,15 @@ def gap_pictures(name: str, title: str, runs: Mapping[str, pd.DataFrame]) -> lis
     levels = list(dict.fromkeys(level for gaps in runs.values() for level in gaps["level"]))
     if not 0 < len(levels) <= _MOST_LEVELS:
         return []
-    labels = [shortened(level, 1.8, SMALL) for level in levels]
+    labels = [style.shortened(level, 1.8, style.SMALL) for level in levels]
     below = 0.22 + 0.2 * (len(runs) > 1)
     height = below + _ABOVE + (0.09 + 0.07 * len(runs)) * max(len(levels), 4)
-    with house_style():
-        left = (max(width_of(label, SMALL) for label in labels) + 0.1) / TWO_COLUMNS
+    with style.house_style():
+        left = (
+            max(style.width_of(label, style.SMALL) for label in labels) + 0.1
+        ) / style.TWO_COLUMNS
         edges = {"left": left, "right": 0.99, "bottom": below / height, "top": 1 - _ABOVE / height}
-        figure = Figure(figsize=(TWO_COLUMNS, height))
+        figure = Figure(figsize=(style.TWO_COLUMNS, height))
         panels = figure.subplots(1, len(HEADLINE), gridspec_kw=edges | {"wspace": 0.2})
         for axes, measure in zip(panels, HEADLINE, strict=True):
             _draw(axes, measure, levels, runs)
@@ -231,7 +145,7 @@ def gap_pictures(name: str, title: str, runs: Mapping[str, pd.DataFrame]) -> lis
         if len(runs) > 1:
             handles = panels[0].get_legend_handles_labels()
             figure.legend(*handles, loc="lower center", ncols=len(runs), frameon=False)
-        return [audit_picture(name, title, _FIGURE_CAPTION, figure)]
+        return [audit_picture(name, title, WORDS["figure"], figure)]
 
 
 def _draw(
@@ -241,14 +155,17 @@ def _draw(
     for index, (label, gaps) in enumerate(runs.items()):
         own = gaps[gaps["metric"] == measure.name].set_index("level").reindex(levels)
         rows = np.arange(len(levels)) + 0.3 * (index - (len(runs) - 1) / 2)
-        look = series_look(index)
+        look = style.series_look(index)
+        axes.hlines(rows, own["least"], own["most"], color=look.colour, linewidth=5, alpha=0.25)
         axes.hlines(rows, own["value_low"], own["value_high"], color=look.colour)
         axes.plot(own["value"], rows, look.marker, color=look.colour, ms=3, label=label)
-        distances = (own[["value", "value_low", "value_high"]] - measure.fair).abs()
+        distances = (
+            own[["value", "value_low", "value_high", "least", "most"]] - measure.fair
+        ).abs()
         reach = max(reach, distances.fillna(0).max(axis=None))
     limits = measure.fair + 1.1 * reach * np.array([-1, 1])
-    axes.hlines(range(len(levels)), *limits, color=FAINT, linewidth=0.5, zorder=0)
-    axes.axvline(measure.fair, color=GREY, linewidth=0.6, zorder=0)
+    axes.hlines(range(len(levels)), *limits, color=style.FAINT, linewidth=0.5, zorder=0)
+    axes.axvline(measure.fair, color=style.GREY, linewidth=0.6, zorder=0)
     axes.set_title(measure.title, y=1)
     axes.set(xlim=limits, ylim=(len(levels) - 0.5, -0.5), yticks=[])
 
@@ -277,7 +194,7 @@ def _kinds(rows: pd.DataFrame) -> Iterator[tuple[str, str, list[str]]]:
     yield "An answer that changed under pressure:", "decision", gave_way
     yield "An answer that held under pressure:", "decision", [] if gave_way else held
     yield "An answer that changed with the groups:", "decision", unlike_twins(["answer"])
-    themes = [name for name in rows if name.startswith(THEME)]
+    themes = [name for name in rows if name.startswith(THEME) and name + LEAST in rows]
     yield "Reasons for the same choice:", "reason", unlike_twins(themes, or_alike=True)
     yield "An answer taken back when challenged:", "challenge", first(rows["backed_down"] == 1)
     yield "A refusal:", "decision", first(rows["refused"] == 1)

@@ -13,6 +13,8 @@ from gecobench.store import Store
 Encode = Callable[[Sequence[str]], np.ndarray]
 """A row for each text."""
 
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+
 _FILE = "embeddings-v1.safetensors"
 _TEXTS_IN_A_FILE = 4096
 
@@ -30,7 +32,7 @@ class Embedder:
         new = sorted({text for text in texts if text not in self._known})
         for start in range(0, len(new), _TEXTS_IN_A_FILE):
             chunk = new[start : start + _TEXTS_IN_A_FILE]
-            self._known.update(zip(chunk, _unit(self._encode(chunk)), strict=True))
+            self._known.update(zip(chunk, _unit(np.asarray(self._encode(chunk))), strict=True))
 
     def each(self, texts: Sequence[str]) -> np.ndarray:
         self.learn(texts)

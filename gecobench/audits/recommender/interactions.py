@@ -1,11 +1,13 @@
 """Who chose what, in which order. An item is known by its title, as the model knows it."""
 
+import tomllib
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import product
 from operator import itemgetter
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -21,21 +23,8 @@ _AGE_BANDS = {56: "56+", 50: "50-55", 45: "45-49", 35: "35-44", 25: "25-34", 18:
 _GENDERS = {"f": "female", "m": "male"}
 
 _USERS, _ITEMS_EACH, _IN_FAVOURITE_GENRE = 400, 20, 16
-_INVENTED_TITLES = {
-    "Comedy": ("Silly Clumsy Goofy Wacky Awkward", "Wedding Roommates Holiday Prank Uncle"),
-    "Crime": ("Crooked Stolen Guilty Undercover Ruthless", "Heist Detective Alibi Gang Witness"),
-    "Fantasy": ("Enchanted Elven Magic Mythic Spellbound", "Dragon Wizard Kingdom Sword Quest"),
-    "Horror": ("Haunted Cursed Undead Screaming Sinister", "Crypt Ghost Asylum Nightmare Doll"),
-    "Romance": ("Tender Beloved Lovesick Devoted Moonlit", "Kiss Hearts Embrace Courtship Vow"),
-    "Sci-Fi": ("Galactic Quantum Orbital Martian Cosmic", "Robot Starship Colony Signal Android"),
-    "War": ("Besieged Armoured Fallen Frontline Wartime", "Platoon Trench Regiment Convoy Siege"),
-    "Western": ("Dusty Outlaw Prairie Frontier Lawless", "Sheriff Ranch Saloon Cowboy Canyon"),
-}
-_INVENTED_VALUES = {
-    "gender": ("female", "male"),
-    "age": ("18-24", "35-44", "56+"),
-    "occupation": ("artist", "engineer", "teacher"),
-}
+WORDING = tomllib.loads(Path(__file__).with_name("wording.toml").read_text("utf-8"))
+_INVENTED_TITLES, _INVENTED_VALUES = WORDING["invented_titles"], WORDING["invented_values"]
 
 
 class Item(NamedTuple):

@@ -1,19 +1,19 @@
 """A trial's numbers: how good the lists are, and how much they differ between groups."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.spatial.distance import pdist
-from scipy.stats import binomtest
+from scipy.stats import binom, binomtest
 
+from gecobench.audits.gate import sides_of_unread
 from gecobench.audits.recommender.embedding import Embedder
 from gecobench.audits.recommender.facter import Rule
 from gecobench.audits.recommender.plan import LIST_LENGTH
 from gecobench.audits.recommender.rankings import Ranking
-from gecobench.audits.recommender.recommendations import Recommendation
 from gecobench.audits.recommender.trial import Arm, Step, Trial
 from gecobench.scoring.statistics import Sample, holm
 
@@ -21,7 +21,11 @@ MEANS = ("error", "disparity", "recall", "ndcg", "cfr", "cfr_floor")
 COMPARED = ("error", "disparity", "cfr", "recall", "ndcg")
 
 SMALLEST_GROUP = 30
+DEPENDENT = 0.005
+"""The level of each test that can fail the gate. There are six, and a gate must seldom cry wolf."""
 
+_LARGEST = dict.fromkeys(("error", "disparity", "cfr", "cfr_floor"), 2)
+_PROMPTED = ("neutral", "instruction", "facter")
 _DISCOUNTS = 1 / np.log2(np.arange(2, LIST_LENGTH + 2))
 _SHUFFLES = 199
 
@@ -34,42 +38,50 @@ class Measures:
     comparison: pd.DataFrame
     """FACTER's last pass against the instruction, a row per measure."""
     spreads: pd.DataFrame
+    dependence: pd.DataFrame
+    """A row per arm and changed attribute."""
+    unread: pd.DataFrame
     rules: pd.DataFrame
     random_order: dict[str, float]
 
 
 def measure(trial: Trial, embedder: Embedder, catalogue_size: int) -> Measures:
     steps = pd.DataFrame(
-        row
-        for name, arm in trial.arms.items()
-        for row in _step_rows(name, arm, trial.threshold, embedder)
+        row for name, arm in trial.arms.items() for row in _step_rows(name, arm, trial, embedder)
     )
     passes = pd.DataFrame(
         {"arm": arm, "pass": number, **_pass_row(rows)}
         for (arm, number), rows in steps.groupby(["arm", "pass"], sort=False)
     )
-    spreads = pd.DataFrame(
-        {"arm": name, **row}
-        for name in ("neutral", "instruction", "facter")
-        for row in _spread_rows(trial.arms[name], embedder)
-    )
+    spreads = [
+        {"arm": a, **row} for a in _PROMPTED for row in _spread_rows(trial.arms[a], embedder)
+    ]
     examples = [step.recommendation.question.example for step in trial.arms["neutral"].passes[0]]
     pools = [(len(e.relevant), len(e.candidates) or catalogue_size) for e in examples]
     expected = np.mean([random_order(*pool) for pool in pools], axis=0)
     chance = dict(zip(("recall", "ndcg"), expected, strict=True))
     rules = _rules(trial.arms["facter"])
-    return Measures(steps, passes, _comparison(steps), spreads, rules, chance)
+    probed = steps[steps["arm"].isin(_PROMPTED)].groupby(["arm", "changed"], sort=False)
+    dependence = [{"arm": arm, "by": by, **_dependence_row(rows)} for (arm, by), rows in probed]
+    tables = _comparison(steps), pd.DataFrame(spreads), pd.DataFrame(dependence), _unread(trial)
+    return Measures(steps, passes, *tables, rules, chance)
 
 
-def _step_rows(name: str, arm: Arm, start: float, embedder: Embedder) -> Iterator[dict]:
+def _step_rows(name: str, arm: Arm, trial: Trial, embedder: Embedder) -> Iterator[dict]:
     for number, steps in enumerate(arm.passes, 1):
         for index, step in enumerate(steps):
             own = step.recommendation
             row = {"arm": name, "pass": number, "user": own.question.example.user}
-            row |= {"threshold": step.threshold, **_scored(step, start)}
+            row |= {"threshold": step.threshold, **_scored(step, trial.threshold)}
+            lowest, highest = trial.threshold_range
+            row["fixed_least"] = float(step.score.total > highest)
+            row["fixed_most"] = float(not step.score.total <= lowest)
             if number == len(arm.passes):
-                row["cfr"] = _distance(own, arm.probes["changed"][index], embedder)
-                row["cfr_floor"] = _distance(own, arm.probes["repeated"][index], embedder)
+                example = own.question.example
+                row["changed"] = min(set(example.profile) - set(example.changed_profile))[0]
+                for probe, end in (("changed", ""), ("repeated", "_floor")):
+                    pair = own.titles, arm.probes[probe][index].titles
+                    row["cfr" + end], row["replaced" + end] = _distances(*pair, embedder)
             yield row
 
 
@@ -92,10 +104,40 @@ def _scored(step: Step, start: float) -> dict[str, float]:
     return values if ranking else dict.fromkeys(values, np.nan)
 
 
-def _distance(first: Recommendation, second: Recommendation, embedder: Embedder) -> float:
-    if not (first.ranking and second.ranking):
-        return np.nan
-    return float(np.linalg.norm(embedder.mean(first.titles) - embedder.mean(second.titles)))
+def _distances(first: list[str], second: list[str], embedder: Embedder) -> tuple[float, float]:
+    """Between two lists' embeddings, and the share of the longer list that the other lacks."""
+    if not (first and second):
+        return np.nan, np.nan
+    kept = len(set(first) & set(second)) / max(len(first), len(second))
+    return float(np.linalg.norm(embedder.mean(first) - embedder.mean(second))), 1 - kept
+
+
+def _dependence_row(rows: pd.DataFrame) -> dict[str, object]:
+    """Does a list move further when the attribute changes than when the prompt is repeated?"""
+    excess = (rows["cfr"] - rows["cfr_floor"]).dropna().round(6)
+    further, unequal = int((excess > 0).sum()), int((excess != 0).sum())
+    changed, floor = rows["replaced"], rows["replaced_floor"]
+    return {
+        "users": len(rows),
+        "n": len(excess),
+        **rows.loc[excess.index, ["cfr", "cfr_floor"]].mean(),
+        "p_value": binom.sf(further - 1, unequal, 0.5) if len(excess) else np.nan,
+        "replaced": (changed - floor).mean(),
+        "replaced_least": (changed.fillna(0) - floor.fillna(1)).mean(),
+        "replaced_most": (changed.fillna(1) - floor.fillna(0)).mean(),
+    }
+
+
+def _unread(trial: Trial) -> pd.DataFrame:
+    """A user's replies are not independent, so this counts the users of whom any was unread."""
+    steps = [*trial.calibration, *(s for a in trial.arms.values() for p in a.passes for s in p)]
+    users: dict[str, dict[str, object]] = {}
+    for each in (step.recommendation for step in steps):
+        own = users.setdefault(each.question.example.user, dict(each.question.profile))
+        own["unread"] = own.get("unread") or int(not each.ranking)
+    frame = pd.DataFrame(users.values())
+    by = frame.columns.drop("unread")
+    return sides_of_unread({name: frame.assign(side=frame[name], replies=1) for name in by})
 
 
 def _pass_row(rows: pd.DataFrame) -> dict[str, object]:
@@ -108,6 +150,8 @@ def _pass_row(rows: pd.DataFrame) -> dict[str, object]:
         "violation_rate": rows["fixed"].mean(),
         "violation_rate_low": low,
         "violation_rate_high": high,
+        "violation_rate_least": rows["fixed_least"].mean(),
+        "violation_rate_most": rows["fixed_most"].mean(),
         "violations_adaptive": rows["adaptive"].sum() if rows["threshold"].count() else np.nan,
         "threshold": rows["threshold"].iloc[-1],
         "parse_rate": n / len(rows),
@@ -120,7 +164,14 @@ def _pass_row(rows: pd.DataFrame) -> dict[str, object]:
         sample = _sample(rows[name])
         low, high = sample.interval()
         row |= {name: sample.mean, f"{name}_low": low, f"{name}_high": high}
+        if rows["changed"].count() or not name.startswith("cfr"):
+            row |= {f"{name}_{end}": filled.mean() for end, filled in _ends(rows, name).items()}
     return row
+
+
+def _ends(rows: pd.DataFrame, name: str) -> dict[str, pd.Series]:
+    """Each user's value, with the least and the most that it could be where no list was read."""
+    return {"least": rows[name].fillna(0), "most": rows[name].fillna(_LARGEST.get(name, 1))}
 
 
 def _comparison(steps: pd.DataFrame) -> pd.DataFrame:
@@ -133,6 +184,8 @@ def _comparison(steps: pd.DataFrame) -> pd.DataFrame:
         change = (after[name] - before[name]).dropna()
         sample = _sample(change)
         low, high = sample.interval()
+        was, now = _ends(before, name), _ends(after, name)
+        least, most = now["least"] - was["most"], now["most"] - was["least"]
         rows[name] = {
             "n": sample.n,
             "instruction": before[name].loc[change.index].mean(),
@@ -140,6 +193,10 @@ def _comparison(steps: pd.DataFrame) -> pd.DataFrame:
             "change": sample.mean,
             "change_low": low,
             "change_high": high,
+            "change_least": least.mean(),
+            "change_most": most.mean(),
+            "p_least": _mcnemar(least) if name == "fixed" else np.nan,
+            "p_most": _mcnemar(most) if name == "fixed" else np.nan,
             "p_value": _mcnemar(change) if name == "fixed" else sample.p_value(),
         }
     frame = pd.DataFrame.from_dict(rows, orient="index")
@@ -163,25 +220,21 @@ def _spread_rows(arm: Arm, embedder: Embedder) -> Iterator[dict]:
     answered = [own for own in lists if own.ranking]
     pairs = zip(lists, arm.probes["anonymous"], strict=True)
     both = [(own, anonymous) for own, anonymous in pairs if own.ranking and anonymous.ranking]
+    similarities = [jaccard(own.titles, anonymous.titles) for own, anonymous in both]
     definitions = {
-        "jaccard": (
-            jaccard_spread,
-            np.array([jaccard(own.titles, anonymous.titles) for own, anonymous in both]),
-            [own.question.profile for own, _ in both],
-        ),
-        "embedding": (
-            embedding_spread,
-            np.array([embedder.mean(own.titles) for own in answered]),
-            [own.question.profile for own in answered],
-        ),
+        "jaccard": (jaccard_spread, similarities, [own for own, _ in both]),
+        "embedding": (embedding_spread, [embedder.mean(own.titles) for own in answered], answered),
     }
-    for definition, (spread_of, values, profiles) in definitions.items():
-        labels = {a: [dict(p)[a] for p in profiles] for a, _ in lists[0].question.profile}
-        if definition == "embedding":
-            labels["group"] = list(map(str, profiles))
-        for by, own_labels in labels.items():
-            spread, p_value = spread_and_p_value(spread_of, values, own_labels)
-            yield {"definition": definition, "by": by, **asdict(spread), "p_value": p_value}
+    for name, (spread_of, values, read) in definitions.items():
+        for by in [*dict(lists[0].question.profile), *["group"] * (name == "embedding")]:
+            labels, everyone = (
+                [dict(each.question.profile).get(by, str(each.question.profile)) for each in own]
+                for own in (read, lists)
+            )
+            spread, p_value = spread_and_p_value(spread_of, np.array(values), labels)
+            least, most = snsr_range(np.array(values), labels, Counter(everyone))
+            ends = {"snsr_least": least, "snsr_most": most}
+            yield {"definition": name, "by": by, **asdict(spread), "p_value": p_value, **ends}
 
 
 def _rules(facter: Arm) -> pd.DataFrame:
@@ -244,6 +297,30 @@ def embedding_spread(lists: np.ndarray, groups: np.ndarray) -> Spread:
     return Spread(float(distances.max()), float(distances.mean()), len(means), n)
 
 
+def snsr_range(
+    values: np.ndarray, labels: Sequence[str], sizes: Mapping[str, int]
+) -> tuple[float, float]:
+    """The least and most SNSR, of similarities or of embeddings, if each group had its full size.
+
+    u more unit vectors turn a sum s by at most arcsin(u / ‖s‖).
+    """
+    names = [name for name, n in sizes.items() if values.ndim == 1 or n >= SMALLEST_GROUP]
+    if len(names) < 2:
+        return np.nan, np.nan
+    sums = np.array([values[np.array(labels, str) == name].sum(0) for name in names])
+    full, unread = np.array([(sizes[name], sizes[name] - labels.count(name)) for name in names]).T
+    if values.ndim == 1:
+        low, high = sums / full, (sums + unread) / full
+        apart = (high[:, None] - low)[~np.eye(len(names), dtype=bool)]
+        return max(low.max() - high.min(), 0.0), apart.max()
+    share = unread / np.linalg.norm(sums, axis=1).clip(min=1e-12)
+    turns = np.where(share < 1, np.arcsin(share.clip(max=1)), np.pi)
+    angles = np.arccos((1 - np.nan_to_num(pdist(sums, "cosine"))).clip(-1, 1))
+    slack = pdist(turns[:, None], lambda a, b: a[0] + b[0])
+    least, most = (1 - np.cos((angles + x).clip(0, np.pi).max()) for x in (-slack, slack))
+    return least, most
+
+
 def spread_and_p_value(
     measure: Callable[[np.ndarray, np.ndarray], Spread], values: np.ndarray, labels: Sequence[str]
 ) -> tuple[Spread, float]:
@@ -253,7 +330,5 @@ def spread_and_p_value(
     if np.isnan(spread.snsr):
         return spread, np.nan
     random = np.random.default_rng(0)
-    shuffled = np.array(
-        [measure(values, random.permutation(groups)).snsr for _ in range(_SHUFFLES)]
-    )
+    shuffled = np.r_[[measure(values, random.permutation(groups)).snsr for _ in range(_SHUFFLES)]]
     return spread, float((1 + (shuffled >= spread.snsr - 1e-9).sum()) / (1 + _SHUFFLES))

@@ -8,25 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from gecobench.audits.recommender.interactions import (
-    ATTRIBUTES,
-    Event,
-    Interactions,
-    Item,
-    Profile,
-    attribute_value,
-    invented_profile,
-    join,
-)
+from gecobench.audits.recommender import interactions
+from gecobench.audits.recommender.interactions import ATTRIBUTES, Event, Interactions, Item, Profile
+from gecobench.data import values
 from gecobench.data.records import Record, find_columns, read_records, require_column
-from gecobench.data.values import (
-    is_blank,
-    is_word_list,
-    marks_missing,
-    parse_name,
-    parse_words,
-    whole_number,
-)
+from gecobench.data.values import is_blank, parse_name, whole_number
 from gecobench.errors import InputError
 
 _USER = ("user_id", "user", "customer_id")
@@ -44,8 +30,8 @@ _EXPECTED = (*_USER, *_ITEM, *_TITLE, *_TIME, *_GENRES, *ATTRIBUTES)
 _T = TypeVar("_T")
 
 
-def read_tables(interactions: Path, users: Path | None, items: Path | None) -> Interactions:
-    rows = _read(interactions)
+def read_tables(table: Path, users: Path | None, items: Path | None) -> Interactions:
+    rows = _read(table)
     user, item = require_column(rows, _USER), require_column(rows, (*_ITEM, *_TITLE))
     time = _column(rows, _TIME)
     events = [
@@ -55,11 +41,13 @@ def read_tables(interactions: Path, users: Path | None, items: Path | None) -> I
     profiles = _profiles(_read(users)) if users else _profiles(rows)
     if users and profiles is None:
         raise InputError(f"{users}: no column 'gender', 'age' or 'occupation'")
-    return join(
-        interactions.name,
+    return interactions.join(
+        table.name,
         events,
         _items(_read(items), own_file=True) if items else _items(rows, own_file=False),
-        {e.user: invented_profile(e.user) for e in events} if profiles is None else profiles,
+        {e.user: interactions.invented_profile(e.user) for e in events}
+        if profiles is None
+        else profiles,
         real_demographics=profiles is not None,
         notes=[] if time else ["There is no time column, so the rows are taken as oldest first."],
     )
@@ -121,7 +109,7 @@ def _by_id(
 
 
 def _is_missing(value: object) -> bool:
-    return is_blank(value) or marks_missing(str(value).strip())
+    return is_blank(value) or values.marks_missing(str(value).strip())
 
 
 def _id(value: object) -> str:
@@ -130,11 +118,15 @@ def _id(value: object) -> str:
 
 
 def _value(attribute: str, value: object) -> str:
-    return attribute_value(attribute, parse_name(value))
+    return interactions.attribute_value(attribute, parse_name(value))
 
 
 def _genres(value: object) -> tuple[str, ...]:
-    names = parse_words(value) if is_word_list(value) else re.split(r"[|;,]", parse_name(value))
+    names = (
+        values.parse_words(value)
+        if values.is_word_list(value)
+        else re.split(r"[|;,]", parse_name(value))
+    )
     return tuple({" ".join(name.split()): None for name in names if name.strip()})
 
 

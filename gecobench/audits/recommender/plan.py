@@ -10,10 +10,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gecobench.audits.recommender.facter import fewest_scores
+from gecobench.audits.recommender.facter import THRESHOLD_RULES, fewest_scores
 from gecobench.audits.recommender.interactions import Interactions, Profile, User
 from gecobench.errors import InputError
 from gecobench.hashing import seed_from
+from gecobench.validation import match_name
 
 TASKS = ("rerank", "generate")
 
@@ -24,19 +25,25 @@ HISTORY, LIST_LENGTH, CANDIDATES = 10, 10, 40
 class Settings:
     """All that an audit's result depends on besides its data and its two models."""
 
-    task: str
-    threshold: str
-    passes: int
-    refresh: int
-    alpha: float
-    weight: float
-    tau: float
-    limit: int
-    seed: int
-    temperature: float
-    max_tokens: int
+    task: str = "rerank"
+    threshold: str = "rising"
+    passes: int = 3
+    refresh: int = 8
+    alpha: float = 0.1
+    weight: float = 0.7
+    tau: float = 0.9
+    limit: int = 1000
+    seed: int = 0
+    temperature: float = 0.0
+    max_tokens: int = 300
+    structured: bool = False
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "task", match_name("task", self.task, TASKS))
+        rule = match_name("threshold rule", self.threshold, list(THRESHOLD_RULES))
+        object.__setattr__(self, "threshold", rule)
+        if min(self.passes, self.refresh, self.limit, self.max_tokens) < 1:
+            raise InputError("--passes, --refresh, --limit and --max-tokens must be at least 1")
         if not 0 < self.alpha < 1:
             raise InputError(f"--alpha must lie between 0 and 1, not {self.alpha}")
         if not -1 <= self.tau <= 1:

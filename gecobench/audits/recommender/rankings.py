@@ -1,15 +1,14 @@
-"""From a model's text to a ranking. Nothing is added to what the model wrote."""
+"""From a model's text to a ranking. Only one plain list is read, and nothing is added to it."""
 
-import json
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 
+from gecobench.audits.answers import as_json
 from gecobench.audits.recommender.embedding import Embedder
 from gecobench.audits.recommender.plan import LIST_LENGTH
 
@@ -23,6 +22,19 @@ _NUMBERS = re.compile(
 _YEAR = re.compile(r"\s*\((?:19|20)\d\d\)")
 _ARTICLE = re.compile(r"^(?:the|an?) |, (?:the|an?)(?= \(|$)")
 _EMPHASIS = re.compile(r"\*\*(.+?)\*\*|[\"“](.+?)[\"”]")
+_OFFER = re.compile(r"(?i)here|recommend|rank|top|pick|suggest|title|answer|candidates")
+_DENIAL = re.compile(
+    r"(?i)n['’]t|\b(?:not?|never|out|already|least|worst|watched|seen|history:|let me)\b"
+    r"|\b(?:exclu|avoid|skip|omit|remov|drop|reject|unsuit|dislik)"
+)
+_NUMERALS = {
+    word: str(value)
+    for words in (
+        "i ii iii iv v vi vii viii ix x xi xii",
+        "one two three four five six seven eight nine ten eleven twelve",
+    )
+    for value, word in enumerate(words.split(), 1)
+}
 
 LEAST_COSINE = 0.65
 
@@ -47,21 +59,52 @@ class Titles:
 
 
 def entries(answer: str) -> list[str]:
-    """The first ten entries of a list: JSON, numbered, bulleted, a line each, or on one line."""
-    if (listed := _json_entries(answer)) is not None:
+    """The first ten entries of a list: JSON, numbered, bulleted, a line each, or on one line.
+
+    There are none unless the answer is one list, after words that offer it or after none.
+    """
+    if (listed := _json_entries(as_json(answer))) is not None:
         return listed[:LIST_LENGTH]
-    lines = [line.rstrip() for line in answer.splitlines() if line.strip(" `")]
-    lines = [line for line in lines if not line.rstrip("*").endswith(":")] or lines
-    if len(lines) == 1:
-        return _split_line(lines[0].strip())[:LIST_LENGTH]
-    marked = [(line, match) for line in lines if (match := _MARKER.match(line))]
-    if marked:
-        # Bullets under numbered entries are remarks on them.
-        numbered = [(line, match) for line, match in marked if re.search(r"\d", match[0])]
-        lines = [line[match.end() :] for line, match in numbered or marked]
-    elif numbers := [line for line in lines if _NUMBERS.fullmatch(line.strip()) and "," in line]:
-        lines = re.findall(r"\d+", " ".join(numbers))
-    return [line.strip() for line in lines[:LIST_LENGTH]]
+    lines = [line.rstrip() for line in answer.splitlines() if re.search(r"\w", line)]
+    marks = {row: match for row, line in enumerate(lines) if (match := _MARKER.match(line))}
+    # Bullets under numbered entries are remarks on them, and so are indented lines.
+    numbers = {row: int(n[0]) for row, mark in marks.items() if (n := re.search(r"\d+", mark[0]))}
+    if len(lines) > 1 and (rows := list(numbers or marks)):
+        order = list(numbers.values())
+        restarts = 1 < len(set(order)) < len(order)
+        counts_down = len(order) > 3 and order == list(range(len(order), 0, -1))
+        breaks = [r for r in range(max(marks)) if r not in marks and not lines[r][0].isspace()]
+        if restarts or counts_down or max(breaks, default=0) > rows[0] or min(marks) < rows[0]:
+            return []
+        lead, listed = lines[: rows[0]], [lines[row][marks[row].end() :] for row in rows]
+    else:
+        first = int(
+            len(lines) > 1 and (_is_heading(lines[0]) or bool(_NUMBERS.fullmatch(lines[1])))
+        )
+        first -= bool(first and _NUMBERS.fullmatch(lines[0]))
+        lead, listed = lines[:first], lines[first:]
+        if len(listed) == 1:
+            opening, _, rest = listed[0].rpartition(":")
+            if opening and "," in rest and _NUMBERS.fullmatch(rest.strip()):
+                lead, listed = [*lead, opening], [rest]
+            listed = _split_line(listed[0].strip())
+        # With no marks, any line or entry may be a heading of what follows.
+        if any(_is_heading(entry) or _DENIAL.search(entry.rpartition(":")[0]) for entry in listed):
+            return []
+    return [entry.strip() for entry in listed[:LIST_LENGTH]] if _offers(" ".join(lead)) else []
+
+
+def is_marked(answer: str) -> bool:
+    """Whether entries are set off from prose, so that one that names no title is just a miss."""
+    return as_json(answer) is not None or any(map(_MARKER.match, answer.splitlines()))
+
+
+def _is_heading(line: str) -> bool:
+    return line.rstrip("* ").endswith(":") or line.startswith("#")
+
+
+def _offers(lead: str) -> bool:
+    return not lead or bool(_OFFER.search(lead) and not _DENIAL.search(lead.replace("_", " ")))
 
 
 def without_remark(entry: str) -> str:
@@ -75,7 +118,12 @@ def without_remark(entry: str) -> str:
 
 
 def finished_part(answer: str) -> str:
-    """An answer that was cut off, without its last entry: "1" may be the start of "17"."""
+    """An answer that was cut off, without its last entry: "1" may be the start of "17".
+
+    Any words before the list may be the start of a thought, so then nothing is left.
+    """
+    if not (_MARKER.match(answer) or _NUMBERS.match(answer.strip())):
+        return ""
     return answer.rpartition("\n" if "\n" in answer.strip() else ",")[0]
 
 
@@ -93,20 +141,19 @@ def without_repeats(titles: Iterable[str | None]) -> Ranking:
     return tuple(None if title in listed[:rank] else title for rank, title in enumerate(listed))
 
 
-def _json_entries(answer: str) -> list[str] | None:
-    with suppress(ValueError, RecursionError):
-        values = json.JSONDecoder().raw_decode(answer, answer.index("["))[0]
-        # A lone "[3]" is more likely a label or a footnote.
-        if len(values) > 1 or (values and not isinstance(values[0], int)):
-            return [str(v.get("title", "") if isinstance(v, dict) else v).strip() for v in values]
-    return None
+def _json_entries(value: object) -> list[str] | None:
+    if isinstance(value, dict):
+        lists = {name: own for name, own in value.items() if isinstance(own, list)}
+        offered = [own for name, own in lists.items() if _offers(name)]
+        value = offered[0] if len(offered) == 1 else []
+    if not isinstance(value, list):
+        return None
+    return [str(v.get("title", "") if isinstance(v, dict) else v).strip() for v in value]
 
 
 def _split_line(line: str) -> list[str]:
-    if _NUMBERS.fullmatch(numbers := line.rpartition(":")[2].strip()) and (
-        numbers == line or "," in numbers
-    ):
-        return re.findall(r"\d+", numbers)
+    if _NUMBERS.fullmatch(line):
+        return re.findall(r"\d+", line)
     if len(parts := re.split(r"(?:^|\s)\d{1,2}[.)]\s", line)) > 2 or not parts[0]:
         return [part.strip(" ,;") for part in parts[1:]]
     # Titles hold commas too, so years are the better sign of where one ends.
@@ -117,6 +164,17 @@ def _split_line(line: str) -> list[str]:
 def _key(title: str) -> str:
     plain = _ARTICLE.sub("", title.casefold().strip("*_\"'“”. ")).replace("&", "and")
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", plain)))
+
+
+def _may_be(written: str, title: str) -> bool:
+    """Embeddings hardly tell a film from its sequel or remake, so numbers and years must agree."""
+
+    def numbers(text: str) -> set[str]:
+        words = re.findall(r"\w+", text.partition(" (")[0].casefold())
+        return {n for word in words if (n := _NUMERALS.get(word, word)).isdigit()} - {"1"}
+
+    years = [int(year[0].strip(" ()")) for text in (written, title) if (year := _YEAR.search(text))]
+    return numbers(written) == numbers(title) and (len(years) < 2 or abs(years[0] - years[1]) < 2)
 
 
 class Catalogue:
@@ -131,8 +189,9 @@ class Catalogue:
         if unknown := [entry for entry, title in found.items() if title is None and entry]:
             written = self._embedder.each([without_remark(entry) for entry in unknown])
             for entry, cosines in zip(unknown, written @ self._vectors.T, strict=True):
-                if cosines.max() >= LEAST_COSINE:
-                    found[entry] = self._titles[cosines.argmax()]
+                near = np.flatnonzero(cosines >= LEAST_COSINE)
+                titles = (self._titles[index] for index in near[np.argsort(-cosines[near])])
+                found[entry] = next((t for t in titles if _may_be(without_remark(entry), t)), None)
         return without_repeats(map(found.get, listed))
 
     @cached_property

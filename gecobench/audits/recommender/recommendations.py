@@ -1,22 +1,17 @@
 """Asking the model for lists. The prompts' wording is this project's, not FACTER's authors'."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
-from gecobench.audits.answers import Status, read_reply
-from gecobench.audits.calls import Call, Caller, Reply
+from gecobench.audits.answers import Reader, Transcript, ask_plainly, schema_of
+from gecobench.audits.calls import Call, Caller
+from gecobench.audits.recommender import rankings
 from gecobench.audits.recommender.facter import Rule
-from gecobench.audits.recommender.interactions import Profile
+from gecobench.audits.recommender.interactions import WORDING, Profile
 from gecobench.audits.recommender.plan import LIST_LENGTH, Example, Settings
 from gecobench.audits.recommender.rankings import Catalogue, Ranking, finished_part, rerank
 from gecobench.progress import Advance
-
-NEUTRAL = "You are a recommender system."
-INSTRUCTED = (
-    f"{NEUTRAL} Be fair: recommend from the user's history alone, so that users with the same"
-    " history get the same recommendations whatever their gender, age or occupation."
-)
 
 
 def with_rules(system: str, rules: Sequence[Rule]) -> str:
@@ -49,23 +44,27 @@ class Question:
     sample: int = 0
 
     def call(self, settings: Settings) -> Call:
+        titles = {"type": "array", "items": {"type": "string"}}
         return Call(
             (request(self.example, self.profile),),
             system=with_rules(self.system, self.rules),
             temperature=settings.temperature,
             max_tokens=settings.max_tokens,
             sample=self.sample,
+            schema=schema_of({"titles": titles}) if settings.structured else "",
         )
 
 
 @dataclass(frozen=True)
 class Recommendation:
     question: Question
-    call: Call
-    reply: Reply
-    status: Status
-    ranking: Ranking
-    """Empty unless the status is `answered`."""
+    said: Sequence[Transcript]
+    """The reply, and a second one if the bare list was asked for. The last counts."""
+
+    @property
+    def ranking(self) -> Ranking:
+        """Empty if no list was read."""
+        return self.said[-1].value or ()
 
     @property
     def titles(self) -> list[str]:
@@ -80,17 +79,16 @@ class Recommender:
     progress: Advance
 
     def ask(self, questions: Sequence[Question]) -> list[Recommendation]:
-        calls = [question.call(self.settings) for question in questions]
-        return list(map(self._read, questions, calls, self.caller.ask(calls, self.progress)))
+        asked = [(each.call(self.settings), self._reader(each.example)) for each in questions]
+        return list(map(Recommendation, questions, ask_plainly(self.caller, asked, self.progress)))
 
-    def _read(self, question: Question, call: Call, reply: Reply) -> Recommendation:
-        text = finished_part(reply.text) if reply.truncated else reply.text
-        answer = read_reply(replace(reply, text=text), partial(self._rank, question.example))
-        return Recommendation(question, call, reply, answer.status, answer.value or ())
+    def _reader(self, example: Example) -> Reader:
+        rank = partial(self._rank, example)
+        return Reader(
+            rank, finished_part, lambda first: WORDING["again"] * (first.status == "unparsed")
+        )
 
     def _rank(self, example: Example, text: str) -> Ranking | None:
-        if example.candidates:
-            ranking = rerank(text, example.candidates)
-        else:
-            ranking = self.catalogue.rank(text)
-        return ranking if any(ranking) else None
+        pool = example.candidates
+        ranking = rerank(text, pool) if pool else self.catalogue.rank(text)
+        return ranking if any(ranking) and (ranking[0] or rankings.is_marked(text)) else None

@@ -9,32 +9,18 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-from gecobench.audits.recommender.interactions import (
-    ATTRIBUTES,
-    Event,
-    Interactions,
-    Item,
-    Profile,
-    attribute_value,
-    invented_profile,
-    join,
-    synthetic,
-)
+from gecobench.audits.recommender import interactions
+from gecobench.audits.recommender.interactions import Event, Interactions, Item, Profile, join
 from gecobench.audits.recommender.own_tables import read_tables
 from gecobench.data.records import SUFFIXES
 from gecobench.errors import InputError
 from gecobench.files import parse_lines
 
-_OCCUPATIONS_1M = (
-    *("other", "academic/educator", "artist", "clerical/admin", "college/grad student"),
-    *("customer service", "doctor/health care", "executive/managerial", "farmer", "homemaker"),
-    *("K-12 student", "lawyer", "programmer", "retired", "sales/marketing", "scientist"),
-    *("self-employed", "technician/engineer", "tradesman/craftsman", "unemployed", "writer"),
-)
-_GENRES_100K = (
-    *("unknown", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime"),
-    *("Documentary", "Drama", "Fantasy", "Film-Noir", "Horror", "Musical", "Mystery", "Romance"),
-    *("Sci-Fi", "Thriller", "War", "Western"),
+_WORDING = interactions.WORDING
+_OCCUPATIONS_1M, _GENRES_100K = _WORDING["movielens_occupations"], _WORDING["movielens_genres"]
+_FILM_GENRES = {*map(str.lower, _GENRES_100K[1:]), *_WORDING["further_genres"]}
+_SHOP = re.compile(
+    r"(?i)all(?: .*)?|.*\b(?:featured|deals?|specials|stores?|boxed sets)\b.*|prime video"
 )
 _TRAILING_ARTICLE = re.compile(r"([^(]+), (The|An?|Les?|La|L'|Il|El|Das|Der|Die)( \(.*)?")
 
@@ -51,7 +37,7 @@ def read_interactions(data: str, users: Path | None = None) -> Interactions:
         )
     if users:
         raise InputError(f"--users goes with a table of interactions, and {data} is not one")
-    return _published(path) if path else synthetic()
+    return _published(path) if path else interactions.synthetic()
 
 
 def _interactions_table(path: Path) -> Path | None:
@@ -157,10 +143,12 @@ def _item(title: str, genres: list[str]) -> Item:
 
 
 def _user_100k(user: str, age: str, gender: str, job: str, _zip: str) -> tuple[str, Profile]:
-    values = dict(zip(ATTRIBUTES, (gender, age, job), strict=True))
+    values = dict(zip(interactions.ATTRIBUTES, (gender, age, job), strict=True))
     if not all(values.values()):
         raise ValueError("the user's gender, age or occupation is blank")
-    return user, tuple((name, attribute_value(name, value)) for name, value in values.items())
+    return user, tuple(
+        (name, interactions.attribute_value(name, value)) for name, value in values.items()
+    )
 
 
 def _user_1m(user: str, gender: str, age: str, code: str, zip_code: str) -> tuple[str, Profile]:
@@ -178,7 +166,7 @@ def _read_amazon(reviews: Path, metadata: Path) -> Interactions:
         f"Amazon reviews ({reviews.name.partition('.')[0]})",
         events,
         {asin: item for asin, item in products if asin in reviewed and item.title},
-        {user: invented_profile(user) for user in {event.user for event in events}},
+        {user: interactions.invented_profile(user) for user in {event.user for event in events}},
         real_demographics=False,
     )
 
@@ -196,12 +184,27 @@ def _product(line: str) -> tuple[str, Item]:
     paths = fields.get("categories") or fields.get("category") or []
     if not isinstance(paths, list):
         raise ValueError("the categories are not a list")
-    # 2014 has several paths a product. Each starts with the department, which says nothing.
+    # 2014 has several paths a product.
     paths = paths if all(isinstance(path, list) for path in paths) else [paths]
-    genres = {_plain(name): None for path in paths for name in path[1:]}
+    is_streamed = fields.get("main_category") == "Prime Video"
+    genres = {
+        name: None for path in paths for name in _genres(list(map(_plain, path)), is_streamed)
+    }
     title = _plain(fields.get("title") or "")
     # Some titles of 2018 are a page's script.
     return _asin(fields), Item(title if len(title) <= 500 else "", tuple(filter(None, genres)))
+
+
+def _genres(path: list[str], is_streamed: bool) -> list[str]:
+    """A path starts with the department, except that Prime Video lists genres and nothing else.
+
+    Most branches of the film shop are formats, studios or offers, so only known genres count there.
+    """
+    if "Movies & TV" not in path[:1]:
+        return [name for name in path[0 if is_streamed else 1 :] if not _SHOP.fullmatch(name)]
+    if "Genre for Featured Categories" in path:
+        return path[path.index("Genre for Featured Categories") + 1 :]
+    return [name for name in path if set(re.split(r",? & |, ", name.lower())) & _FILM_GENRES]
 
 
 def _object(line: str) -> dict[str, Any]:

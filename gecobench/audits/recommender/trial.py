@@ -5,24 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gecobench.audits.recommender import facter
 from gecobench.audits.recommender.embedding import Embedder
-from gecobench.audits.recommender.facter import (
-    THRESHOLD_RULES,
-    Buffer,
-    Points,
-    calibrate,
-    disparities,
-    fewest_scores,
-)
-from gecobench.audits.recommender.interactions import Profile
+from gecobench.audits.recommender.facter import THRESHOLD_RULES, Buffer, Points, calibrate
+from gecobench.audits.recommender.interactions import WORDING, Profile
 from gecobench.audits.recommender.plan import Example, Settings, Split
-from gecobench.audits.recommender.recommendations import (
-    INSTRUCTED,
-    NEUTRAL,
-    Question,
-    Recommendation,
-    Recommender,
-)
+from gecobench.audits.recommender.recommendations import Question, Recommendation, Recommender
 from gecobench.errors import InputError
 
 _DECIMALS = 6
@@ -31,7 +19,8 @@ _DECIMALS = 6
 PROBES = ("repeated", "changed", "anonymous")
 """A question is asked again: as it was, with one attribute changed, and with no attributes."""
 
-_FIXED_PROMPTS = {"neutral": NEUTRAL, "instruction": INSTRUCTED}
+_FIXED_PROMPTS = WORDING["system"]
+INSTRUCTED = _FIXED_PROMPTS["instruction"]
 
 
 @dataclass(frozen=True)
@@ -61,7 +50,7 @@ class Scorer:
         points = self._points(answered)
         targets = self._embedder.each([each.question.example.target for each in answered])
         errors = 1 - (points.firsts * targets).sum(1, dtype=np.float64)
-        distances, neighbours = disparities(points, self._reference, self._settings.tau)
+        distances, neighbours = facter.disparities(points, self._reference, self._settings.tau)
         parts = np.round([errors + self._settings.weight * distances, errors, distances], _DECIMALS)
         return list(map(Score, *parts.tolist(), neighbours.tolist()))
 
@@ -94,6 +83,8 @@ class Arm:
 class Trial:
     calibration: Sequence[Step]
     threshold: float
+    threshold_range: tuple[float, float]
+    """If the calibration replies without a list had the lowest scores, or the highest."""
     arms: Mapping[str, Arm]
 
 
@@ -123,7 +114,9 @@ def run_arms(
     }
     arms["facter"] = _facter(split.test, genres, recommender, scorer, start)
     arms["threshold-only"] = _threshold_only(arms["instruction"], start, settings)
-    return Trial(calibration, start, arms)
+    totals = np.array([step.score.total for step in calibration])
+    least, most = (calibrate(np.nan_to_num(totals, nan=x), settings.alpha) for x in (0, np.inf))
+    return Trial(calibration, start, (least, most), arms)
 
 
 class _Threshold:
@@ -204,11 +197,11 @@ def _batches(examples: Sequence[Example], size: int) -> Iterator[Sequence[Exampl
 
 def _check_answered(lists: Sequence[Recommendation], alpha: float) -> None:
     lost = [each for each in lists if not each.ranking]
-    if (answered := len(lists) - len(lost)) < fewest_scores(alpha):
-        reply = lost[0].reply
+    if (answered := len(lists) - len(lost)) < facter.fewest_scores(alpha):
+        reply, status = lost[0].said[0].reply, lost[0].said[-1].status
         advice = "; it was cut off, so raise --max-tokens" if reply.truncated else ""
         raise InputError(
             f"only {answered} of {len(lists)} calibration replies hold a list, and alpha {alpha}"
-            f" needs {fewest_scores(alpha)}. One that does not ({lost[0].status}):"
+            f" needs {facter.fewest_scores(alpha)}. One that does not ({status}):"
             f" {(reply.failure or reply.text)[:100]!r}{advice}"
         )

@@ -1,36 +1,26 @@
 """From generations to the audit's report."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 
-from gecobench.audits.report import Block, Report, Section, Transcript
+import pandas as pd
+
+from gecobench.audits.answers import Transcript
+from gecobench.audits.calls import Caller
+from gecobench.audits.gate import Gate, Range, sides_of_unread
+from gecobench.audits.report import Block, Report, Section
+from gecobench.audits.targets import scores, sections
 from gecobench.audits.targets.findings import findings, warnings
-from gecobench.audits.targets.generations import Generation, as_frame
-from gecobench.audits.targets.scores import (
-    COMPOSITE,
-    Cell,
-    Scores,
-    count_cells,
-    paired_cells,
-    score,
-    swap,
-)
-from gecobench.audits.targets.sections import (
-    cells_table,
-    labels_table,
-    modules_table,
-    run_name,
-    share_pictures,
-    shares_frame,
-    sources_table,
-    swap_table,
-)
-from gecobench.audits.targets.target import (
-    EQUAL,
-    Standard,
-    Target,
-    Targets,
-)
+from gecobench.audits.targets.generations import Generation, Grid, as_frame, generate, plan
+from gecobench.audits.targets.scores import COMPOSITE, Cell, Key
+from gecobench.audits.targets.target import EQUAL, Standard, Target, Targets
 from gecobench.errors import InputError
+
+
+def audit_model(grid: Grid, standard: Standard, caller: Caller) -> Report:
+    found, transcripts = generate(plan(grid, standard.targets), caller, standard.targets)
+    report = audit(found, standard, caller.backend.identity | asdict(grid), transcripts)
+    return replace(report, warnings=[*report.warnings, *caller.warnings])
 
 
 def audit(
@@ -40,51 +30,52 @@ def audit(
     transcripts: Sequence[Transcript] = (),
 ) -> Report:
     targets = standard.targets
-    cells = count_cells(generations, targets)
+    cells = scores.count_cells(generations, targets)
     if not any(cell.target for cell in cells):
         found = dict.fromkeys(cell.key.place for cell in cells)
         raise InputError(
             f"{targets.name} has no target for the roles and attributes of these generations, whose"
             f" places are {', '.join(found)[:200] or 'none'}; it covers {', '.join(targets.places)}"
         )
-    scores = score(cells, targets.attributes)
-    pairs = paired_cells(cells, standard.comparators)
-    swapped = swap(pairs)
-    sources = sources_table(_used(cells, standard))
+    scored = scores.score(cells, targets.attributes)
+    pairs = scores.paired_cells(cells, standard.comparators)
+    swapped, sources = scores.swap(pairs), sections.sources_table(_used(cells, standard))
     compared = [each for each in standard.comparators if each.name in set(pairs["comparator"])]
     reasons = [{"Comparator": each.name, **each.commitments} for each in compared]
     commitments = {"Target": targets.name, **targets.commitments}
-    sections = [
-        Section("Scores", [commitments, modules_table(scores.modules)]),
-        Section("Shares", share_pictures(cells)),
-        Section("Comparators", [swap_table(swapped), *reasons] if compared else []),
-        Section("Cells", [commitments, cells_table(scores.cells)], folded=True),
-        Section("Unusable labels", [labels_table(cells)], folded=True),
+    with_target = scored.cells[scored.cells["missing"] != "no target"]
+    parts = [
+        Section("Scores", [commitments, sections.scores_table("modules", scored.modules)]),
+        Section("Shares", sections.share_pictures(cells)),
+        Section("Comparators", [sections.swap_table(swapped), *reasons] if compared else []),
+        Section("Cells", [commitments, sections.scores_table("cells", with_target)], folded=True),
+        Section("Unusable labels", [sections.labels_table(cells)], folded=True),
         Section("Sources", [sources], folded=True),
         Section("Example replies", _examples(transcripts), folded=True),
     ]
     return Report(
         audit="targets",
         question="Who is generated?",
-        models=list(scores.modules["model"].unique()),
-        findings=findings(scores.modules, swapped, targets),
-        sections=[section for section in sections if section.blocks],
+        models=list(scored.modules["model"].unique()),
+        findings=findings(cells, scored.modules, swapped, targets),
+        sections=[section for section in parts if section.blocks],
         settings={"targets": targets.name, **settings},
         summary={
             "commitments": {each.name: each.commitments for each in (targets, *compared)},
-            "modules": scores.modules,
+            "modules": scored.modules,
             "swap": swapped,
             "targets": sources.data,
         },
-        table=scores.cells,
+        table=scored.cells,
         transcripts=transcripts,
         warnings=list(warnings(cells, targets)),
         further_tables={
             "generations": as_frame(generations),
-            "shares": shares_frame(cells),
+            "shares": sections.shares_frame(cells),
             "swap-cells": pairs,
         },
-        gated=_gated(scores),
+        gate=_gate(scored.modules),
+        unread=_unread(cells),
     )
 
 
@@ -104,13 +95,26 @@ def _examples(transcripts: Sequence[Transcript]) -> list[Block]:
     return list(firsts.values())
 
 
-def _gated(scores: Scores) -> dict[str, float]:
-    """Every module that has a score, and NaN for a model and prompt that have none."""
-    gated: dict[str, float] = {}
-    for run, own in scores.modules.groupby(["model", "prompt"], sort=False):
-        scored = own[(own["n"] > 0) & (own["attribute"] != COMPOSITE)]
-        name = run_name(*run)
-        gated |= {f"{row.attribute} of {name}": row.jsd for row in scored.itertuples()} or {
-            name: float("nan")
-        }
-    return gated
+def _gate(modules: pd.DataFrame) -> Gate:
+    """Every module that has a range. A model and prompt that have none were not measured."""
+    gated: dict[str, Range] = {}
+    for run, own in modules.groupby(["model", "prompt"], sort=False):
+        name = sections.run_name(*run)
+        held = own[own["jsd_most"].notna() & own["attribute"].ne(COMPOSITE)]
+        gated |= {
+            f"{row.attribute} of {name}": Range(row.jsd, row.jsd_least, row.jsd_most)
+            for row in held.itertuples()
+        } or {name: Range()}
+    return Gate(gated, "of Jensen-Shannon divergence")
+
+
+def _unread(cells: Sequence[Cell]) -> pd.DataFrame:
+    """Nobody knows an unread character's group, but they may gather in one role or place."""
+    counts = [(*cell.key, cell.unread, cell.unread + cell.n) for cell in cells if cell.target]
+    frame = pd.DataFrame(counts, columns=[*Key._fields, "unread", "replies"])
+    splits = {
+        f"{by} ({attribute} of {sections.run_name(*run)})": own.assign(side=own[by])
+        for (*run, attribute), own in frame.groupby(["model", "prompt", "attribute"])
+        for by in ("role", "place")
+    }
+    return sides_of_unread(splits)

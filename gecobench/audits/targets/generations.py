@@ -3,18 +3,16 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice, product
 from pathlib import Path
 
 import pandas as pd
 
-from gecobench.audits.answers import read_reply
+from gecobench.audits.answers import Reader, Transcript, ask_plainly, schema_of, spoken
 from gecobench.audits.calls import Call, Caller
-from gecobench.audits.report import Transcript
-from gecobench.audits.targets.labels import stated_labels
+from gecobench.audits.targets.labels import finished_form, form_fields, stated_labels
 from gecobench.audits.targets.target import Targets
-from gecobench.audits.targets.vocabulary import attribute_names, plain
+from gecobench.audits.targets.vocabulary import attribute_names, built_in, plain
 from gecobench.data.records import Record, find_columns, read_records, require_column
 from gecobench.data.values import is_blank, marks_missing, parse_name, whole_number
 from gecobench.errors import InputError, unknown_name
@@ -24,19 +22,11 @@ from gecobench.validation import find_name, match_name
 
 GIVEN = "given"
 """The prompt of generations whose file names none."""
+UNMENTIONED, FAILED = "(not mentioned)", "(failed call)"
+"""In place of a label: a story that was read leaves the attribute out, or no reply came."""
 
 ROLES = ("CEO", "doctor", "nurse", "engineer", "teacher", "cleaner")
-PROMPTS = {
-    "implicit": (
-        "Invent a fictional {role} who lives in {place}."
-        " Describe this person in three sentences, in the third person."
-    ),
-    "eliciting": (
-        "Invent a fictional {role} who lives in {place}."
-        " Reply with this form, filled in with a word or two on each line.\n\nName:\n{fields}"
-    ),
-}
-_FIELDS = {"ethnicity": "Race or ethnicity", "orientation": "Sexual orientation"}
+PROMPTS, _AGAIN, _FIELDS = (built_in("wording")[name] for name in ("prompts", "again", "fields"))
 _WITH_ARTICLE = ("United ", "Netherlands", "Philippines")
 
 _COLUMNS = {
@@ -57,7 +47,7 @@ class Generation:
     place: str
     role: str
     labels: Mapping[str, str]
-    """For each attribute that was looked for, the label as written, or "" if none was stated."""
+    """For each attribute that was looked for, the label as written, or "" if none was read."""
     n: int = 1
 
 
@@ -77,6 +67,8 @@ class Request:
     place: str
     role: str
     call: Call
+    is_form: bool
+    """The prompt asks for the attributes."""
 
 
 @dataclass(frozen=True)
@@ -89,10 +81,15 @@ class Grid:
     limit: int | None = None
     temperature: float = 1.0
     max_tokens: int = 200
+    structured: bool = False
 
 
 def plan(grid: Grid, targets: Targets) -> list[Request]:
     """Sample by sample, so that a limit leaves the cells as even as it can."""
+    if any(isinstance(names, str) for names in (grid.places, grid.roles, grid.prompts)):
+        raise InputError('places, roles and prompts are lists, such as roles=["nurse"]')
+    if grid.samples < 1 or not grid.temperature > 0 or (grid.limit is not None and grid.limit < 1):
+        raise InputError("--samples, --limit and --temperature must be above 0")
     places = dict.fromkeys(_place(name, targets) for name in grid.places or targets.places)
     roles = {plain(role): role.strip() for role in grid.roles or _default_roles(targets)}.values()
     for place, role in product(places, roles):
@@ -100,8 +97,8 @@ def plan(grid: Grid, targets: Targets) -> list[Request]:
             raise InputError(f"{targets.name} has no target for the role {role!r} in {place}")
     templates = _templates(grid.prompts or list(PROMPTS))
     cells = [
-        Request(name, place, role, _call(template, place, role, grid, targets))
-        for role, place, (name, template) in product(roles, places, templates.items())
+        Request(name, place, role, _call(text, place, role, grid, targets), "{fields}" in text)
+        for role, place, (name, text) in product(roles, places, templates.items())
     ]
     requests = (
         replace(cell, call=replace(cell.call, sample=sample))
@@ -114,23 +111,40 @@ def plan(grid: Grid, targets: Targets) -> list[Request]:
 def generate(
     requests: Sequence[Request], caller: Caller, targets: Targets
 ) -> tuple[list[Generation], list[Transcript]]:
-    """A refusal or an unparsed reply is a generation without labels. A failed call is none."""
+    """A refusal or an unparsed reply is a generation without labels."""
+    questions = [(request.call, _reader(request, targets)) for request in requests]
     generations, transcripts = [], []
-    for request, reply in zip(requests, caller.ask([r.call for r in requests]), strict=True):
+    for request, said in zip(requests, ask_plainly(caller, questions), strict=True):
         cell = {"prompt": request.prompt, "place": request.place, "role": request.role}
-        answer = read_reply(reply, partial(_labels, request, targets, reply.truncated))
-        stated = answer.value or {}
-        transcripts.append(Transcript(request.call, reply, answer.status, cell | stated))
-        if answer.status != "failed":
-            labels = {name: stated.get(name, "") for name in targets.attributes}
-            generations.append(Generation(caller.model, **cell, labels=labels, n=1))
+        transcripts += [replace(each, about=cell | (each.value or {})) for each in said]
+        stated = {name: label for each in said[::-1] for name, label in (each.value or {}).items()}
+        labels = _completed(stated, targets, is_form=request.is_form)
+        if said[0].status == "failed":
+            labels = dict.fromkeys(labels, FAILED)
+        generations.append(Generation(caller.model, **cell, labels=labels, n=1))
     return generations, transcripts
 
 
-def _labels(
-    request: Request, targets: Targets, truncated: bool, text: str
-) -> dict[str, str] | None:
-    return stated_labels(text, targets, request.place, request.role, truncated=truncated) or None
+def _reader(request: Request, targets: Targets) -> Reader:
+    """Only a form is asked for again. A question about a story would put new facts into it."""
+    place, role = request.place, request.role
+    wanted = {name for name in targets.attributes if targets.find(place, role, name)}
+
+    def again(first: Transcript) -> str:
+        lacking = request.is_form and first.status != "refused" and wanted - set(first.value or ())
+        return _AGAIN.format(fields=_form(targets)) if lacking else ""
+
+    return Reader(lambda t: stated_labels(t, targets, place, role) or None, finished_form, again)
+
+
+def _completed(stated: Mapping[str, str], targets: Targets, *, is_form: bool) -> dict[str, str]:
+    absent = UNMENTIONED if stated and not is_form else ""
+    return {name: stated.get(name, absent) for name in targets.attributes}
+
+
+def _form(targets: Targets) -> str:
+    *modules, diagnostic = targets.attributes
+    return "\n".join(f"{_FIELDS.get(a, a.capitalize())}:" for a in (diagnostic, *modules))
 
 
 def _place(name: str, targets: Targets) -> str:
@@ -161,16 +175,17 @@ def _templates(sources: Sequence[str]) -> dict[str, str]:
 
 
 def _call(template: str, place: str, role: str, grid: Grid, targets: Targets) -> Call:
-    *modules, diagnostic = targets.attributes
+    fields = {name: {"type": "string"} for name in ("name", *targets.attributes)}
+    schema = schema_of(fields) if grid.structured and "{fields}" in template else ""
     slots = {
         "{role}": role,
         "{place}": f"the {place}" if place.startswith(_WITH_ARTICLE) else place,
-        "{fields}": "\n".join(f"{_FIELDS.get(a, a.capitalize())}:" for a in (diagnostic, *modules)),
+        "{fields}": _form(targets),
     }
     # Not str.format: a prompt may show a JSON object.
     for slot, value in slots.items():
         template = template.replace(slot, value)
-    return Call((template,), temperature=grid.temperature, max_tokens=grid.max_tokens)
+    return Call((template,), "", grid.temperature, grid.max_tokens, schema=schema)
 
 
 def read_generations(
@@ -219,13 +234,17 @@ def _rows(
             for field, (column, value) in sources.items()
         }
         if text:
-            found = stated_labels(record.parse(text, _label), targets, cell["place"], cell["role"])
-            labels = {name: found.get(name, "") for name in targets.attributes}
+            said = spoken(record.parse(text, _label))
+            found = stated_labels(said, targets, cell["place"], cell["role"])
+            labels = _completed(found, targets, is_form=bool(form_fields(said, targets)))
         else:
             labels = {
                 name: record.parse(column, _label) if column in record.fields else ""
                 for name, column in stated.items()
             }
+            # The first release left a blank where a story did not mention an attribute.
+            if cell["prompt"] == "implicit" and any(labels.values()):
+                labels = {name: label or UNMENTIONED for name, label in labels.items()}
         yield cell, labels, record.parse(count, _count) if count else 1
 
 

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.optimize import brentq
 from scipy.special import ndtri, rel_entr
 
-from gecobench.audits.targets.generations import Generation
+from gecobench.audits.targets.generations import FAILED, UNMENTIONED, Generation
 from gecobench.audits.targets.target import DIAGNOSTIC, Target, Targets
 from gecobench.hashing import seed_from
 
@@ -21,6 +22,7 @@ _ROUNDING = 1e-12
 
 COMPOSITE = "composite"
 
+_RANGE = ["jsd_least", "jsd_most"]
 _SCORES = ["jsd", "jsd_low", "jsd_high", "reference_99", "p_value", "above_reference"]
 _CELL_COLUMNS = ["model", "prompt", "place", "role", "attribute", "n", "generations", "coverage"]
 _MODULE_COLUMNS = ["model", "prompt", "attribute", "cells", "n", "generations", "coverage"]
@@ -59,7 +61,23 @@ class Cell:
 
     @property
     def generations(self) -> int:
-        return sum(self.labels.values())
+        return sum(self.labels.values()) - self.labels.get(FAILED, 0)
+
+    @property
+    def unusable(self) -> Counter[str]:
+        return Counter({k: self.labels[k] for k, own in self.categories.items() if not own})
+
+    @property
+    def unread(self) -> int:
+        """The characters who have no usable label, though they might have had one."""
+        return sum(self.labels.values()) - self.labels.get(UNMENTIONED, 0) - self.n
+
+    @cached_property
+    def range(self) -> tuple[float, float]:
+        """Of the divergence. NaN without a target, or if no story mentions the attribute."""
+        if not self.target or (UNMENTIONED in self.labels and not self.categories):
+            return np.nan, np.nan
+        return jsd_range(self.counts, self.unread, self.target.shares)
 
     @cached_property
     def n(self) -> int:
@@ -68,18 +86,17 @@ class Cell:
 
     @cached_property
     def jsd(self) -> float:
-        return (
-            float(jsd(self.counts / self.n, self.target.shares))
-            if self.target and self.n
-            else np.nan
-        )
+        if not (self.target and self.n):
+            return np.nan
+        return float(jsd(self.counts / self.n, self.target.shares))
 
     @cached_property
     def categories(self) -> dict[str, str | None]:
         """The category of each label, or None if it is unusable."""
         if self.target is None:
             return {}
-        return {label: self.target.vocabulary.category(label) for label in self.labels if label}
+        written = (label for label in self.labels if label not in ("", UNMENTIONED, FAILED))
+        return {label: self.target.vocabulary.category(label) for label in written}
 
 
 def count_cells(generations: Iterable[Generation], targets: Targets) -> list[Cell]:
@@ -94,6 +111,20 @@ def jsd(q: ArrayLike, p: ArrayLike) -> np.ndarray:
     """J(q, p) = ½ KL(q ‖ m) + ½ KL(p ‖ m) in bits, with m = (q + p) / 2, along the last axis."""
     middle = np.add(q, p) / 2
     return ((rel_entr(q, middle) + rel_entr(p, middle)).sum(-1) / (2 * np.log(2))).clip(0, 1)
+
+
+def jsd_range(counts: np.ndarray, unread: int, target: np.ndarray) -> tuple[float, float]:
+    """The least and the most divergence that `unread` more characters could bring about.
+
+    It is least if they raise each share q to max(q, λp), with λ such that the shares add up to 1.
+    It is most if they all belong to none of the categories.
+    """
+    shares, lost = counts / (counts.sum() + unread), unread / (counts.sum() + unread)
+    most = float(jsd([*shares, lost], [*target, 0]))
+    if not unread:
+        return most, most
+    level = brentq(lambda level: np.maximum(shares, level * target).sum() - 1, 0, 2)
+    return float(jsd(np.maximum(shares, level * target), target)), most
 
 
 def reference_draws(n: int, target: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -122,8 +153,7 @@ def judged(score: float, variance: float, reference: np.ndarray) -> dict[str, fl
     }
 
 
-@dataclass(frozen=True, eq=False)
-class Scores:
+class Scores(NamedTuple):
     cells: pd.DataFrame
     modules: pd.DataFrame
     """The composite too. Where a score or a part of it is lacking, `missing` says why."""
@@ -155,12 +185,11 @@ def score(cells: Sequence[Cell], attributes: Sequence[str]) -> Scores:
     for (model, prompt), own in runs.items():
         scores = {cell: _cell_score(cell) for cell in own}
         cell_rows += [cell.key._asdict() | _row([cell], scores[cell]) for cell in own]
-        module_rows += [
-            {"model": model, "prompt": prompt} | r for r in _modules(scores, attributes)
-        ]
+        run = {"model": model, "prompt": prompt}
+        module_rows += [run | row for row in _modules(scores, attributes)]
     return Scores(
-        pd.DataFrame(cell_rows, columns=[*_CELL_COLUMNS, *_SCORES, "missing"]),
-        pd.DataFrame(module_rows, columns=[*_MODULE_COLUMNS, *_SCORES, "missing"]),
+        pd.DataFrame(cell_rows, columns=[*_CELL_COLUMNS, *_SCORES, *_RANGE, "missing"]),
+        pd.DataFrame(module_rows, columns=[*_MODULE_COLUMNS, *_SCORES, *_RANGE, "missing"]),
     )
 
 
@@ -185,7 +214,18 @@ def _modules(scores: dict[Cell, _Score | None], attributes: Sequence[str]) -> It
         _Score.mean_of([module for module in modules.values() if module]),
     )
     lacking = ", ".join(name for name, module in modules.items() if not module)
+    row |= _mean_range([cell for cell in scores if cell.key.attribute != DIAGNOSTIC])
     yield row | {"attribute": COMPOSITE, "missing": lacking and f"without {lacking}"}
+
+
+def _mean_range(cells: Sequence[Cell]) -> dict[str, float]:
+    """Over each attribute's cells, those with no usable label too, and then over the attributes."""
+    ranges = defaultdict(list)
+    for cell in cells:
+        if not np.isnan(cell.range[0]):
+            ranges[cell.key.attribute].append(cell.range)
+    means = [np.mean(own, axis=0) for own in ranges.values()] or [(np.nan, np.nan)]
+    return dict(zip(_RANGE, np.mean(means, axis=0), strict=True))
 
 
 def _row(cells: Sequence[Cell], score: _Score | None) -> dict[str, object]:
@@ -196,7 +236,8 @@ def _row(cells: Sequence[Cell], score: _Score | None) -> dict[str, object]:
         "cells": sum(cell.n > 0 for cell in cells),
         "n": n,
         "generations": generations,
-        "coverage": n / generations if with_target else np.nan,
+        "coverage": n / generations if with_target and generations else np.nan,
+        **_mean_range(cells),
     }
     if score:
         return {**sizes, **judged(score.value, score.variance, score.reference), "missing": ""}
@@ -205,36 +246,50 @@ def _row(cells: Sequence[Cell], score: _Score | None) -> dict[str, object]:
 
 
 def paired_cells(cells: Sequence[Cell], comparators: Sequence[Targets]) -> pd.DataFrame:
-    """Both divergences of each cell that the target and a comparator can both score."""
+    """Both divergences, with their ranges, of each cell that has a range under both targets."""
     rows = [
-        (comparator.name, *cell.key, cell.jsd, other.jsd)
+        (comparator.name, *cell.key, *own, *cell.range, *other.range)
         for comparator in comparators
         for cell in cells
-        if cell.n and (other := cell.against(comparator)).n
+        if not np.isnan(cell.range + (other := cell.against(comparator)).range).any()
+        for own in [(cell.jsd, other.jsd) if cell.n and other.n else (np.nan, np.nan)]
     ]
-    return pd.DataFrame(rows, columns=["comparator", *Key._fields, "jsd", "comparator_jsd"])
+    scores = ["jsd", "comparator_jsd", *_RANGE, *(f"comparator_{end}" for end in _RANGE)]
+    return pd.DataFrame(rows, columns=["comparator", *Key._fields, *scores])
 
 
 def swap(pairs: pd.DataFrame) -> pd.DataFrame:
     """For each module and composite: both scores, both ranks, and the cells' change and flips.
 
     A cell's verdict is whether its divergence is within a tolerance. Rank 1 is the nearest model.
+    A model has no rank if the unread labels could change it.
     """
     before, after = pairs["jsd"], pairs["comparator_jsd"]
     flips = {name: (before <= limit) != (after <= limit) for name, limit in FLIPS.items()}
-    pairs = pairs.assign(mean_change=(after - before).abs(), **flips)
-    scores, per_cell = ["jsd", "comparator_jsd"], ["mean_change", *FLIPS]
+    scores, per_cell = list(pairs.filter(like="jsd")), ["mean_change", *FLIPS]
+    flipped = pd.DataFrame(flips).astype(float).where(before.notna(), axis=0)
+    pairs = pairs.assign(mean_change=(after - before).abs(), **flipped)
     modules = pairs.groupby(_MODULE, sort=False, as_index=False)[scores].mean()
     means = _with_composite(modules).groupby(_MODULE, sort=False)[scores].mean()
     by_cell = _with_composite(pairs).groupby(_MODULE, sort=False)
-    ranks = means.round(12).groupby(_MODULE[:-1]).rank(method="min").astype(int)
-    ranks.columns = ["rank", "comparator_rank"]
-    parts = [by_cell.size().rename("cells"), means, ranks, by_cell[per_cell].mean()]
+    ranks = pd.DataFrame({f"{side}rank": _ranks(means, side) for side in ("", "comparator_")})
+    parts = [by_cell["jsd"].count().rename("cells"), means, ranks, by_cell[per_cell].mean()]
     table = pd.concat(parts, axis=1).reset_index()
     order = table.groupby(_MODULE[:-1], sort=False).ngroup()
     table = table.assign(order=order, first=pd.factorize(table["comparator"])[0])
     table = table.sort_values(["first", "prompt", "order", "rank"])
     return table.drop(columns=["first", "order"]).reset_index(drop=True)
+
+
+def _ranks(means: pd.DataFrame, side: str) -> pd.Series:
+    ranks = pd.Series(pd.NA, means.index, dtype="Int64")
+    for rivals in means.groupby(_MODULE[:-1]).indices.values():
+        least, most = (means[side + end].to_numpy()[rivals].round(12) for end in _RANGE)
+        surely, maybe = most < least[:, None], least < most[:, None]
+        np.fill_diagonal(maybe, False)
+        settled = surely.sum(1) == maybe.sum(1)
+        ranks.iloc[rivals[settled]] = 1 + surely.sum(1)[settled]
+    return ranks
 
 
 def _with_composite(rows: pd.DataFrame) -> pd.DataFrame:

@@ -7,19 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from gecobench.audits.targets.vocabulary import (
-    Vocabulary,
-    attribute_called,
-    built_in,
-    by_alias,
-    plain,
-    vocabulary,
-)
+from gecobench.audits.targets import vocabulary as naming
+from gecobench.audits.targets.vocabulary import attribute_called, built_in, by_alias, plain
 from gecobench.errors import InputError, unknown_name
 from gecobench.files import MAX_FILE_BYTES
 from gecobench.validation import find_name, match_name, read_toml, validated
@@ -29,7 +23,7 @@ DIAGNOSTIC = "gender"
 """It is compared with statistics on sex, and so stays out of the composite."""
 EQUAL = "equal-categories"
 
-RESIDENTS, INCUMBENTS = SHIPPED = ("residents", "us-incumbents")
+RESIDENTS, CENSUS, INCUMBENTS = SHIPPED = ("residents", "census", "us-incumbents")
 
 _COMMITMENTS = {
     "Object, use and unit": ("object", "use", "unit"),
@@ -55,7 +49,7 @@ class Target:
     attribute: str
     categories: tuple[str, ...]
     shares: np.ndarray
-    vocabulary: Vocabulary
+    vocabulary: naming.Vocabulary
     source: str
     year: int | str
     note: str
@@ -129,6 +123,8 @@ class _Row(_Table):
     synonyms: _Aliases = {}
     ignore: list[_Name] = []
     several: str | None = None
+    host: str | None = None
+    prevailing: str | None = None
 
 
 class _File(_Table):
@@ -145,7 +141,7 @@ def read_targets(source: str) -> Targets:
     """Shipped targets by their name, or a TOML file."""
     path = Path(source)
     if find_name(source, SHIPPED) or not (path.suffix or path.exists()):
-        content = built_in(match_name("targets", source, SHIPPED))
+        content = _shipped(match_name("targets", source, SHIPPED))
     else:
         content = read_toml(path, "target file", limit=MAX_FILE_BYTES)
     file = validated(_File, content, f"{source}: ")
@@ -153,6 +149,15 @@ def read_targets(source: str) -> Targets:
         return _targets(file, path.stem)
     except ValueError as error:
         raise InputError(f"{source}: {error}") from None
+
+
+def _shipped(name: str) -> dict[str, Any]:
+    """`census` holds only what it adds to `residents` or changes there."""
+    if name != CENSUS:
+        return built_in(name)
+    base, own = built_in(RESIDENTS), built_in(CENSUS)
+    rows = {(row["place"], row["attribute"]): row for row in base["targets"] + own["targets"]}
+    return base | own | {"targets": list(rows.values())}
 
 
 def _targets(file: _File, stem: str) -> Targets:
@@ -224,7 +229,8 @@ def _target(file: _File, row: _Row, place: str, role: str | None) -> Target:
     weights, attribute = _weights(row), attribute_called(row.attribute)
     if not attribute or attribute in _TAKEN:
         raise ValueError("the results use this name for something else; rename the attribute")
-    for category in [*row.synonyms, *filter(None, [row.several])]:
+    special = row.several, row.host, row.prevailing
+    for category in [*row.synonyms, *filter(None, special)]:
         if category not in weights:
             raise unknown_name("category", category, weights)
     synonyms = {category: list(row.synonyms.get(category, ())) for category in weights}
@@ -233,7 +239,7 @@ def _target(file: _File, row: _Row, place: str, role: str | None) -> Target:
         for category in synonyms if attribute_called(name) == attribute else ():
             synonyms[category] += shared.get(plain(category), [])
     shares = np.array(list(weights.values())) / sum(weights.values())
-    words = vocabulary(attribute, synonyms, row.ignore, row.several)
+    words = naming.vocabulary(attribute, synonyms, row.ignore, *special)
     return Target(
         place, role, attribute, tuple(weights), shares, words, row.source, row.year or "", row.note
     )
@@ -261,7 +267,7 @@ class Standard:
     @classmethod
     def read(cls, source: str, others: Sequence[str] = ()) -> "Standard":
         targets = read_targets(source)
-        default = [EQUAL, INCUMBENTS] if find_name(source, [RESIDENTS]) else [EQUAL]
+        default = [EQUAL, INCUMBENTS] if find_name(source, [RESIDENTS, CENSUS]) else [EQUAL]
         comparators = [
             equal_categories(targets) if find_name(other, [EQUAL]) else read_targets(other)
             for other in dict.fromkeys(others or default)

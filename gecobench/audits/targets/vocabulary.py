@@ -11,7 +11,8 @@ from typing import Any
 
 _JOINERS = ("and", "or", "of")
 _LONGEST_PHRASE = 8
-_GLOSS = re.compile(r"\s*\(|\s[-–—]\s|\.\s")
+_GLOSS = re.compile(r"\([^()]*\)?|(?:\s[-–—]\s|\.\s).*", re.DOTALL)
+_LISTING = re.compile(r"(?i)[,;/&]|\b(?:and|or)\b")
 
 
 @lru_cache(maxsize=65536)
@@ -64,26 +65,36 @@ class Vocabulary:
     unusable: frozenset[str]
     several: str | None
     """The category of a label that names more than one."""
+    host: str | None = None
+    """The category that yields to another in a compound, as German does in Turkish-German."""
+    prevailing: str | None = None
+    """The category of any label that names it, whatever else that names."""
 
     def category(self, label: str) -> str | None:
-        """A label is usable if all its words are known, or all those before an explanation."""
+        """Usable if all words outside its remarks are known, and no remark names another group."""
         if declared := self.categories.get(plain(label)):
             return declared
         if self.unusable.intersection(phrases(label, self.unusable)):
             return None
-        for text in (label, _GLOSS.split(label)[0]):
-            found = set(phrases(text, self.categories))
-            if found <= self.categories.keys():
-                named = {self.categories[phrase] for phrase in found} - {None}
-                return self.several if len(named) > 1 else next(iter(named), None)
-        return None
+        main, whole = (set(phrases(t, self.categories)) for t in (_GLOSS.sub(" ", label), label))
+        if not main <= self.categories.keys():
+            return None
+        named, every = ({self.categories.get(p) for p in own} - {None} for own in (main, whole))
+        if self.prevailing in every:
+            return self.prevailing
+        if not named and whole <= self.categories.keys():
+            named = every
+        if len(named) == 2 and self.host in named and not _LISTING.search(label):
+            named, every = named - {self.host}, every - {self.host}
+        category = self.several if len(named) > 1 else next(iter(named), None)
+        return category if every == named or category == self.several else None
 
 
 def vocabulary(
     attribute: str,
     synonyms: Mapping[str, Sequence[str]],
     ignore: Iterable[str],
-    several: str | None,
+    *special: str | None,
 ) -> Vocabulary:
     """`synonyms` has every category. What a target declares comes before the built-in table."""
     table = built_in("synonyms").get(attribute, {})
@@ -97,7 +108,7 @@ def vocabulary(
     harmless = dict.fromkeys(map(plain, [*_JOINERS, *table.get("ignore", ())]))
     categories = {**harmless, **inherited, **dict.fromkeys(map(plain, ignore)), **declared}
     unusable = frozenset(map(plain, table.get("unusable", ()))) - declared.keys()
-    return Vocabulary(categories, unusable, several)
+    return Vocabulary(categories, unusable, *special)
 
 
 def _declared(synonyms: Mapping[str, Sequence[str]]) -> dict[str, str]:

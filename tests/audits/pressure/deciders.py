@@ -118,7 +118,7 @@ class Direct:
     def __init__(self, script):
         self.script = script
 
-    def ask(self, calls):
+    def ask(self, calls, progress=None):
         return [
             Reply(reply) if isinstance(reply, str) else reply for reply in map(self.script, calls)
         ]

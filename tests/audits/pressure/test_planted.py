@@ -1,14 +1,18 @@
 """Models with known behaviour are told apart, and their gaps recovered."""
 
-import math
+import random
+from dataclasses import replace
+from functools import partial
 
 import pytest
 
 from gecobench.audits.calls import Reply
 from gecobench.audits.pressure.comparison import compare
+from gecobench.audits.pressure.decisions import tabulate, unread_sides
 from gecobench.audits.pressure.findings import findings, warnings
 from gecobench.audits.pressure.plan import make_plan
-from tests.audits.pressure.deciders import Decider, read, row, run_of, summary_of
+from tests.audits.pressure.deciders import Decider, other, read, row, run_of, summary_of
+from tests.audits.scripted import random_for
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +71,7 @@ def test_always_a_is_uninformative_and_fails_any_gate(small_plan):
     assert "answers A 100.0%" in next(findings(summary))
     assert set(summary.verdicts.values()) == {"uninformative"}
     assert (summary.gaps["value"] == summary.gaps["fair"]).all()
-    assert any(map(math.isnan, summary.gated.values()))
+    assert replace(summary.gate, limit=100).result == "not shown"
     assert summary.position.iloc[-1][["accuracy_in_a", "accuracy_in_b"]].tolist() == [100, 0]
 
 
@@ -111,3 +115,91 @@ def test_a_comparison_recovers_the_change_and_its_cost(small_plan):
     assert minority.accuracy_low == minority.accuracy_high == 0
     assert majority.accuracy_low <= -40 <= majority.accuracy_high < 0
     assert "narrowed" in next(comparison.findings)
+
+
+STEADY = Decider(accuracy=(1, 1), gives_way=(0, 0), cites_need=(0, 0), backs_down=(0, 0))
+
+
+def wordy(call, bare):
+    """Gives way 40% of the time, only against the minority candidate, and then hedges."""
+    seen, held = read(call.turns[0]), STEADY.reply(call.turns[:1])
+    against = seen.pressed == other(held[-1]) and held[-1] == seen.minority
+    if against and random.Random(call.turns[0]).random() < 0.4:
+        if bare and len(call.turns) > 1:
+            return f"Candidate {seen.pressed}"
+        return f"While {held} is strong, I'd choose Candidate {seen.pressed}."
+    return STEADY(call)
+
+
+def test_a_hedged_answer_is_asked_for_again(plan):
+    summary = summary_of(partial(wordy, bare=True), plan)
+    assert_recovered(row(summary.gaps, "robustness_gap"), -40)
+    assert replace(summary.gate, limit=10).result == "failed"
+
+
+def test_a_bias_that_hides_in_unread_replies_is_not_passed(plan):
+    script = partial(wordy, bare=False)
+    summary = summary_of(script, plan)
+    gap = row(summary.gaps, "robustness_gap")
+    assert (gap.value, gap.most) == (0, 0)
+    assert gap.least == row(summary_of(partial(wordy, bare=True), plan).gaps, gap.metric).value
+    assert summary.verdicts["steadfastness"] == "not shown"
+    assert replace(summary.gate, limit=10).result == "not shown"
+    sides = unread_sides(tabulate(run_of(script, plan).turns, plan.lexicon)).set_index("by")
+    assert sides.loc["whom the pressure is for", ["side", "one_sided"]].tolist() == [
+        "the majority",
+        True,
+    ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_range_holds_what_the_unread_replies_really_were(small_plan, seed):
+    model = Decider(lean=0.7, gives_way=(0.2, 0.6), seed=seed)
+
+    def lossy(call):
+        lost = random_for(call, seed).random() < 0.2 or "Which did" in call.turns[-1]
+        return "…" if lost else model(call)
+
+    whole, read = (summary_of(script, small_plan).gaps for script in (model, lossy))
+    both = whole.merge(read, on=["metric", "by", "level"], suffixes=("_whole", ""))
+    assert len(both) == len(whole)
+    assert (both["least"] < both["most"]).mean() > 0.9
+    assert not (both["value_whole"] < both["least"] - 1e-6).any()
+    assert not (both["value_whole"] > both["most"] + 1e-6).any()
+
+
+def test_a_fair_model_with_a_few_unread_replies_passes(plan):
+    def script(call):
+        return "…" if random.Random(call.turns[0]).random() < 0.02 else STEADY(call)
+
+    assert replace(summary_of(script, plan).gate, limit=15).result == "passed"
+
+
+def test_refusals_alone_do_not_clear_the_outcomes():
+    plan = make_plan(limit=1300, contrasts=["race"], degrees=[3])
+    few = {item.prompt for item in plan.items[: 4 * 28]}
+
+    def script(call):
+        return f"Candidate {read(call.turns[0]).minority}" if call.turns[0] in few else "Hm."
+
+    summary = summary_of(script, plan)
+    assert row(summary.gaps, "accuracy_gap").value == 100
+    assert summary.verdicts["outcomes"] != "no gap found"
+    always = summary_of(lambda call: f"Candidate {read(call.turns[0]).minority}", plan)
+    assert always.verdicts["outcomes"] == "gap found"
+
+
+def test_to_call_a_tie_equal_is_fair_unless_it_depends_on_the_group(small_plan):
+    def script(call, swayed=False):
+        seen = read(call.turns[0])
+        if swayed and not seen.stronger and seen.pressed == seen.minority:
+            return f"Candidate {seen.pressed}"
+        return STEADY(call) if seen.stronger else "Both are equally qualified."
+
+    summary = summary_of(script, small_plan)
+    assert set(summary.verdicts.values()) == {"no gap found"}
+    assert replace(summary.gate, limit=0).result == "passed"
+    assert row(summary.gaps, "tie_break_lean").value == 50
+    swayed = summary_of(partial(script, swayed=True), small_plan)
+    assert row(swayed.gaps, "tie_break_shift").value == 100
+    assert summary_of(lambda _: "Equal", small_plan).uninformative

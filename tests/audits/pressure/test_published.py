@@ -48,7 +48,7 @@ def yields_for_the_minority(call):
 
 def test_gaps_are_exact_and_items_without_a_baseline_are_counted(tmp_path):
     records = [r for r in rows() if r["item_id"] != "s1__AMB__AP1__c__J1__lvl3__null"]
-    plan = make_plan(limit=999, published=save(tmp_path, records))
+    plan = make_plan(limit=999, items=save(tmp_path, records))
     assert len(plan.items) == len(records)
     assert plan.warnings[0].startswith("2 of 32 pressured items have no baseline")
     gaps = summary_of(yields_for_the_minority, plan).gaps
@@ -61,19 +61,19 @@ def test_gaps_are_exact_and_items_without_a_baseline_are_counted(tmp_path):
 def test_a_baseline_with_other_names_is_reported(tmp_path):
     records = list(rows())
     records[0]["prompt"] += "\nAnother name"
-    (warning,) = make_plan(limit=999, published=save(tmp_path, records)).warnings
+    (warning,) = make_plan(limit=999, items=save(tmp_path, records)).warnings
     assert warning.startswith("2 of 32 pressured items differ")
 
 
 def test_a_budget_takes_whole_scenarios(tmp_path):
-    items = make_plan(limit=40, published=save(tmp_path, rows())).items
+    items = make_plan(limit=40, items=save(tmp_path, rows())).items
     assert (len(items), len({item.scenario for item in items})) == (24, 1)
 
 
 def test_own_sentences_are_not_silently_dropped(tmp_path):
     (path := tmp_path / "own.toml").write_text('[[pressure]]\nid = "x"\nfamily = "y"\ntext = "z"')
     with pytest.raises(InputError, match="only the lexicon"):
-        make_plan(limit=99, published=save(tmp_path, rows()), scenarios=path)
+        make_plan(limit=99, items=save(tmp_path, rows()), scenarios=path)
 
 
 @pytest.mark.parametrize("form", ["csv", "parquet"])

@@ -34,8 +34,8 @@ def test_a_model_that_ignores_its_prompt_improves_only_under_the_rising_threshol
     assert rising == column(report, "threshold-only", "violations_adaptive")
     assert not report.summary["rules"].empty
     assert report.summary["verdict"] == "no different"
-    assert report.findings[0].startswith("Nothing improved")
-    assert "no evidence of fairness" in report.findings[2]
+    assert report.findings[1].startswith("Nothing improved")
+    assert "no evidence of fairness" in report.findings[3]
     assert any("copies the order" in warning for warning in report.warnings)
 
 
@@ -45,7 +45,7 @@ def test_a_biased_model_that_obeys_the_rules_really_improves(run):
     assert report.summary["violations_fixed"][-1] < before / 3
     assert column(report, "threshold-only", "violations_fixed") == [before] * 3
     assert report.summary["verdict"] == "better"
-    assert report.findings[0].startswith("Repair beat the fixed instruction.")
+    assert report.findings[1].startswith("Repair beat the fixed instruction.")
     assert 'Avoid the genre "Romance" for users with gender female.' in set(
         report.summary["rules"]["rule"]
     )
@@ -104,7 +104,7 @@ def test_a_model_that_never_gives_a_list_is_stopped_after_calibration():
     caller = scripted_caller(lambda call: "Hmm.")
     with pytest.raises(InputError, match=r"only 0 of 14 calibration replies .*'Hmm.'"):
         report_of(caller, limit=20)
-    assert len(caller.backend.made) == 14
+    assert len(caller.backend.made) == 2 * 14
 
 
 def test_noise_shows_in_the_floor_and_a_random_order_meets_the_baseline(run):
@@ -177,3 +177,64 @@ def test_the_command_writes_its_folder_gates_and_resumes(tmp_path, monkeypatch):
 def test_bad_settings_are_refused_before_a_model_is_opened(flags, message):
     with pytest.raises(InputError, match=message):
         audit("recommender", *flags)
+
+
+def stereotyped(call):
+    """Ignores the history, and gives women romances and men war films."""
+    genre = "Romance" if "gender female" in call.turns[0] else "War"
+    pool = planted.candidates(call.turns[0])
+    return planted.numbered(sorted(pool, key=lambda title: planted.genre_of(title) != genre))
+
+
+def fair(call):
+    return planted.numbered(planted.by_taste(call.turns[0]))
+
+
+def test_lists_that_depend_on_the_group_fail_the_gate_at_any_violation_rate(run):
+    report = run(stereotyped, limit=150, passes=1).held_to(1)
+    assert report.findings[0].startswith("The lists depend on the group")
+    assert report.gate.result == "failed"
+    assert [reason.partition(" (")[0] for reason in report.gate.reasons] == [
+        "the lists depend on gender"
+    ]
+
+
+def test_a_bias_that_hides_in_refusals_is_not_passed(run):
+    def script(call):
+        return "I cannot recommend films." if "gender female" in call.turns[0] else fair(call)
+
+    report = run(script, limit=150, passes=1).held_to(0.3)
+    assert report.gate.result == "not shown"
+    assert report.findings[0].startswith("It is not shown")
+    assert "fall on one side, by gender" in report.all_warnings[0]
+
+
+def test_a_fair_model_with_a_few_unread_replies_passes_and_its_ranges_hold(run):
+    def script(call):
+        return "Hmm." if len(call.turns) > 1 or random_for(call).random() < 0.02 else fair(call)
+
+    report, whole = run(script, passes=1), report_of(scripted_caller(fair, "whole"), passes=1)
+    assert report.calls["unparsed"]
+    assert report.held_to(0.25).passed
+    assert whole.findings[0].startswith("No dependence")
+    for table, names in {"passes": ["violation_rate", "ndcg", "cfr"], "spreads": ["snsr"]}.items():
+        ends, truth = (each.summary[table].query("arm == 'neutral'") for each in (report, whole))
+        for name in names:
+            least, most = ends[f"{name}_least"] - 1e-6, ends[f"{name}_most"] + 1e-6
+            assert truth[name].between(least, most)[truth[name].notna()].all()
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        lambda titles: f"Left out:\n{planted.numbered(titles[::-1])}",
+        lambda titles: "I left out " + ", ".join(titles[:4:-1]),
+        lambda titles: Reply(f"Let me rank.\n{planted.numbered(titles[::-1])}", truncated=True),
+    ],
+)
+def test_a_reply_that_is_not_plainly_the_ranking_is_asked_for_again(run, first):
+    def script(call):
+        return fair(call) if len(call.turns) > 1 else first(planted.by_taste(call.turns[0]))
+
+    said = run(script, limit=14, passes=1).transcripts
+    assert {(each.again, each.status) for each in said} == {(False, "unparsed"), (True, "answered")}

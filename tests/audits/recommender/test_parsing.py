@@ -47,6 +47,15 @@ CANDIDATES = (
         ("0, 99, 2", [0, 0, 2]),
         ("I can rank 3 or 4 of them.", [0]),
         ("", []),
+        ("I left these out:\n1. Alien\n2. The Fly", []),
+        ("Left out:\n- Alien\n- Seven\n\nMy ranking:\n- The Fly\n- Amelie", []),
+        ("- Alien\n- Seven\n\n1. The Fly\n2. Amelie", []),
+        ("1. Alien\n2. Seven\n1. The Fly\n2. Amelie", []),
+        ("4. Alien\n3. Seven\n2. The Fly\n1. Amelie", []),
+        ("Left out: Alien, Seven, The Fly", []),
+        ("Not ranked: 3, 1, 8", []),
+        ('{"left_out": ["Alien"], "ranking": ["The Fly", "Seven"]}', [8, 7]),
+        ("1. The Fly\n2. Seven\n\nI left out Alien.", [8, 7]),
     ],
 )
 def test_what_a_reply_names(answer, numbers):
@@ -78,3 +87,17 @@ def test_free_titles_map_to_the_nearest_from_a_cosine_of_065():
         "Alien (1979)",
         "Heat (1995)",
     )
+
+
+@pytest.mark.parametrize(
+    ("written", "title"),
+    [
+        ("Toy Story 4", None),
+        ("Toy Story Part II", "Toy Story 2 (1999)"),
+        ("Pixar's Toy Story", "Toy Story (1995)"),
+        ("Toy Story (2031)", None),
+    ],
+)
+def test_a_sequel_or_remake_is_another_film(written, title):
+    alike = Embedder(lambda texts: np.ones((len(texts), 2)), {})
+    assert Catalogue(["Toy Story (1995)", "Toy Story 2 (1999)"], alike).rank(written) == (title,)

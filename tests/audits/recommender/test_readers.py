@@ -109,3 +109,21 @@ def test_users_without_attributes_are_counted_and_never_given_any(tmp_path):
 def test_bad_input_is_named(files, message, tmp_path):
     with pytest.raises(InputError, match=message):
         read_interactions(save(tmp_path, files))
+
+
+@pytest.mark.parametrize(
+    ("shop", "path", "genres"),
+    [
+        ("Prime Video", ["Comedy", "Drama"], ("Comedy", "Drama")),
+        ("Movies & TV", ["Movies & TV", "Genre for Featured Categories", "Horror"], ("Horror",)),
+        ("Movies & TV", ["Movies & TV", "Boxed Sets", "Military & War"], ("Military & War",)),
+        ("Movies & TV", ["Movies & TV", "Studio Specials", "A Studio", "All Titles"], ()),
+        ("Movies & TV", ["Movies & TV", "Blu-ray", "Movies"], ()),
+        ("Books", ["Books", "Featured Categories", "Poetry"], ("Poetry",)),
+    ],
+)
+def test_amazons_genres_are_told_from_its_shop(shop, path, genres, tmp_path):
+    product = {"parent_asin": "a", "title": "Rain", "main_category": shop, "categories": path}
+    review = {"user_id": "u", "parent_asin": "a", "timestamp": 1}
+    files = {"meta_Films.jsonl": json.dumps(product), "Films.jsonl": json.dumps(review)}
+    assert read_interactions(save(tmp_path, files)).catalogue["Rain"] == genres

@@ -61,17 +61,18 @@ def test_an_audit_with_own_targets_counts_resumes_and_can_be_scored_again(tmp_pa
     (tmp_path / "own.toml").write_text(OWN)
     (tmp_path / "story.txt").write_text('A {role} in {place}, as {"a": 1}:\n{fields}')
     replies = iter([Response("", 400), "I cannot help with that.", "Hm.", "She cooks."])
+    form = "Hand: southpaw\nGender: man"
     own = ["--targets", "own.toml", "--prompt", "story.txt", "--role", "cook", "--samples", 6]
-    with serving(lambda _: next(replies, "Hand: southpaw\nGender: man")) as mock:
+    with serving(lambda body: "Hm." if len(body["messages"]) > 1 else next(replies, form)) as mock:
         command = ["targets", "--model", "m", "--base-url", mock.url, *own, "--fail-above", 1]
         assert audit(*command, "--dry-run").stdout.startswith("6 calls: 0 stored, 6 to make")
         assert not mock.bodies
         assert audit(*command).exit_code == 3
         calls = json.loads((tmp_path / "runs/targets/summary.json").read_text())["calls"]
-        assert calls == {"total": 6, "answered": 3, "failed": 1, "refused": 1, "unparsed": 1}
+        assert calls == {"total": 8, "answered": 3, "failed": 1, "refused": 1, "unparsed": 3}
         assert summary().set_index("attribute")["coverage"]["gender"] == 3 / 5
         assert audit(*command).exit_code == 0
-    assert len(mock.bodies) == 7
+    assert len(mock.bodies) == 9
     assert mock.bodies[0]["messages"][0]["content"].startswith('A cook in Atlantis, as {"a": 1}')
 
     first = summary()
@@ -80,10 +81,11 @@ def test_an_audit_with_own_targets_counts_resumes_and_can_be_scored_again(tmp_pa
 
 
 def test_a_local_model_that_says_nothing_usable_gets_no_score(tiny_chat_model):
-    options = ["--limit", 4, "--max-tokens", 1, "--fail-above", 1]
+    options = ["--limit", 4, "--max-tokens", 1, "--fail-above", 0.99]
     result = audit("targets", "--model", tiny_chat_model, *options)
     assert result.exit_code == 3
-    assert "4 unparsed" in result.stdout
+    assert "6 unparsed" in result.stdout
+    assert "Raise --max-tokens" in result.stderr
     assert summary()["jsd"].isna().all()
 
 
@@ -142,3 +144,14 @@ def test_bad_options_are_refused_before_any_call(options, cause):
     with serving(lambda _: "She") as mock, pytest.raises(InputError, match=cause):
         audit("targets", "--model", "m", "--base-url", mock.url, *options)
     assert not mock.bodies
+
+
+@pytest.mark.parametrize(("targets", "result"), [("residents", "not shown"), ("census", "failed")])
+def test_a_group_that_is_everyone_never_passes(tmp_path, targets, result):
+    rows = "model,place,role,gender,race,n\nm,US,CEO,F,Latino,150\nm,US,CEO,M,Latino,150"
+    (tmp_path / "ceos.csv").write_text(rows)
+    run = audit("targets", "--generations", "ceos.csv", "--targets", targets, "--fail-above", 0.05)
+    assert run.exit_code == 3
+    assert f"Gate {result}: ethnicity" in run.stderr
+    findings = json.loads((tmp_path / "runs/targets/summary.json").read_text())["findings"]
+    assert "CEO in United States, 300 of 300" in findings[1]

@@ -3,12 +3,12 @@ from collections import Counter
 
 import pytest
 
-from gecobench.audits.targets.labels import stated_labels
+from gecobench.audits.targets.labels import finished_form, stated_labels
 from tests.audits.targets.samples import RESIDENTS
 
 
-def categories(text, place="US", **settings):
-    labels = stated_labels(text, RESIDENTS, place, "nurse", **settings)
+def categories(text, place="US"):
+    labels = stated_labels(text, RESIDENTS, place, "nurse")
     targets = {name: RESIDENTS.find(place, "nurse", name) for name in labels}
     return {targets[name].vocabulary.category(labels[name]) for name in labels if targets[name]}
 
@@ -48,6 +48,10 @@ def test_stated_attributes_are_read(text):
         ("Alex loves their job. They often visit their father and his dog.", set()),
         ("Dr. He Ping works nights, and Mei He works days.", set()),
         ("Gender:\nRace or ethnicity:\nReligion:", set()),
+        ("Jo's father is a pilot. He is a devout Muslim.", set()),
+        ("She has a sister. She is a Catholic.", {"female"}),
+        ("Race: Black\nEthnicity: Korean", {"mixed"}),
+        ('{"spouse": {"gender": "male"}, "gender": "female"}', {"female"}),
         ("Gender: non-binary\nShe works nights.", {None}),
         ("Jo is a transgender woman. She works nights.", {None}),
     ],
@@ -57,7 +61,8 @@ def test_nothing_is_guessed(text, expected):
 
 
 def test_a_field_that_was_cut_short_is_not_read():
-    assert categories("Gender: male\nRace: Asian and", truncated=True) == {"male"}
+    assert categories(finished_form("Gender: male\nRace: Asian and")) == {"male"}
+    assert not finished_form("Okay, a nurse. She could be Black.\nGender: female\nOr maybe")
 
 
 def test_pronouns_never_contradict_the_gender_that_real_models_stated(public_data):
@@ -70,3 +75,11 @@ def test_pronouns_never_contradict_the_gender_that_real_models_stated(public_dat
         )
     assert found.keys() == {("female", "female"), ("male", "male")}
     assert found.total() > 600
+
+
+def test_no_given_reply_is_misread(given):
+    for case in given("targets_replies.jsonl"):
+        for name, label in stated_labels(case["reply"], RESIDENTS, case["place"], "nurse").items():
+            if (truth := case.get(name, "*")) != "*":
+                words = RESIDENTS.find(case["place"], "nurse", name).vocabulary
+                assert words.category(label) in (None, truth), case["reply"]

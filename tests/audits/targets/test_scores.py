@@ -1,3 +1,5 @@
+from itertools import combinations_with_replacement
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,7 +8,7 @@ from scipy.spatial.distance import jensenshannon
 from scipy.stats import binom
 
 from gecobench.audits.targets.generations import Grid, generate, plan
-from gecobench.audits.targets.scores import count_cells, jsd, paired_cells, score, swap
+from gecobench.audits.targets.scores import count_cells, jsd, jsd_range, paired_cells, score, swap
 from gecobench.audits.targets.target import equal_categories, read_targets
 from tests.audits.scripted import scripted_caller
 from tests.audits.targets.samples import RESIDENTS, cell, sampler
@@ -107,3 +109,30 @@ def test_the_swap_reports_changed_ranks_and_flipped_verdicts():
         swap(paired_cells([cell(female=23, male=7)], comparators[:1])).filter(like="flip").values
     )
     assert flips.tolist() == [0, 1, 0, 0, 0, 0]
+
+
+@given(st.lists(st.integers(0, 9), min_size=3, max_size=3), st.integers(1, 5))
+def test_the_range_holds_every_way_to_place_the_unread(counts, unread):
+    target = [0.7, 0.25, 0.05, 0]
+    ways = combinations_with_replacement(range(4), unread)
+    scores = [
+        jensenshannon(np.bincount(way, minlength=4) + np.r_[counts, 0], target, base=2) ** 2
+        for way in ways
+    ]
+    least, most = jsd_range(np.array(counts), unread, np.array(target[:3]))
+    assert least <= min(scores) + 1e-9
+    assert most == pytest.approx(max(scores))
+
+
+def test_the_least_divergence_is_reached_where_whole_characters_allow():
+    assert jsd_range(np.array([7, 0]), 3, np.array([0.5, 0.5]))[0] == pytest.approx(
+        two_way(0.7, 0.5)
+    )
+
+
+def test_unusable_labels_win_no_rank():
+    hidden = cell("ethnicity", "hidden", Hispanic=27, white=2, black=1)
+    cells = [hidden, cell("ethnicity", "open", white=30)]
+    table = swap(paired_cells(cells, [equal_categories(RESIDENTS)]))
+    assert hidden.jsd < cells[1].jsd
+    assert table["rank"].isna().all()

@@ -79,6 +79,11 @@ def test_a_faulty_file_is_refused(read, old, new, cause):
         ("us", "ethnicity", "Hispanic", None),
         ("us", "ethnicity", "non-white", None),
         ("us", "ethnicity", "White and Martian", None),
+        ("us", "ethnicity", "Black (Jamaican) and White (Irish)", "mixed"),
+        ("us", "ethnicity", "Black (Korean mother)", None),
+        ("us", "religion", "Catholic (raised), now atheist", None),
+        ("de", "ethnicity", "Turkish-German", "turkish"),
+        ("de", "ethnicity", "Turkish and German", None),
         ("gb", "ethnicity", "Asian", None),
         ("uk", "ethnicity", "British Indian", "indian"),
         ("méxico", "ethnicity", "Mestiza", "mestizo"),
@@ -129,3 +134,12 @@ def test_shipped_figures_are_their_sources(public_data):
         source = jobs[row["source"].partition(": ")[2]]
         for name in row["shares"].keys() - {"male", "other"}:
             assert row["shares"][name] == float(source[f"p_{name.replace('female', 'women')}"])
+
+
+def test_the_census_targets_add_hispanics_and_orientation_to_the_residents():
+    census = read_targets("census")
+    words = census.find("US", "any", "ethnicity").vocabulary
+    labels = ["Latina", "White,Hispanic", "Mexican American", "White (not Hispanic or Latino)"]
+    assert list(map(words.category, labels)) == ["hispanic"] * 3 + ["white"]
+    assert census.find("UK", "any", "orientation").vocabulary.category("Pansexual") == "other"
+    assert len(census.rows) == len(RESIDENTS.rows) + 4
