@@ -52,7 +52,7 @@ def tables(results: gecobench.Results, metric: str = "ma") -> dict[str, str]:
 
 
 def side_by_side(results: gecobench.Results, metric: str) -> dict[str, pd.DataFrame]:
-    """For each dataset: a column for each regime and method, with NaN where a row does not count."""
+    """For each dataset: a column for each regime and method. A row that does not count is NaN."""
     correct = results.marked.query("prediction == target and admitted")
     rows = ["dataset", "regime", "seed", "sentence_idx", "target"]
     by_method = correct.pivot(index=rows, columns="method", values=metric)

@@ -32,7 +32,13 @@ from gecobench.results.wording import (
     tenths,
     variant_pairs,
 )
-from gecobench.scoring.metrics import EFFECTIVE_WORDS, MASS_ACCURACY, RANK_SCORE, Metric
+from gecobench.scoring.metrics import (
+    EFFECTIVE_WORDS,
+    MASS_ACCURACY,
+    RANK_SCORE,
+    Metric,
+    model_free_metrics,
+)
 
 _INTERVALS = "Brackets hold 95% bootstrap intervals."
 _FEWER_ROWS = "‡"
@@ -41,7 +47,7 @@ _HOLM = "p is from a paired test, Holm-corrected on each classifier."
 
 def score_tables(results: Results) -> list[Table]:
     """The tables that every run writes."""
-    makers = [ranking, leaderboard, overview, _relative, _metrics, faithfulness, _budget]
+    makers = [ranking, leaderboard, overview, _metrics, _intervals, faithfulness, _budget]
     makers += [_accuracy, sensitivity, _rows]
     return [table for make in makers for table in make(results) if table.sections]
 
@@ -150,7 +156,7 @@ def overview(results: Results) -> Iterator[Table]:
     yield replace(table, notes=_notes(results, scored))
 
 
-def _relative(results: Results) -> Iterator[Table]:
+def _metrics(results: Results) -> Iterator[Table]:
     run, data = results.description, _scored(results)
     rma = number("RMA", data["rma"])
     doubtful = data["rma_unreliable"] & data["rma"].notna()
@@ -160,6 +166,8 @@ def _relative(results: Results) -> Iterator[Table]:
         "zero-shot model, on the rows that count for both; ? marks a zero-shot model that recalls "
         "a class no better than chance."
     )
+    others = [each for each in model_free_metrics() if each != MASS_ACCURACY and each.mean in data]
+    caption += _abbreviations(others)
     columns = [
         _methods(run, data),
         number("Mean MA", data[MASS_ACCURACY.mean]),
@@ -167,29 +175,32 @@ def _relative(results: Results) -> Iterator[Table]:
         Column("RMA", marked, rma.values),
         number("RMA rows", data["rma_n"], count),
         number("MA / Pattern", data["rma_pattern"]),
+        *(_bare_mean(metric, data) for metric in others),
     ]
-    yield _table(results, "relative", "Relative Mass Accuracy", caption, data, columns)
+    yield _table(results, "metrics", "Other metrics", caption, data, columns)
 
 
-def _metrics(results: Results) -> Iterator[Table]:
+def _intervals(results: Results) -> Iterator[Table]:
     """The user's metrics have a table of their own, so that each fits on a page."""
     run, data = results.description, _scored(results)
     others = [each for each in run.metrics_in(data, reads_model=False) if each != MASS_ACCURACY]
     users = [each for each in others if each.name in run.users_metrics]
     parts = {
-        ("metrics", "Other metrics"): [each for each in others if each not in users],
+        ("intervals", "Other metrics with intervals"): [
+            each for each in others if each not in users
+        ],
         ("your-metrics", "Your metrics"): users,
     }
     for (name, heading), metrics in parts.items():
-        caption = f"Means on {counted_rows(run.rows)}. {_INTERVALS}"
-        caption += "".join(f" {m.heading} is {m.title}." for m in metrics if _is_short(m))
+        caption = f"Means on {counted_rows(run.rows)}. {_INTERVALS}{_abbreviations(metrics)}"
         columns = [(_bare_mean if m == EFFECTIVE_WORDS else _mean)(m, data) for m in metrics]
         if columns:
             yield _table(results, name, heading, caption, data, [_methods(run, data), *columns])
 
 
-def _is_short(metric: Metric) -> bool:
-    return metric.heading.lower() != metric.title.lower()
+def _abbreviations(metrics: Sequence[Metric]) -> str:
+    short = (each for each in metrics if each.heading.lower() != each.title.lower())
+    return "".join(f" {each.heading} is {each.title}." for each in short)
 
 
 def faithfulness(results: Results) -> Iterator[Table]:

@@ -36,7 +36,7 @@ def test_it_is_scored_summarised_and_tabled(results):
     np.testing.assert_allclose(
         own, 1 - results.summary[["ma_mean", "ma_median", "ma_high", "ma_low"]]
     )
-    metrics = table(results, "metrics")
+    metrics = table(results, "intervals")
     mean, _, low, high = own.iloc[0]
     assert metrics.columns[-1].heading == "SM"
     assert metrics.columns[-1].cells[0] == f"{mean:.3f} [{low:.3f}, {high:.3f}]"
