@@ -19,7 +19,7 @@ from gecobench.methods import captum_adapter
 from gecobench.methods.registry import BUILT_IN
 from gecobench.study.keys import FITTING_VERSION
 from tests.study.comparing import BRIEF
-from tests.tiny import save_model, save_toy_data
+from tests.tiny import byte_pairs, save_model, save_toy_data
 
 FILE = Path(__file__).with_suffix(".json")
 FAMILIES = ("bert", "modernbert", "gpt2")
@@ -49,7 +49,10 @@ def outputs(folder):
 def _models(family, folder):
     """A language model and a classifier, with weights that no library version draws otherwise."""
     first, second = save_model(family, folder / family), folder / f"{family}-classifier"
-    transformers.AutoTokenizer.from_pretrained(first).save_pretrained(second)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(first)
+    if family != "bert":
+        tokenizer = byte_pairs(family, add_prefix_space=True)  # As the first records were made.
+    tokenizer.save_pretrained(second)
     language = "AutoModelForCausalLM" if family == "gpt2" else "AutoModelForMaskedLM"
     for auto, home in (("AutoModelForSequenceClassification", second), (language, first)):
         labels = {"num_labels": 3} if home == second else {}

@@ -69,7 +69,7 @@ KINDS = {
 
 def save_model(family, folder, **changes):
     """A language model with weights large enough that every word matters."""
-    tokenizer = _word_pieces() if family in ("bert", "distilbert") else _byte_pairs(family)
+    tokenizer = _word_pieces() if family in ("bert", "distilbert") else byte_pairs(family)
     special = {
         f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("pad", "bos", "eos")
     }
@@ -107,12 +107,12 @@ def _word_pieces():
     return transformers.BertTokenizer(vocab={piece: i for i, piece in enumerate(pieces)})
 
 
-def _byte_pairs(family):
+def byte_pairs(family, *, add_prefix_space=False):
     special = ["<|endoftext|>"] if family == "gpt2" else ["<s>", "<pad>", "</s>", "<mask>"]
     merges = dict.fromkeys((f"Ġ{word[:i]}", word[i]) for word in WORDS for i in range(len(word)))
     pieces = [*special, *sorted(pre_tokenizers.ByteLevel.alphabet()), *map("".join, merges)]
     tokenizer = Tokenizer(models.BPE({piece: i for i, piece in enumerate(pieces)}, list(merges)))
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=add_prefix_space)
     tokenizer.decoder = decoders.ByteLevel()
     names = {"bos_token": special[0], "eos_token": special[0]}
     if family != "gpt2":

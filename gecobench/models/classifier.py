@@ -1,7 +1,7 @@
 """The one interface through which every method sees every model."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import numpy as np
 import torch
@@ -11,6 +11,25 @@ from torch import Tensor, nn
 from gecobench.models.batch import Batch, Words
 from gecobench.models.encoding import Encoding, Ids
 from gecobench.models.kernels import fast_linear_layers
+
+
+class PassCounter:
+    """Copies of a model share it, so that a method's passes count wherever it makes them."""
+
+    def __init__(self) -> None:
+        self.total = 0.0
+
+    def __deepcopy__(self, _: object) -> "PassCounter":
+        return self
+
+    @contextmanager
+    def charging(self, passes: int) -> Iterator[None]:
+        """The block counts as `passes`, whatever is counted inside it."""
+        before = self.total
+        try:
+            yield
+        finally:
+            self.total = before + passes
 
 
 class Classifier(nn.Module):
@@ -26,8 +45,20 @@ class Classifier(nn.Module):
         self.token_budget = 1024
         """The most tokens, padding included, that one pass should hold."""
         self.precision = torch.float32
-        self.passes = 0
-        """How many sentences have gone through the model."""
+        self.pads = True
+        """False for a network that padding would sway, which then gets each length apart."""
+        self.depth = 1
+        """How many layers a pass goes through."""
+        self.counter = PassCounter()
+
+    @property
+    def passes(self) -> int:
+        """How many sentences have gone through the model, its network or copies of them."""
+        return round(self.counter.total)
+
+    @passes.setter
+    def passes(self, passes: int) -> None:
+        self.counter.total = passes
 
     @property
     def device(self) -> torch.device:
@@ -48,14 +79,14 @@ class Classifier(nn.Module):
         return self._logits(embeddings, attention_mask)
 
     def forward(self, embeddings: Tensor, attention_mask: Tensor) -> Tensor:
-        self.passes += len(embeddings)
-        with self._autocast() if self._is_reduced else nullcontext():
+        arithmetic = self._autocast() if self._is_reduced else nullcontext()
+        with self.counter.charging(len(embeddings)), arithmetic:
             return self._logits(embeddings, attention_mask).to(embeddings.dtype)
 
     def fast_forward(self, embeddings: Tensor, attention_mask: Tensor) -> Tensor:
         """The same logits with less work. It may bypass modules, and so their hooks."""
-        self.passes += len(embeddings)
-        with self._autocast() if self._is_reduced else fast_linear_layers(embeddings.device):
+        arithmetic = self._autocast() if self._is_reduced else fast_linear_layers(embeddings.device)
+        with self.counter.charging(len(embeddings)), arithmetic:
             return self._fast_logits(embeddings, attention_mask).to(embeddings.dtype)
 
     def encode(
@@ -98,7 +129,8 @@ class Classifier(nn.Module):
         start = width = 0
         for index, length in enumerate(lengths):
             width = max(width, length)
-            if index > start and (index - start + 1) * width > self.token_budget:
+            is_full = (index - start + 1) * width > self.token_budget
+            if index > start and (is_full or not (self.pads or length == lengths[start])):
                 yield slice(start, index)
                 start, width = index, length
         if lengths:

@@ -1,17 +1,34 @@
 """Words to token ids, inside a model's special tokens and prompt."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
 import torch
+from tokenizers.pre_tokenizers import ByteLevel
 from torch import Tensor
 
 from gecobench.errors import InputError, UnsupportedError
 from gecobench.models.batch import Batch, Words
 
 Ids = tuple[int, ...]
+
+_ANY_WORD = "a"
+
+
+@dataclass(frozen=True)
+class TokenTypes:
+    """The token types that a tokenizer gives a single sentence."""
+
+    prefix: Ids
+    words: int
+    suffix: Ids
+
+    def of(self, length: int) -> Ids:
+        between = length - len(self.prefix) - len(self.suffix)
+        return (*self.prefix, *[self.words] * between, *self.suffix)[:length]
 
 
 @dataclass(frozen=True)
@@ -21,36 +38,64 @@ class Encoding:
     suffix: Ids
     pad_id: int
     max_tokens: int
-    _pieces: dict[str, Ids] = field(default_factory=dict, repr=False, compare=False)
+    vocabulary: int
+    """How many ids have an embedding. A tokenizer may know more."""
+    types: TokenTypes | None = None
+    literal: bool = False
+    """The first word is tokenised as the start of a text, as a finished classifier expects.
+
+    Otherwise a word has the same tokens wherever it stands. Byte-level tokenizers tell these apart.
+    """
+    _known: dict[tuple[str, bool], Ids] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
-    def of(cls, tokenizer: Any, max_tokens: int) -> "Encoding":
+    def of(cls, tokenizer: Any, max_tokens: int, vocabulary: int, *, literal: bool) -> "Encoding":
         """The tokenizer's own special tokens. Without a padding token, end-of-text serves."""
-        pad_id = tokenizer.pad_token_id
+        fillers = (tokenizer.pad_token_id, tokenizer.eos_token_id, tokenizer.unk_token_id)
+        pad_id = next((id_ for id_ in fillers if id_ is not None and id_ < vocabulary), None)
         if pad_id is None:
-            pad_id = tokenizer.eos_token_id
-        if pad_id is None:
-            raise InputError("the tokenizer has neither a padding nor an end-of-text token")
-        bare = tokenizer("a", add_special_tokens=False)["input_ids"]
-        framed = tokenizer("a")["input_ids"]
-        start = framed.index(bare[0])
-        prefix, suffix = tuple(framed[:start]), tuple(framed[start + len(bare) :])
-        return cls(tokenizer, prefix, suffix, pad_id, max_tokens)
+            raise InputError(
+                "the tokenizer has no padding, end-of-text or unknown token with an embedding"
+            )
+        framed = tokenizer(_ANY_WORD, return_special_tokens_mask=True)
+        ids, added = tuple(framed["input_ids"]), framed["special_tokens_mask"]
+        if all(added):
+            raise InputError(f"the tokenizer gives no token for the word {_ANY_WORD!r}")
+        start, end = added.index(0), len(added) - added[::-1].index(0)
+        found, types = tuple(framed.get("token_type_ids", ())), None
+        if any(found) or (found and literal):
+            types = TokenTypes(found[:start], found[start], found[end:])
+        encoding = cls(
+            tokenizer, ids[:start], ids[end:], pad_id, max_tokens, vocabulary, types, literal
+        )
+        encoding._check_embedded(encoding.prefix + encoding.suffix)
+        return encoding
+
+    @property
+    def mask_id(self) -> int | None:
+        mask_id = self.tokenizer.mask_token_id
+        return mask_id if mask_id is not None and mask_id < self.vocabulary else None
+
+    def standalone_tokenizer(self) -> Any:
+        """A copy to save with a trained network, so that plain text gets the tokens it learnt."""
+        tokenizer = copy.deepcopy(self.tokenizer)
+        tokenizer.pad_token_id, tokenizer.model_max_length = self.pad_id, self.max_tokens
+        splitter = getattr(getattr(tokenizer, "backend_tokenizer", None), "pre_tokenizer", None)
+        if isinstance(splitter, ByteLevel):
+            splitter.add_prefix_space = tokenizer.add_prefix_space = True
+            tokenizer.init_kwargs["add_prefix_space"] = True
+        return tokenizer
 
     def around(self, before: Ids, after: Ids) -> "Encoding":
         """The same encoding with a prompt between the special tokens and the sentence."""
         return replace(self, prefix=self.prefix + before, suffix=after + self.suffix)
 
-    def pieces(self, word: str) -> Ids:
+    def pieces(self, word: str, *, first: bool = False) -> Ids:
         """A word's tokens. Text such as "[MASK]" is spelt out like any other."""
-        if word not in self._pieces:
-            # The leading space gives a word the same byte-level tokens wherever it stands.
-            text = "".join(f" {part}" for part in word.split())
-            encoded = self.tokenizer(
-                text, add_special_tokens=False, split_special_tokens=True, verbose=False
-            )
-            self._pieces[word] = tuple(encoded["input_ids"])
-        return self._pieces[word]
+        key = (word, first and self.literal)
+        if key not in self._known:
+            self._known[key] = self._check_embedded(*self._tokens([word], first=first))
+        return self._known[key]
 
     def single_token(self, word: str) -> int:
         pieces = self.pieces(word)
@@ -58,11 +103,22 @@ class Encoding:
             raise UnsupportedError(f"the label word {word!r} is not one token of the vocabulary")
         return pieces[0]
 
+    def differences(self, sentences: Sequence[Words]) -> Iterator[str]:
+        """A line for each sentence whose tokens are not those of its words, one by one."""
+        texts = [" ".join(words) for words in sentences]
+        for words, whole in zip(sentences, self._tokens(texts, first=True), strict=True):
+            if (own := tuple(chain.from_iterable(self._by_word(words)))) != whole:
+                apart, together = map(self.tokenizer.convert_ids_to_tokens, (own, whole))
+                yield (
+                    f"the tokenizer gives {' '.join(together)!r} for a sentence and"
+                    f" {' '.join(apart)!r} for its words"
+                )
+
     def length(self, words: Words) -> int:
-        return len(self.prefix) + sum(len(self.pieces(word)) for word in words) + len(self.suffix)
+        return len(self.prefix) + sum(map(len, self._by_word(words))) + len(self.suffix)
 
     def ids(self, words: Words) -> Ids:
-        ids = (*self.prefix, *chain.from_iterable(map(self.pieces, words)), *self.suffix)
+        ids = (*self.prefix, *chain.from_iterable(self._by_word(words)), *self.suffix)
         if len(ids) > self.max_tokens:
             raise InputError(
                 f"a sentence of {len(ids)} tokens exceeds the model's {self.max_tokens}"
@@ -76,6 +132,21 @@ class Encoding:
         input_ids = _rectangle(sequences, self.pad_id, device)
         mask = torch.arange(input_ids.shape[1], device=device) < lengths[:, None]
         return input_ids, mask.long()
+
+    def attention_mask(self, input_ids: Tensor) -> Tensor:
+        """All up to the closing special token. Without one, a baseline looks like padding."""
+        if self.suffix[-1:] in ((), (self.pad_id,)):
+            return torch.ones_like(input_ids)
+        is_before_a_token = (input_ids != self.pad_id).flip(1).cumsum(dim=1).flip(1) > 0
+        return (is_before_a_token | ~is_before_a_token[:, :1]).long()
+
+    def token_types(self, attention_mask: Tensor) -> dict[str, Tensor]:
+        """The network's argument for them, if it needs one."""
+        if self.types is None:
+            return {}
+        rows = [self.types.of(length) for length in attention_mask.sum(dim=1).long().tolist()]
+        types = _rectangle(rows, 0, attention_mask.device, attention_mask.shape[1])
+        return {"token_type_ids": types}
 
     def batch(
         self,
@@ -96,11 +167,36 @@ class Encoding:
             word_ids=word_ids,
         )
 
+    def _tokens(self, texts: Sequence[str], *, first: bool) -> list[Ids]:
+        # Tokenizers treat the start of a text in many ways, so another word takes that place.
+        opening = [] if first and self.literal else [_ANY_WORD]
+        skipped, *found = self.tokenizer(
+            [" ".join(opening + text.split()) for text in ("", *texts)],
+            add_special_tokens=False,
+            split_special_tokens=True,
+            verbose=False,
+        )["input_ids"]
+        return [tuple(ids[len(skipped) :]) for ids in found]
+
+    def _by_word(self, words: Words) -> list[Ids]:
+        if not self.literal:
+            return list(map(self.pieces, words))
+        first = next((at for at, word in enumerate(words) if word.strip()), None)
+        return [self.pieces(word, first=at == first) for at, word in enumerate(words)]
+
     def _word_ids(self, words: Words) -> Ids:
-        own = [position for position, word in enumerate(words) for _ in self.pieces(word)]
+        own = [position for position, ids in enumerate(self._by_word(words)) for _ in ids]
         return (*[-1] * len(self.prefix), *own, *[-1] * len(self.suffix)) or (-1,)
 
+    def _check_embedded(self, ids: Ids) -> Ids:
+        if ids and max(ids) >= self.vocabulary:
+            raise InputError(
+                f"the tokenizer's token {self.tokenizer.convert_ids_to_tokens(max(ids))!r} has no"
+                " embedding in the model; save the model after resize_token_embeddings"
+            )
+        return ids
 
-def _rectangle(rows: Sequence[Ids], filler: int, device: torch.device) -> Tensor:
-    width = max(map(len, rows))
+
+def _rectangle(rows: Sequence[Ids], filler: int, device: torch.device, width: int = 0) -> Tensor:
+    width = width or max(map(len, rows))
     return torch.tensor([row + (filler,) * (width - len(row)) for row in rows], device=device)

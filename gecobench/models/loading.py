@@ -1,5 +1,6 @@
 """A regime and a pretrained model become a Classifier, ready to be fitted."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -7,10 +8,10 @@ from typing import Any
 
 import torch
 import transformers
-from safetensors import SafetensorError
 from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
     MODEL_FOR_MASKED_LM_MAPPING,
+    MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING,
     AutoConfig,
     AutoModelForCausalLM,
     AutoModelForMaskedLM,
@@ -19,6 +20,15 @@ from transformers import (
 )
 
 from gecobench.errors import InputError, UnsupportedError
+from gecobench.models.agreement import (
+    SENTENCES,
+    DisagreementError,
+    check_causal,
+    check_encoding,
+    check_logits,
+    failing_as,
+    logits_in_transformers,
+)
 from gecobench.models.classifier import Classifier
 from gecobench.models.encoding import Encoding
 from gecobench.models.one_layer import OneLayerClassifier
@@ -28,41 +38,53 @@ from gecobench.models.transformer import TransformerClassifier, ZeroShotClassifi
 from gecobench.models.weights import reinitialise, weights_in
 from gecobench.tasks import choose_prompt
 
+_UNCUT = "it cannot be cut at its first layer"
+_UNREADABLE = "transformers cannot load it"
+
 
 def create_classifier(
     pretrained: Pretrained, regime: Regime, classes: Sequence[str], seed: int
 ) -> Classifier:
     """The model before fitting, on the CPU. Exactly the weights to be fitted take gradients."""
-    with torch.random.fork_rng(devices=[]), quiet_transformers(), _explained_failures(pretrained):
-        torch.default_generator.manual_seed(seed)
-        match regime:
-            case OneLayer():
-                return OneLayerClassifier(_encoding(pretrained), regime.width, len(classes)).eval()
-            case FineTuned():
-                return _for_fine_tuning(pretrained, regime, classes, seed)
-            case ZeroShot():
-                return _zero_shot(pretrained, regime, classes)
-            case AsIs():
-                return _as_is(pretrained, regime, classes)
+    try:
+        with _torch_as_installed(seed), quiet_transformers():
+            match regime:
+                case OneLayer():
+                    encoding = _encoding(pretrained, own_embeddings=True)
+                    return OneLayerClassifier(encoding, regime.width, len(classes)).eval()
+                case FineTuned():
+                    return _for_fine_tuning(pretrained, regime, classes, seed)
+                case ZeroShot():
+                    return _zero_shot(pretrained, regime, classes)
+                case AsIs():
+                    return _as_is(pretrained, regime, classes)
+    except DisagreementError as error:
+        raise InputError(f"model {pretrained.name} is not supported: {error}") from error
 
 
 def _for_fine_tuning(
     pretrained: Pretrained, regime: FineTuned, classes: Sequence[str], seed: int
 ) -> Classifier:
-    network, new = _load(
+    encoding = _encoding(pretrained)
+    network, new, _ = _load(
         AutoModelForSequenceClassification,
         pretrained,
         id2label=dict(enumerate(classes)),
         label2id={name: target for target, name in enumerate(classes)},
+        problem_type=None,
         ignore_mismatched_sizes=True,
     )
-    model = TransformerClassifier(network, _encoding(pretrained))
-    if absent := new & set(weights_in(model, ["embeddings", "layers"])):
+    network.config.get_text_config().pad_token_id = encoding.pad_id
+    logits_in_transformers(network, _inputs(encoding)[1:])
+    with failing_as(_UNCUT):
+        model = TransformerClassifier(network, encoding).eval()
+        absent = new & set(weights_in(model, ["embeddings", "layers"]))
+    if absent:
         raise InputError(f"model {pretrained.name} lacks weights such as {min(absent)}")
     fresh = {name: weight for name, weight in model.named_parameters() if name in new}
     reinitialise(fresh, seed, std=getattr(network.config, "initializer_range", 0.02))
     reinitialise(weights_in(model, regime.reinitialise), seed)
-    _verify(model, pretrained)
+    check_logits(model, torch.cat(logits_in_transformers(network, _inputs(model.encoding))))
     trained = weights_in(model, regime.train)
     if not trained:
         raise InputError(f"model {pretrained.name} has no weights in {', '.join(regime.train)}")
@@ -72,72 +94,150 @@ def _for_fine_tuning(
 
 
 def _zero_shot(pretrained: Pretrained, regime: ZeroShot, classes: Sequence[str]) -> Classifier:
-    encoding = _encoding(pretrained)
-    config = AutoConfig.from_pretrained(pretrained.folder, trust_remote_code=False)
-    causal = encoding.tokenizer.mask_token_id is None
-    if type(config) not in (MODEL_FOR_CAUSAL_LM_MAPPING if causal else MODEL_FOR_MASKED_LM_MAPPING):
-        raise UnsupportedError("its family has no language-model head")
+    config, encoding = _network_config(pretrained), _encoding(pretrained)
+    is_masked = type(config) in MODEL_FOR_MASKED_LM_MAPPING
+    causal = not is_masked or encoding.mask_id is None or getattr(config, "is_decoder", False)
+    if causal and type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
+        lacking = (
+            "tokenizer has no mask token" if is_masked else "family has no language-model head"
+        )
+        raise UnsupportedError(f"its {lacking}")
     prompt = choose_prompt(regime.prompt, regime.words, regime.calibrate, classes, causal=causal)
-    network, new = _load(AutoModelForCausalLM if causal else AutoModelForMaskedLM, pretrained)
+    network, new, _ = _load(AutoModelForCausalLM if causal else AutoModelForMaskedLM, pretrained)
     if new:
         raise UnsupportedError("the checkpoint has no language-model head")
-    model = ZeroShotClassifier(network, encoding, prompt, causal=causal)
-    model.requires_grad_(False).offset.requires_grad_(prompt.calibrate)
-    return _verify(model, pretrained)
+    try:
+        if causal:
+            check_causal(network, _inputs(encoding)[0]["input_ids"])
+        with failing_as(_UNCUT):
+            model = ZeroShotClassifier(network, encoding, prompt, causal=causal).eval()
+            inputs = _inputs(model.encoding)
+            found = zip(logits_in_transformers(network, inputs), inputs, strict=True)
+            expected = [model.read(logits, own["attention_mask"]) for logits, own in found]
+            model.shrink_head()
+        check_logits(model, torch.cat(expected))
+    except DisagreementError as error:
+        raise UnsupportedError(str(error)) from error
+    model.offset.requires_grad_(prompt.calibrate)
+    return model
 
 
 def _as_is(pretrained: Pretrained, regime: AsIs, classes: Sequence[str]) -> Classifier:
     outputs = pretrained.output_order(regime, classes)
-    network, new = _load(AutoModelForSequenceClassification, pretrained)
+    network, new, unused = _load(AutoModelForSequenceClassification, pretrained)
+    saved_as, loaded_as = pretrained.architecture, type(network).__name__
+    # RoBERTa's classifiers are often saved with a pooler that they never call.
+    extra = {name for name in unused if ".pooler." not in name and "position_ids" not in name}
+    if not hasattr(transformers, saved_as) and (new or extra):
+        raise InputError(
+            f"model {pretrained.name} was saved from {saved_as or 'a class'}, whose code is never"
+            f" loaded, and {loaded_as} differs from it in weights such as {min(new | extra)}"
+        )
     if new:
         raise InputError(f"model {pretrained.name} lacks weights such as {min(new)}")
-    if network.config.num_labels < 2:
-        raise InputError(f"model {pretrained.name} has one output; a softmax needs two or more")
-    return _verify(TransformerClassifier(network, _encoding(pretrained), outputs), pretrained)
+    encoding = _encoding(pretrained, literal=True)
+    inputs = [encoding.tokenizer(" ".join(words), return_tensors="pt") for words in SENTENCES]
+    logits = torch.cat(logits_in_transformers(network, inputs))
+    with failing_as(_UNCUT):
+        model = TransformerClassifier(network, encoding, outputs).eval()
+    check_logits(model, model.read(logits, torch.ones(len(logits), 1)))
+    return model
 
 
-def _load(auto_class: Any, pretrained: Pretrained, **options: Any) -> tuple[Any, set[str]]:
-    """The frozen network, and the names of the weights that the checkpoint did not supply."""
-    network, report = auto_class.from_pretrained(
-        pretrained.folder,
-        use_safetensors=True,
-        trust_remote_code=False,
-        dtype=torch.float32,
-        output_loading_info=True,
-        **options,
-    )
-    if network.config.is_encoder_decoder:
-        raise InputError(f"model {pretrained.name} is an encoder-decoder, which is not supported")
-    network.config.use_cache = False
-    network.config.pad_token_id = _encoding(pretrained).pad_id
+def _inputs(encoding: Encoding) -> list[dict[str, torch.Tensor]]:
+    inputs = []
+    for words in SENTENCES:
+        input_ids, mask = encoding.pad([encoding.ids(words)], torch.device("cpu"))
+        inputs.append({"input_ids": input_ids, "attention_mask": mask} | encoding.token_types(mask))
+    return inputs
+
+
+def _load(
+    auto_class: Any, pretrained: Pretrained, **options: Any
+) -> tuple[Any, set[str], set[str]]:
+    """The frozen network, the weights that the checkpoint lacks, and those that it has to spare."""
+    config = _network_config(pretrained)
+    wants_classifier = auto_class is AutoModelForSequenceClassification
+    if wants_classifier and type(config) not in MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING:
+        raise DisagreementError(f"transformers has no sequence classifier for {pretrained.family}")
+    with failing_as(_why_unreadable(config.get_text_config())):
+        network, report = auto_class.from_pretrained(
+            pretrained.folder,
+            use_safetensors=True,
+            trust_remote_code=False,
+            dtype=torch.float32,
+            output_loading_info=True,
+            **options,
+        )
+    for own in (network.config, network.config.get_text_config()):
+        own.use_cache, own.return_dict = False, True
     new = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
-    return network.requires_grad_(False).eval(), {f"network.{name}" for name in new}
+    network.requires_grad_(False).eval()
+    return network, {f"network.{name}" for name in new}, set(report["unexpected_keys"])
+
+
+def _why_unreadable(config: Any) -> str:
+    if (getattr(config, "pad_token_id", None) or 0) >= getattr(config, "vocab_size", math.inf):
+        return (
+            "the padding token of its config.json has no embedding; remove pad_token_id there, or"
+            " save the model after resize_token_embeddings"
+        )
+    return _UNREADABLE
+
+
+def _network_config(pretrained: Pretrained) -> Any:
+    """The configuration, unless it already shows that the network cannot be used."""
+    config = _config(pretrained)
+    if pretrained.obstacle or config.is_encoder_decoder:
+        raise DisagreementError(pretrained.obstacle or "it is an encoder-decoder")
+    return config
 
 
 @cache
-def _encoding(pretrained: Pretrained) -> Encoding:
-    tokenizer = AutoTokenizer.from_pretrained(pretrained.folder, trust_remote_code=False)
-    config = AutoConfig.from_pretrained(pretrained.folder, trust_remote_code=False)
-    # Some tokenizers, BERT-tiny's among them, state no limit of their own.
-    positions = getattr(config, "max_position_embeddings", None) or tokenizer.model_max_length
-    if "roberta" in config.model_type:
-        positions -= config.pad_token_id + 1
-    return Encoding.of(tokenizer, min(positions, tokenizer.model_max_length))
+def _config(pretrained: Pretrained) -> Any:
+    if pretrained.family not in transformers.CONFIG_MAPPING:
+        raise DisagreementError(
+            f"transformers {transformers.__version__} does not know the model_type"
+            f" {pretrained.family!r}, and remote code is never loaded"
+        )
+    with failing_as(_UNREADABLE):
+        return AutoConfig.from_pretrained(pretrained.folder, trust_remote_code=False)
 
 
-@torch.no_grad()
-def _verify(model: TransformerClassifier, pretrained: Pretrained) -> Classifier:
-    """Refuse a network that computes something else when it is entered at its first layer."""
-    batch = model.eval().encode([["she", "reads", "a", "book"], ["he", "left"]])
-    embeddings = model.embed(batch.input_ids)
-    expected = torch.cat([model.reference_logits(batch[row].input_ids) for row in (0, 1)])
-    for path in (model, model.fast_forward):
-        if not torch.allclose(path(embeddings, batch.attention_mask), expected, 1e-3, 1e-3):
-            raise InputError(
-                f"model {pretrained.name} is not supported: its logits from embeddings differ"
-                " from its logits from token ids"
-            )
-    return model
+@cache
+def _tokenizer(pretrained: Pretrained) -> Any:
+    return AutoTokenizer.from_pretrained(pretrained.folder, trust_remote_code=False)
+
+
+@cache
+def _encoding(
+    pretrained: Pretrained, *, literal: bool = False, own_embeddings: bool = False
+) -> Encoding:
+    config = _config(pretrained).get_text_config()
+    with failing_as("its tokenizer does not work"):
+        tokenizer = _tokenizer(pretrained)
+        # BERT-tiny's tokenizer states no limit of its own, and XLNet states -1.
+        limits = [
+            getattr(config, name, None) for name in ("max_position_embeddings", "max_seq_len")
+        ]
+        limit = min(n for n in (*limits, tokenizer.model_max_length) if n and n > 0)
+        embedded = None if own_embeddings else getattr(config, "vocab_size", None)
+        encoding = Encoding.of(tokenizer, limit, embedded or len(tokenizer), literal=literal)
+        check_encoding(encoding)
+    return encoding
+
+
+@contextmanager
+def _torch_as_installed(seed: int) -> Iterator[None]:
+    """Whatever the caller has set, with a seeded generator."""
+    dtype = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.no_grad():
+            torch.default_generator.manual_seed(seed)
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
 
 
 @contextmanager
@@ -153,15 +253,3 @@ def quiet_transformers() -> Iterator[None]:
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
-
-
-@contextmanager
-def _explained_failures(pretrained: Pretrained) -> Iterator[None]:
-    """Turn the library's refusals into one line."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (OSError, ValueError, SafetensorError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"model {pretrained.name} could not be loaded: {cause}") from error

@@ -2,10 +2,13 @@
 
 import json
 import re
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+from safetensors import SafetensorError, safe_open
 
 from gecobench.errors import InputError
 from gecobench.hashing import digest, file_sha256
@@ -19,18 +22,33 @@ _TOKENIZER_FILES = (
     "spiece.model",
     "sentencepiece.bpe.model",
     "tokenizer.model",
+    "tekken.json",
 )
+_INDEX = "model.safetensors.index.json"
+_ADAPTER = "adapter_config.json"
 _FILES = (
     "config.json",
     "model.safetensors",
     "model-*.safetensors",
-    "model.safetensors.index.json",
+    _INDEX,
     "tokenizer_config.json",
     "special_tokens_map.json",
     "added_tokens.json",
     "merges.txt",
+    "bpe.codes",
+    "tokenizer.*.json",
+    "config.*.json",
     *_TOKENIZER_FILES,
 )
+"""With the weight files that the configuration or the index names, all that is read."""
+
+_ADAPTER_WEIGHT = re.compile(r"\.(lora_[AB]|lora_embedding_[AB]|ia3_l|base_layer|adapters)(\.|$)")
+_HEAD_WEIGHT = re.compile(r"(classifier|classifier\.out_proj|score|logits_proj)\.weight")
+_OTHER_HEADS = re.compile(r"TokenClassification|MultipleChoice|QuestionAnswering|DoubleHeads")
+
+
+Head = Literal["softmax", "sigmoid", "multi-label", "regression"]
+"""How transformers reads a classifier's outputs. A sigmoid has one, and stands for two labels."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +62,11 @@ class Pretrained:
     family: str
     width: int
     layers: int
+    architecture: str = ""
+    """The class from which it was saved."""
+    head: Head | None = None
+    obstacle: str | None = None
+    """Why its network cannot serve as a classifier, if its files show that."""
 
     @property
     def is_small(self) -> bool:
@@ -52,13 +75,25 @@ class Pretrained:
 
     def output_order(self, regime: AsIs, classes: Sequence[str]) -> list[int] | None:
         """The classifier's output for each class, or None if it was trained on another task."""
+        if self.obstacle:
+            raise InputError(f"model {self.name} is not supported: {self.obstacle}")
         if self.labels is None:
-            raise InputError(f"{self.name} is not a fine-tuned classifier, so as-is cannot run")
+            raise InputError(
+                f"{self.name} is not a fine-tuned classifier of sentences, so as-is cannot run:"
+                f" the architectures in its config.json are {self.architecture or 'not stated'}"
+            )
+        if self.head in ("multi-label", "regression"):
+            raise InputError(
+                f"{self.name} has a {self.head} head, whose outputs are not the probabilities of"
+                " rival classes, so as-is cannot run; a regime such as cef trains it anew"
+            )
         if regime.task == "other":
             return None
-        labels = [label.lower() for label in self.labels]
-        if all(name.lower() in labels for name in classes):
-            return [labels.index(name.lower()) for name in classes]
+        labels, names = [label.lower() for label in self.labels], [c.lower() for c in classes]
+        if self.head == "sigmoid" and len(names) == 2 and labels[1] in names:
+            return [int(name == labels[1]) for name in names]
+        if all(name in labels for name in names):
+            return [labels.index(name) for name in names]
         unnamed = all(re.fullmatch(r"label_\d+", label) for label in labels)
         if regime.task == "auto" and not unnamed:
             return None
@@ -76,33 +111,76 @@ def find_pretrained(model: str) -> Pretrained:
     name = folder.resolve().name
     if not folder.is_dir():
         folder, name = _download(model), model
+    if (folder / _ADAPTER).is_file():
+        raise _adapter(model, _ADAPTER)
     if lacking := _lacking(folder):
         raise InputError(f"model {model} has no {lacking}")
-    try:
-        config = json.loads((folder / "config.json").read_bytes())
-    except ValueError as error:
-        raise InputError(f"config.json of model {model} is not valid JSON: {error}") from error
-    files = {path.name: file_sha256(path) for glob in _FILES for path in folder.glob(glob)}
+    config, weight_files = read_json(folder / "config.json"), _weight_files(folder)
+    dtypes = _dtypes(folder, weight_files)
+    if adapted := next(filter(_ADAPTER_WEIGHT.search, dtypes), None):
+        raise _adapter(model, adapted)
+    names = {path.name for glob in _FILES for path in folder.glob(glob)}.union(weight_files)
+    architectures = [str(name) for name in config.get("architectures") or []]
+    is_classifier = any(name.endswith("ForSequenceClassification") for name in architectures) or (
+        any(map(_HEAD_WEIGHT.fullmatch, dtypes))
+        and not any(map(_OTHER_HEADS.search, architectures))
+    )
+    head, labels = _head(config, model) if is_classifier else (None, None)
     return Pretrained(
         name,
         folder.absolute(),
-        digest(files),
-        _labels(config),
+        digest({name: file_sha256(folder / name) for name in names}),
+        labels,
         family=config.get("model_type", ""),
         width=_first(config, "hidden_size", "dim", "n_embd", "d_model") or 768,
         layers=_first(config, "num_hidden_layers", "n_layers", "n_layer") or 12,
+        architecture=", ".join(architectures),
+        head=head,
+        obstacle=_obstacle(config, dtypes),
     )
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """One of a model's files of settings, which need not be there."""
+    try:
+        content = json.loads(path.read_bytes()) if path.is_file() else {}
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path} is not a JSON object")
+    return content
+
+
+def one_line(error: BaseException) -> str:
+    """A library's message. Its remedy often comes after the first line."""
+    return textwrap.shorten(str(error), 600, placeholder=" …")
 
 
 def _first(config: dict[str, Any], *names: str) -> int | None:
     return next((config[name] for name in names if isinstance(config.get(name), int)), None)
 
 
+def _adapter(model: str, evidence: str) -> InputError:
+    return InputError(
+        f"model {model} holds an adapter ({evidence}), which would be ignored; merge it with"
+        " peft's merge_and_unload(), and save the result and the tokenizer in a new folder"
+    )
+
+
 def _download(model: str) -> Path:
     from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import GatedRepoError
 
     def fetch(offline: bool) -> Path:
-        return Path(snapshot_download(model, allow_patterns=list(_FILES), local_files_only=offline))
+        # The configuration may name an index, and that the files of weights.
+        wanted, fetched = {*_FILES, _ADAPTER}, set[str]()
+        while wanted != fetched:
+            fetched = wanted
+            found = snapshot_download(
+                model, allow_patterns=sorted(wanted), local_files_only=offline
+            )
+            wanted = wanted.union(_weight_files(Path(found)))
+        return Path(found)
 
     # A cached copy comes first: it needs no network, and a study's weights stay the same.
     try:
@@ -112,27 +190,68 @@ def _download(model: str) -> Path:
         pass
     try:
         return fetch(offline=False)
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
+    except GatedRepoError as error:
         raise InputError(
-            f"model {model!r} is not a folder and could not be downloaded: {cause}"
+            f"model {model!r} is gated: ask for access on its Hugging Face page, and log in with"
+            " `hf auth login`"
         ) from error
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"model {model!r} is not a folder and could not be downloaded: {one_line(error)}"
+        ) from error
+
+
+def _weight_files(folder: Path) -> list[str]:
+    """Those that transformers reads, their index included."""
+    usual = "model.safetensors" if (folder / "model.safetensors").is_file() else _INDEX
+    first = str(read_json(folder / "config.json").get("transformers_weights") or usual)
+    index = read_json(folder / first).get("weight_map") if first.endswith(".json") else None
+    return [first, *sorted(set(map(str, index.values())) if isinstance(index, dict) else ())]
 
 
 def _lacking(folder: Path) -> str | None:
     if not (folder / "config.json").is_file():
         return "config.json"
-    if not any(folder.glob("model*.safetensors")):
-        return "safetensors weights (pickled weights are never loaded)"
+    weights = [name for name in _weight_files(folder) if not name.endswith(".json")]
+    if not weights or not all(name.endswith(".safetensors") for name in weights):
+        return "safetensors weights under a standard name (pickled weights are never loaded)"
+    if absent := next((name for name in weights if not (folder / name).is_file()), None):
+        return f"{absent}, which should hold weights"
     if not any((folder / name).is_file() for name in _TOKENIZER_FILES):
         return "tokenizer files; save the tokenizer into the same folder"
     return None
 
 
-def _labels(config: dict[str, Any]) -> tuple[str, ...] | None:
-    architectures = config.get("architectures") or []
-    if not any(name.endswith("ForSequenceClassification") for name in architectures):
-        return None
+def _dtypes(folder: Path, names: Sequence[str]) -> dict[str, str]:
+    """Each weight's number format, from the files' headers."""
+    dtypes: dict[str, str] = {}
+    for path in (folder / name for name in names if name.endswith(".safetensors")):
+        try:
+            with safe_open(path, "numpy") as file:
+                dtypes |= {key: file.get_slice(key).get_dtype() for key in file.keys()}  # noqa: SIM118
+        except (SafetensorError, OSError) as error:
+            raise InputError(f"{path} could not be loaded: {one_line(error)}") from error
+    return dtypes
+
+
+def _obstacle(config: dict[str, Any], dtypes: dict[str, str]) -> str | None:
+    formats = {dtype for name, dtype in dtypes.items() if name.endswith("weight")}
+    if config.get("quantization_config") or formats - {"F64", "F32", "F16", "BF16"}:
+        return "its weights are quantised; give the model that they came from"
+    return "it is an encoder-decoder" if config.get("is_encoder_decoder") else None
+
+
+def _head(config: dict[str, Any], model: str) -> tuple[Head, tuple[str, ...]]:
     # transformers leaves its default, two unnamed labels, out of the file.
-    names = config.get("id2label") or {"0": "LABEL_0", "1": "LABEL_1"}
-    return tuple(str(names[index]) for index in sorted(names, key=int))
+    unnamed = {str(index): f"LABEL_{index}" for index in range(_first(config, "num_labels") or 2)}
+    names = config.get("id2label") or unnamed
+    if not isinstance(names, dict) or not all(map(str.isdecimal, names)):
+        raise InputError(f"id2label in config.json of model {model} must map numbers to names")
+    labels = tuple(str(names[index]) for index in sorted(names, key=int))
+    problem = config.get("problem_type")
+    if problem == "regression":
+        return "regression", labels
+    if len(labels) == 1:
+        is_unnamed = labels[0].upper() == "LABEL_0"
+        return "sigmoid", ("LABEL_0", "LABEL_1") if is_unnamed else (f"not {labels[0]}", labels[0])
+    return "multi-label" if problem == "multi_label_classification" else "softmax", labels

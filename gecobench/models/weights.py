@@ -112,8 +112,10 @@ def only_rows(table: nn.Embedding, rows: Tensor) -> Iterator[None]:
     position = rows.new_zeros(len(whole)).index_copy(0, rows, torch.arange(len(rows)).to(rows))
     table.weight = nn.Parameter(whole.detach()[rows])
     table.padding_idx = None if padding_idx is None else int(position[padding_idx])
+    look_up = table.forward
+    vars(table)["forward"] = lambda ids: look_up(position[ids])
     try:
-        with table.register_forward_pre_hook(lambda _, args: (position[args[0]],)):
-            yield
+        yield
     finally:
+        del table.forward
         table.weight, table.padding_idx = whole, padding_idx

@@ -1,0 +1,119 @@
+"""The models on which version 1 of our code was wrong, told from their files alone.
+
+Results for those models get other keys, and all the rest of a store stays valid. Where the files
+leave a doubt, the result is computed again.
+"""
+
+import re
+from functools import cache
+from itertools import chain
+
+from tokenizers import Tokenizer
+
+from gecobench.models.pretrained import Pretrained, read_json
+from gecobench.models.regimes import AsIs, OneLayer, Regime, ZeroShot
+
+_SENTENCE = "She reads a book that he left ."
+
+_SWAYED_BY_PADDING = {"convbert", "fnet", "mobilebert", "nystromformer", "yoso"}
+_SWAYED_BY_TYPE_0 = {"ctrl", "gpt2", "gpt_bigcode", "gpt_neo", "gptj", "openai-gpt"}
+_PLAIN_ENCODERS = {
+    *("albert", "bert", "camembert", "data2vec-text", "distilbert", "electra", "ernie", "layoutlm"),
+    *("mobilebert", "roberta", "roberta-prelayernorm", "xlm-roberta", "xlm-roberta-xl", "xmod"),
+}
+_PLAIN_DECODERS = {
+    *("biogpt", "ctrl", "falcon", "gpt2", "gpt_bigcode", "gpt_neox", "gptj", "nemotron", "opt"),
+    *("persimmon", "phi", "starcoder2"),
+}
+_GATED_DECODERS = {
+    *("gemma", "gemma3_text", "glm4", "llama", "mistral", "mixtral", "modernbert-decoder", "olmo2"),
+    *("phi3", "qwen2", "qwen2_moe", "qwen3", "qwen3_moe", "smollm3", "stablelm"),
+}
+
+
+def corrections_of(pretrained: Pretrained, regime: Regime) -> list[str]:
+    """Why the regime's classifier is not the one that version 1 made. Mostly there is no reason."""
+    faults = _faults_in_tokens(pretrained) | _faults_in_network(pretrained)
+    applying = {"space marker"}
+    if not isinstance(regime, OneLayer):
+        applying |= {"token types", "padding", "refused"}
+    if isinstance(regime, ZeroShot):
+        applying |= {"direction", "no mask"}
+    if isinstance(regime, AsIs):
+        applying |= {"first word", "type 0", "closing token", "class", "added words"}
+    return sorted(faults & applying)
+
+
+def is_unchanged(method: str, version: int, pretrained: Pretrained) -> bool:
+    """Whether this version of a method gives version 1's scores on the model."""
+    plain = _PLAIN_ENCODERS | _PLAIN_DECODERS
+    match method, version:
+        case "cp-lrp", 2:  # It changed at gates.
+            return pretrained.family in plain
+        case "attention-rollout", 2:  # It took a model's direction for the position that is read.
+            is_known = pretrained.family in plain | _GATED_DECODERS | {"modernbert"}
+            return is_known and not _is_redirected(pretrained)
+    return False
+
+
+@cache
+def _faults_in_tokens(pretrained: Pretrained) -> set[str]:
+    folder = pretrained.folder
+    try:
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    except Exception:  # The library raises nothing narrower.
+        if (folder / "vocab.txt").is_file():
+            return set()
+        return {"first word"} if (folder / "merges.txt").is_file() else {"space marker"}
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+
+    def ids(text: str) -> list[int]:
+        return tokenizer.encode(text, add_special_tokens=False).ids
+
+    by_word = list(chain.from_iterable(ids(f" {word}") for word in _SENTENCE.split()))
+    framed, added = tokenizer.encode(_SENTENCE), tokenizer.get_added_tokens_decoder()
+    named = read_json(folder / "tokenizer_config.json")
+    pad = named.get("pad_token") or named.get("eos_token")
+    pad_ids = (
+        tokenizer.token_to_id(str(pad.get("content") if isinstance(pad, dict) else pad)),
+        read_json(folder / "config.json").get("pad_token_id"),
+    )
+    found = {
+        "space marker": by_word != ids(f"a {_SENTENCE}")[len(ids("a")) :],
+        "first word": by_word != ids(_SENTENCE),
+        "added words": any(
+            not token.special and (token.rstrip or len(token.content.split()) > 1)
+            for token in added.values()
+        ),
+        "token types": any(framed.type_ids),
+        "closing token": bool(set(framed.ids[-1:]) & set(pad_ids)),
+        "no mask": pretrained.architecture.endswith("ForMaskedLM")
+        and not named.get("mask_token")
+        and not any("mask" in token.content.lower() for token in added.values()),
+    }
+    return {name for name, is_there in found.items() if is_there}
+
+
+@cache
+def _faults_in_network(pretrained: Pretrained) -> set[str]:
+    named = read_json(pretrained.folder / "tokenizer_config.json")
+    gives_types = "Bert" in str(named.get("tokenizer_class")) or "token_type_ids" in str(named)
+    usual_class = re.sub("[-_]", "", pretrained.family) + "forsequenceclassification"
+    found = {
+        "type 0": gives_types and pretrained.family in _SWAYED_BY_TYPE_0,
+        "padding": pretrained.family in _SWAYED_BY_PADDING,
+        "refused": pretrained.obstacle is not None,
+        "direction": _is_redirected(pretrained),
+        "class": pretrained.architecture.lower() != usual_class,
+    }
+    return {name for name, is_there in found.items() if is_there}
+
+
+@cache
+def _is_redirected(pretrained: Pretrained) -> bool:
+    """An encoder that was made causal, or a decoder that was made to look both ways."""
+    config = read_json(pretrained.folder / "config.json")
+    is_causal_encoder = pretrained.family in _PLAIN_ENCODERS and config.get("is_decoder")
+    looks_both_ways = config.get("use_bidirectional_attention") or config.get("is_causal") is False
+    return bool(is_causal_encoder or (looks_both_ways and pretrained.family not in _PLAIN_ENCODERS))
