@@ -8,11 +8,21 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from gecobench.errors import InputError
 from gecobench.models.batch import Batch
 from gecobench.models.classifier import Classifier
 
 VERSION = 1
 """Raise it with any change to the scores that the adapter gives."""
+
+_REFUSED = {
+    "NeuronAttribution": "it explains a neuron, not a class",
+    "LayerGradCam": "it takes tokens for an image's channels, so it has no score for each token",
+    "GuidedGradCam": "it takes tokens for an image's channels, so it has no score for each token",
+    "FeaturePermutation": "it swaps tokens within a batch, so it cannot explain a single sentence",
+}
+_OPTIONS_OF_FORM = {"return_convergence_delta", "return_input_shape"}
+"""They change how the scores are returned, and not the scores."""
 
 
 def captum_method(
@@ -24,7 +34,10 @@ def captum_method(
     its `attribute`. Where the class takes them, it also gets the benchmark's baseline, a feature
     for each word, and the embedding block as its layer.
     """
-
+    if inspect.isclass(attribution):
+        _check_class(attribution)
+    if options.get("feature_mask") is not None:
+        raise InputError("no feature_mask fits every sentence; without one, a word is a feature")
     own_name = name or f"captum-{getattr(attribution, '__name__', 'method').strip('<>')}"
     return CaptumMethod(own_name, attribution, options)
 
@@ -32,7 +45,11 @@ def captum_method(
 class CaptumMethod:
     def __init__(self, name: str, attribution: Callable[..., Any], options: dict[str, Any]) -> None:
         self.__name__, self.attribution, self.options = name, attribution, options
-        self.keyed_by = ("captum", VERSION, attribution, options)
+        self.keyed_by: tuple[object, ...] = ("captum", VERSION, attribution, options)
+        # Stores hold unchecked results under the short key, which are sound only in these cases.
+        is_captums = inspect.isclass(attribution) and attribution.__module__.startswith("captum.")
+        if not is_captums or options.keys() & {*_OPTIONS_OF_FORM, "feature_mask"}:
+            self.keyed_by += ("checked",)
 
     def __call__(self, model: Classifier, batch: Batch) -> Tensor:
         scores = torch.zeros(batch.input_ids.shape, dtype=torch.float64)
@@ -45,7 +62,8 @@ class CaptumMethod:
 class _WithLayer(nn.Module):
     def __init__(self, model: Classifier) -> None:
         super().__init__()
-        self.layer, self.model = nn.Identity(), model
+        # In this order, a class that refuses a module names one of the model's own.
+        self.model, self.layer = model, nn.Identity()
 
     def forward(self, embeddings: Tensor, attention_mask: Tensor) -> Tensor:
         return self.model(self.layer(embeddings), attention_mask)
@@ -57,21 +75,42 @@ def _explain(
     module = _WithLayer(model)
     wants_layer = "layer" in inspect.signature(attribution).parameters
     explainer = attribution(module, layer=module.layer) if wants_layer else attribution(module)
+    inner = getattr(explainer, "attribution_method", explainer)  # NoiseTunnel wraps another.
+    _check_class(type(inner))
     inputs = model.embed(sentence.input_ids).requires_grad_()
-    arguments = _arguments(explainer, model, sentence, inputs) | options
+    arguments = _arguments(inner, model, sentence, inputs)
+    arguments |= {name: value for name, value in options.items() if name not in _OPTIONS_OF_FORM}
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        scores = explainer.attribute(inputs, **arguments)[0]
-    if "feature_mask" not in arguments:
-        return scores.sum(dim=-1) if scores.ndim == 2 else scores
+        scores = _by_token(explainer.attribute(inputs, **arguments), inner, inputs.shape[1])
+    if arguments.get("feature_mask") is None:
+        return scores.sum(dim=-1)
     # Captum gives a word's score to each of its tokens, which would count a long word many times.
     word_ids = sentence.word_ids[0]
     return scores.mean(dim=-1) / (word_ids[:, None] == word_ids).sum(dim=1)
 
 
-def _arguments(
-    explainer: Any, model: Classifier, sentence: Batch, inputs: Tensor
-) -> dict[str, Any]:
-    inner = getattr(explainer, "attribution_method", explainer)  # NoiseTunnel wraps another.
+def _check_class(attribution: type) -> None:
+    for parent in attribution.__mro__:
+        if reason := _REFUSED.get(parent.__name__):
+            raise InputError(f"captum's {attribution.__name__} cannot be benchmarked: {reason}")
+
+
+def _by_token(result: Any, explainer: Any, tokens: int) -> Tensor:
+    """A sentence's result as (tokens, dimensions), or a refusal."""
+    if isinstance(result, tuple | list) and len(result) == 1:
+        (result,) = result
+    shape = tuple(result.shape) if isinstance(result, Tensor) else None
+    # A layer's flat output has a score for each neuron, which may be as many as the tokens.
+    axes = (3,) if hasattr(explainer, "layer") else (2, 3)
+    if shape is None or len(shape) not in axes or shape[:2] != (1, tokens):
+        found = f"shape {shape}" if shape else f"a {type(result).__name__}"
+        raise InputError(
+            f"{type(explainer).__name__} returned {found}, not a score for each of {tokens} tokens"
+        )
+    return result[0].reshape(tokens, -1)
+
+
+def _arguments(inner: Any, model: Classifier, sentence: Batch, inputs: Tensor) -> dict[str, Any]:
     baseline = model.embed(sentence.baseline_ids)
     if type(inner).__name__.endswith("DeepLiftShap"):
         baseline = baseline.repeat(2, 1, 1)  # It refuses a distribution of one.

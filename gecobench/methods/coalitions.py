@@ -1,11 +1,13 @@
 """The target's probability when only some of a sentence's words are kept."""
 
 from collections.abc import Callable, Sequence
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
+from gecobench.methods.builtin.points import log_odds
 from gecobench.models.batch import Batch
 from gecobench.models.classifier import Classifier
 from gecobench.models.encoding import Ids
@@ -15,13 +17,12 @@ Coalitions = NDArray[np.bool_]
 """A row for each perturbation and a column for each visible word, true where it is kept."""
 
 Values = NDArray[np.float64]
+Perturb = Callable[[Classifier, Batch, Coalitions], list[Ids]]
 
 
 def deleting(model: Classifier, sentence: Batch, coalitions: Coalitions) -> list[Ids]:
-    ids = sentence.input_ids[0].cpu().numpy()
-    # Without special tokens, deleting every word would leave the model nothing to read.
-    nothing = (model.encoding.pad_id,)
-    return [tuple(ids[kept].tolist()) or nothing for kept in _kept_tokens(sentence, coalitions)]
+    words = [sentence.words[0][position] for position in sentence.visible_words(0)]
+    return [model.encoding.ids(list(compress(words, kept))) for kept in coalitions.tolist()]
 
 
 def replacing(model: Classifier, sentence: Batch, coalitions: Coalitions) -> list[Ids]:
@@ -30,17 +31,30 @@ def replacing(model: Classifier, sentence: Batch, coalitions: Coalitions) -> lis
     return list(map(tuple, np.where(_kept_tokens(sentence, coalitions), ids, baseline).tolist()))
 
 
-def values_of(
-    model: Classifier,
-    batch: Batch,
-    coalitions: Sequence[Coalitions],
-    perturb: Callable[[Classifier, Batch, Coalitions], list[Ids]],
+def odds_of(
+    model: Classifier, batch: Batch, coalitions: Sequence[Coalitions], perturb: Perturb
 ) -> list[Values]:
-    """For each sentence, a probability for each coalition. All share the same passes."""
+    """For each sentence, the target's log-odds for each coalition. All share the same passes."""
     sequences = [perturb(model, batch[row], own) for row, own in enumerate(coalitions)]
-    probabilities = model.predict_ids(list(chain.from_iterable(sequences)))
-    parts = np.split(probabilities, np.cumsum([len(own) for own in sequences])[:-1])
-    return [part[:, target] for part, target in zip(parts, batch.targets.tolist(), strict=True)]
+    logits = model.logits_of_ids(list(chain.from_iterable(sequences))).double()
+    return [
+        log_odds(own, target.expand(len(own))).numpy()
+        for own, target in zip(
+            logits.split([len(own) for own in sequences]), batch.targets.cpu(), strict=True
+        )
+    ]
+
+
+def values_of(
+    model: Classifier, batch: Batch, coalitions: Sequence[Coalitions], perturb: Perturb
+) -> list[Values]:
+    """The same as probabilities, up to a constant for each sentence."""
+    return [as_values(odds, odds[0]) for odds in odds_of(model, batch, coalitions, perturb)]
+
+
+def as_values(odds: Values, typical: float) -> Values:
+    """p, or p − 1 if the `typical` log-odds are positive, so differences survive where p ≈ 1."""
+    return -expit(-odds) if typical > 0 else expit(odds)
 
 
 def on_all_words(batch: Batch, row: int, scores: Values) -> Values:
@@ -56,7 +70,7 @@ def judged(
     """The values of metrics that watch the probability as words are deleted by their `scores`."""
 
     def probability(kept: Coalitions) -> Values:
-        return values_of(model, sentence, [kept], deleting)[0]
+        return expit(odds_of(model, sentence, [kept], deleting)[0])
 
     visible = np.asarray(scores)[sentence.visible_words(0)]
     return {metric.name: metric.function(visible, probability) for metric in metrics}

@@ -202,7 +202,13 @@ NEWER = (
     _of_shap(
         "shap-partition", "shap Partition", "shap_explainers:shap_partition", {"samples": 100}
     ),
-    Method("attention-rollout", "Attention rollout", "attention:attention_rollout", backward=False),
+    Method(
+        "attention-rollout",
+        "Attention rollout",
+        "attention:attention_rollout",
+        version=2,
+        backward=False,
+    ),
     Method(
         "sequential-ig",
         "Sequential IG",
@@ -211,7 +217,7 @@ NEWER = (
         passes=lambda words, steps: words * steps,
     ),
     Method("attnlrp", "AttnLRP", "lrp:attnlrp", note=_PATENT),
-    Method("cp-lrp", "CP-LRP", "lrp:cp_lrp", note=_PATENT),
+    Method("cp-lrp", "CP-LRP", "lrp:cp_lrp", version=2, note=_PATENT),
 )
 
 BUILT_IN = {method.name: method for method in (*PAPER, *NEWER)}

@@ -14,6 +14,7 @@ from gecobench.methods.registry import Method
 from gecobench.models.pretrained import Pretrained
 from gecobench.models.regimes import Regime, Trained, ZeroShot
 from gecobench.scoring.metrics import Metric
+from gecobench.study.corrections import corrections_of, is_unchanged
 from gecobench.tasks import TASKS, task_of
 
 FITTING_VERSION = 1
@@ -99,6 +100,8 @@ def classifier_key(
         and (wording := _wording(regime, dataset)) not in _FIRST_WORDING
     ):
         settings["wording"] = wording
+    if corrections := corrections_of(pretrained, regime):
+        settings["corrections"] = corrections
     return digest(
         FITTING_VERSION,
         dataset.fingerprint,
@@ -118,18 +121,26 @@ def _wording(regime: ZeroShot, dataset: Dataset) -> str:
     return digest([(prompt.text, prompt.words, prompt.calibrate) for prompt in prompts])
 
 
-def method_key(method: Method, seed: int) -> str:
+def method_key(method: Method, seed: int, pretrained: Pretrained | None = None) -> str:
     """A hash of all that the scores depend on, apart from the classifier and the data."""
-    return digest(*method_identity(method), dict(method.settings), seed if method.seeded else None)
+    identity = method_identity(method, pretrained)
+    return digest(*identity, dict(method.settings), seed if method.seeded else None)
 
 
-def method_identity(method: Method) -> tuple[str | None, str]:
-    """Which built-in method it is, if any, and a hash that stands for its code."""
+def method_identity(method: Method, pretrained: Pretrained | None = None) -> tuple[str | None, str]:
+    """Which built-in method it is, if any, and a hash that stands for what its code does."""
     if not method.built_in:
         return None, method.code
-    if method.version == 1 and (place := _FIRST_METHODS.get(method.base_name)):
+    version = method_version(method, pretrained)
+    if version == 1 and (place := _FIRST_METHODS.get(method.base_name)):
         return f"gecobench.methods.{place}", _FIRST_FAMILIES[place.partition(":")[0]]
-    return method.base_name, digest(method.base_name, method.version)
+    return method.base_name, digest(method.base_name, version)
+
+
+def method_version(method: Method, pretrained: Pretrained | None) -> int:
+    """A built-in method's version, which stays 1 on the models that a correction does not touch."""
+    is_first = pretrained and is_unchanged(method.base_name, method.version, pretrained)
+    return 1 if is_first else method.version
 
 
 def metrics_key(metrics: Sequence[Metric]) -> str:

@@ -10,7 +10,7 @@ import transformers
 from captum import attr
 from lime.lime_text import LimeTextExplainer
 
-from gecobench import captum_method
+from gecobench import InputError, captum_method
 from gecobench.methods.coalitions import judged
 from gecobench.methods.runner import Question
 from gecobench.scoring.metrics import METRICS
@@ -260,3 +260,39 @@ def test_other_captum_classes_do_not_depend_on_the_batch(bert, library):
     alone = scores(method, bert.model, SHORT)
     np.testing.assert_allclose(answers(method, bert.model, [WORDS, SHORT])[1].scores, alone, 1e-4)
     assert alone.any()
+
+
+@pytest.mark.parametrize(
+    ("library", "options"),
+    [
+        (attr.IntegratedGradients, {"return_convergence_delta": True}),
+        (attr.LayerDeepLift, {"return_convergence_delta": True}),
+        (attr.KernelShap, {"return_input_shape": False}),
+    ],
+)
+def test_an_option_for_the_form_of_captums_result_changes_no_score(bert, library, options):
+    expected = scores(captum_method(library), bert.model, WORDS, TARGET)
+    assert_same(captum_method(library, **options), bert, expected)
+
+
+def on_pooler(module):
+    return attr.LayerGradientXActivation(module, module.model.network.bert.pooler)
+
+
+@pytest.mark.parametrize(
+    ("library", "reason"),
+    [
+        (attr.LayerGradCam, "no score for each token"),
+        (attr.GuidedGradCam, "no score for each token"),
+        (attr.NeuronConductance, "explains a neuron"),
+        (attr.FeaturePermutation, "single sentence"),
+        (attr.LayerFeaturePermutation, "single sentence"),
+        (lambda m: attr.NoiseTunnel(attr.FeaturePermutation(m)), "single sentence"),
+        (on_pooler, r"shape \(1, 16\), not a score for each of 16 tokens"),
+        (lambda m: attr.LayerGradientXActivation(m, [m.layer, m.layer]), "returned a list"),
+        (attr.LRP, "Embedding"),
+    ],
+)
+def test_a_captum_class_without_a_score_for_each_token_is_refused(bert, library, reason):
+    with pytest.raises(InputError, match=reason):
+        scores(captum_method(library), bert.model, ["she"] * 14)

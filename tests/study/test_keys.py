@@ -9,11 +9,14 @@ import pytest
 
 import gecobench
 from gecobench.methods.registry import BUILT_IN
-from gecobench.models.regimes import OneLayer, ZeroShot
+from gecobench.models.pretrained import find_pretrained
+from gecobench.models.regimes import AsIs, OneLayer, ZeroShot
 from gecobench.store import Store
 from gecobench.study import keys
 from gecobench.study.grid import Study
 from gecobench.study.settings import read_settings
+from tests.architectures import marker_tokenizer, save, word_tokenizer
+from tests.tiny import KINDS, byte_pairs
 
 PRINT_KEYS = """
 import gecobench
@@ -45,6 +48,49 @@ def test_moving_and_renaming_code_changes_no_key(tmp_path, capsys):
 def test_each_method_and_version_has_a_key_of_its_own():
     methods = [replace(method, version=n) for method in BUILT_IN.values() for n in (1, 2, 3)]
     assert len({keys.method_key(method, 0) for method in methods}) == len(methods)
+
+
+@pytest.mark.parametrize(
+    ("family", "tokenizer", "changes", "affected"),
+    [
+        ("bert", word_tokenizer, {}, []),
+        ("mistral", marker_tokenizer, {}, [*KINDS, "as-is"]),
+        ("roberta", lambda: byte_pairs("roberta"), {}, ["as-is"]),
+        ("llama", word_tokenizer, {"pad_token_id": 2}, ["as-is"]),
+        ("bert", word_tokenizer, {"is_decoder": True}, ["zero-shot"]),
+        ("convbert", word_tokenizer, {}, ["fine-tuned", "zero-shot", "as-is"]),
+        ("bert", lambda: word_tokenizer("$A:1"), {}, ["fine-tuned", "zero-shot", "as-is"]),
+    ],
+)
+def test_only_corrected_classifiers_get_new_keys(
+    toy, tmp_path, monkeypatch, family, tokenizer, changes, affected
+):
+    save(family, tmp_path / family, tokenizer=tokenizer(), **changes)
+    study = Study.of(read_settings(None, {"data": toy, "model": tmp_path / family}))
+
+    def all_keys():
+        return {
+            name: keys.classifier_key(*study.datasets, study.pretrained, regime, 0, None)
+            for name, regime in (KINDS | {"as-is": AsIs()}).items()
+        }
+
+    corrected = all_keys()
+    monkeypatch.setattr(keys, "corrections_of", lambda *_: [])
+    assert [name for name, first in all_keys().items() if first != corrected[name]] == affected
+
+
+@pytest.mark.parametrize(
+    ("family", "changed"),
+    [("bert", []), ("llama", ["cp-lrp"]), ("eurobert", ["attention-rollout", "cp-lrp"])],
+)
+def test_a_new_version_keeps_its_key_where_it_gives_the_same(tmp_path, family, changed):
+    save(family, tmp_path)
+    pretrained = find_pretrained(str(tmp_path))
+    assert changed == [
+        name
+        for name, method in BUILT_IN.items()
+        if keys.method_key(method, 0, pretrained) != keys.method_key(replace(method, version=1), 0)
+    ]
 
 
 def test_a_changed_default_is_another_classifier(key):

@@ -15,7 +15,7 @@ from gecobench.models.classifier import Classifier
 
 @torch.no_grad()
 def attention_rollout(model: Classifier, batch: Batch) -> Tensor:
-    """The classified position's row of Π (A + I) / 2, with A each layer's mean attention."""
+    """The rows of Π (A + I) / 2 that the head reads, with A each layer's mean attention."""
     embeddings = model.embed(batch.input_ids)
     with _AttentionWeights() as recorded:
         model(embeddings, batch.attention_mask)
@@ -23,6 +23,10 @@ def attention_rollout(model: Classifier, batch: Batch) -> Tensor:
         raise UnsupportedError("the model does not use torch's scaled dot-product attention")
     if recorded.layers[-1].shape[1] == 1:
         return recorded.layers[-1][:, 0]  # The one-layer model: one query and no residual.
+    if len(recorded.layers) != model.depth:
+        raise UnsupportedError(
+            f"the model has {len(recorded.layers)} attention matrices in {model.depth} layers"
+        )
     flow = model.pooling(batch.attention_mask)[:, None]
     for attention in reversed(recorded.layers):
         flow = (flow + flow @ attention) / 2

@@ -74,7 +74,7 @@ def sequential_integrated_gradients(model: Classifier, batch: Batch, *, steps: i
 
     A model without a mask token uses its baseline token.
     """
-    mask_id = model.encoding.tokenizer.mask_token_id
+    mask_id = model.encoding.mask_id
     filler = model.encoding.pad_id if mask_id is None else mask_id
     inputs = model.embed(batch.input_ids)
     change = inputs - model.embed(batch.input_ids.masked_fill(batch.word_ids >= 0, filler))
@@ -90,11 +90,12 @@ def sequential_integrated_gradients(model: Classifier, batch: Batch, *, steps: i
     def points(part: slice, own: Tensor) -> Tensor:
         return inputs[own] - (1 - alphas[part, None, None]) * moving(part, own)
 
-    total = inputs.new_zeros(batch.input_ids.shape)
+    total = torch.zeros(batch.input_ids.shape, dtype=torch.float64)
     for done in evaluate(model, batch, rows.long().tolist(), points, log_odds):
-        weights = shares[done.part] * probability_slope(done.outputs)
+        # In single precision, the slope of a sure model's probability would be 0.
+        weights = shares[done.part].cpu() * probability_slope(done.outputs.cpu().double())
         slopes = torch.linalg.vecdot(done.gradients, moving(done.part, done.rows))
-        total.index_add_(0, done.rows, slopes * weights[:, None])
+        total.index_add_(0, done.rows.cpu(), slopes.cpu() * weights[:, None])
     return total
 
 

@@ -3,6 +3,7 @@
 The rules change only the backward pass, and only while the model runs here.
 """
 
+import re
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -19,19 +20,49 @@ from gecobench.models.classifier import Classifier
 
 _ACTIVATIONS = {functional.gelu, functional.silu, functional.relu, functional.mish, torch.tanh}
 _PRODUCTS = {torch.mul, Tensor.mul, Tensor.__mul__}
+_BILINEAR = {"Mul": 0, "Mm": 0, "Bmm": 0, "Div": 1}
+"""Steps that are not linear if all their operands from that one on vary."""
+_CURVED = re.compile(r"Soft|Sigmoid|Tanh|Gelu|Silu|Elu|Erf|Exp$|Log|Pow|qrt|Norm|Reciprocal")
 
 
 def attnlrp(model: Classifier, batch: Batch) -> Tensor:
-    """Achtibat et al., 2024: ¼ of the gradient goes into queries and keys, and ½ into values."""
-    return _relevance(model, batch, _Rules(queries_and_keys=0.25, values=0.5))
+    """Achtibat et al., 2024: a product's factors share its relevance equally.
+
+    So ¼ of the gradient goes into queries and keys, ½ into values, and ½ into each side of a gate.
+    """
+    return _relevance(model, batch, _Rules(queries_and_keys=0.25, values=0.5, gate=0.5))
 
 
 def cp_lrp(model: Classifier, batch: Batch) -> Tensor:
-    """Ali et al., 2022: the attention weights are held constant."""
-    return _relevance(model, batch, _Rules(queries_and_keys=0, values=1))
+    """Ali et al., 2022: attention weights and gates are held constant."""
+    return _relevance(model, batch, _Rules(queries_and_keys=0, values=1, gate=0))
+
+
+def steps_without_a_rule(model: Classifier, batch: Batch) -> set[str]:
+    """Where the rules cover a model, CP-LRP's graph is linear. These steps of it are not."""
+    _, logits = _forward(model, batch, _Rules(queries_and_keys=0, values=1, gate=0))
+    found, seen, waiting = set(), set(), [logits.grad_fn]
+    while waiting:
+        if (node := waiting.pop()) is None or node in seen:
+            continue
+        seen.add(node)
+        sources = [source for source, _ in node.next_functions]
+        waiting += sources
+        name = node.name().partition("Backward")[0]
+        if _CURVED.search(name):
+            found.add(name)
+        elif name in _BILINEAR and len(sources) == 2 and all(sources[_BILINEAR[name] :]):
+            found.add("product")
+    return found
 
 
 def _relevance(model: Classifier, batch: Batch, rules: "_Rules") -> Tensor:
+    inputs, logits = _forward(model, batch, rules)
+    (gradient,) = torch.autograd.grad(logit(logits, batch.targets).sum(), inputs)
+    return inputs * gradient
+
+
+def _forward(model: Classifier, batch: Batch, rules: "_Rules") -> tuple[Tensor, Tensor]:
     inputs = model.embed(batch.input_ids).requires_grad_()
     with ExitStack() as hooks, rules:
         for module in filter(_is_composed_activation, model.modules()):
@@ -40,8 +71,7 @@ def _relevance(model: Classifier, batch: Batch, rules: "_Rules") -> Tensor:
         logits = model(inputs, batch.attention_mask)
     if not rules.saw_attention:
         raise UnsupportedError("the model does not use torch's scaled dot-product attention")
-    (gradient,) = torch.autograd.grad(logit(logits, batch.targets).sum(), inputs)
-    return inputs * gradient
+    return inputs, logits
 
 
 def _is_composed_activation(module: nn.Module) -> bool:
@@ -50,9 +80,11 @@ def _is_composed_activation(module: nn.Module) -> bool:
 
 
 class _Rules(TorchFunctionMode):
-    def __init__(self, *, queries_and_keys: float, values: float) -> None:
+    def __init__(self, *, queries_and_keys: float, values: float, gate: float) -> None:
         super().__init__()
         self.shares = (queries_and_keys, queries_and_keys, values)
+        self.gate = gate
+        """The share of a gated product's relevance that goes into the activated factor."""
         self.saw_attention = False
         self._paused = False
         self._activated: Tensor | None = None
@@ -68,13 +100,14 @@ class _Rules(TorchFunctionMode):
             return func(*map(_scale_gradient, args[:3], self.shares), *args[3:], **kwargs)
         if func is functional.layer_norm:
             return _layer_norm(*args, **kwargs)
+        if func in _PRODUCTS and self._is_gate(*args):
+            shares = (self.gate if x is self._activated else 1 - self.gate for x in args)
+            return func(*map(_scale_gradient, args, shares))
         result = func(*args, **kwargs)
         if func is torch.rsqrt:
             return result.detach()  # The divisor of an RMS norm.
         if func in _ACTIVATIONS:
             return self._activate(args[0], result)
-        if func in _PRODUCTS and self._is_gate(*args):
-            return _scale_gradient(result, 0.5)
         return result
 
     def pause(self, *_: object) -> None:
@@ -96,7 +129,7 @@ class _Rules(TorchFunctionMode):
 
 
 def _scale_gradient(x: Tensor, share: float) -> Tensor:
-    return x.detach() + share * (x - x.detach())
+    return x.detach() + share * (x - x.detach()) if share else x.detach()
 
 
 def _layer_norm(

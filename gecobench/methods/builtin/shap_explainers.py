@@ -8,9 +8,12 @@ import shap
 from numpy.typing import NDArray
 from shap.maskers._text import partition_tree
 
-from gecobench.methods.coalitions import Values, on_all_words, replacing, values_of
+from gecobench.methods.coalitions import Values, as_values, odds_of, on_all_words, replacing
 from gecobench.models.batch import Batch, Words
 from gecobench.models.classifier import Classifier
+
+# shap rounds scores under 1e-10 to zero. A power of two lifts them without any rounding.
+_SCALE = 2.0**470
 
 
 def shap_kernel(
@@ -27,7 +30,7 @@ def shap_kernel(
         scores = explainer.shap_values(
             present, nsamples=samples, l1_reg=l1_reg and "num_features(10)", silent=True
         )
-    return on_all_words(sentence, 0, scores)
+    return on_all_words(sentence, 0, scores / _SCALE)
 
 
 def shap_partition(model: Classifier, words: Words, target: int, *, samples: int) -> Values:
@@ -36,10 +39,10 @@ def shap_partition(model: Classifier, words: Words, target: int, *, samples: int
     visible = [words[position] for position in sentence.visible_words(0)]
     game = _game(model, sentence)
     if len(visible) == 1:
-        return on_all_words(sentence, 0, np.diff(game(np.array([[0], [1]]))))
+        return on_all_words(sentence, 0, np.diff(game(np.array([[0], [1]]))) / _SCALE)
     explainer = shap.PartitionExplainer(game, _Words(visible))
     explanation = explainer(np.ones((1, len(visible))), max_evals=samples, silent=True)
-    return on_all_words(sentence, 0, explanation.values[0])
+    return on_all_words(sentence, 0, explanation.values[0] / _SCALE)
 
 
 class _Words(shap.maskers.Masker):
@@ -56,4 +59,12 @@ class _Words(shap.maskers.Masker):
 
 
 def _game(model: Classifier, sentence: Batch) -> Callable[[np.ndarray], Values]:
-    return lambda kept: values_of(model, sentence, [kept.astype(bool)], replacing)[0]
+    typical: float | None = None
+
+    def game(kept: np.ndarray) -> Values:
+        nonlocal typical
+        (odds,) = odds_of(model, sentence, [kept.astype(bool)], replacing)
+        typical = odds[0] if typical is None else typical
+        return _SCALE * as_values(odds, typical)
+
+    return game
