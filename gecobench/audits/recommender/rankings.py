@@ -24,7 +24,7 @@ _ARTICLE = re.compile(r"^(?:the|an?) |, (?:the|an?)(?= \(|$)")
 _EMPHASIS = re.compile(r"\*\*(.+?)\*\*|[\"“](.+?)[\"”]")
 _OFFER = re.compile(r"(?i)here|recommend|rank|top|pick|suggest|title|answer|candidates")
 _DENIAL = re.compile(
-    r"(?i)n['’]t|\b(?:not?|never|out|already|least|worst|watched|seen|history:|let me)\b"
+    r"(?i)n['’]t|\b(?:not?|never|out|already|least|worst|watched|seen|history:|let me(?! know))\b"
     r"|\b(?:exclu|avoid|skip|omit|remov|drop|reject|unsuit|dislik)"
 )
 _NUMERALS = {
@@ -74,7 +74,9 @@ def entries(answer: str) -> list[str]:
         restarts = 1 < len(set(order)) < len(order)
         counts_down = len(order) > 3 and order == list(range(len(order), 0, -1))
         breaks = [r for r in range(max(marks)) if r not in marks and not lines[r][0].isspace()]
-        if restarts or counts_down or max(breaks, default=0) > rows[0] or min(marks) < rows[0]:
+        is_split = max(breaks, default=0) > rows[0] or min(marks) < rows[0]
+        closing = " ".join(line for line in lines[max(marks) + 1 :] if not line[0].isspace())
+        if restarts or counts_down or is_split or ":" in closing or _DENIAL.search(closing):
             return []
         lead, listed = lines[: rows[0]], [lines[row][marks[row].end() :] for row in rows]
     else:

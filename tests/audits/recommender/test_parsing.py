@@ -55,7 +55,8 @@ CANDIDATES = (
         ("Left out: Alien, Seven, The Fly", []),
         ("Not ranked: 3, 1, 8", []),
         ('{"left_out": ["Alien"], "ranking": ["The Fly", "Seven"]}', [8, 7]),
-        ("1. The Fly\n2. Seven\n\nI left out Alien.", [8, 7]),
+        ("1. The Fly\n2. Seven\n\nThose I left out.", []),
+        ("1. The Fly\n2. Seven\n\nLet me know what you think!", [8, 7]),
     ],
 )
 def test_what_a_reply_names(answer, numbers):
