@@ -91,7 +91,9 @@ def _by_dataset(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
 
 def _stacked(parts: Mapping[str, Results], table: str) -> Any:
     frames = {name: getattr(part, table) for name, part in parts.items()}
-    if any(frame is None for frame in frames.values()):
+    if table == "snapshots":
+        frames = {name: frame for name, frame in frames.items() if frame is not None}
+    if not frames or any(frame is None for frame in frames.values()):
         return None
     own_rows = [frame[frame["dataset"] == name] for name, frame in frames.items()]
     return pd.concat(own_rows, ignore_index=True)

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,7 @@ from gecobench.scoring.metrics import ROW, model_free_metrics
 
 FORMAT_VERSION = 1
 
-TABLES = ("scores", "words", "masks", "predictions", "training")
+TABLES = ("scores", "words", "masks", "predictions", "training", "snapshots")
 _RUN = Output("a run", mark="run.json")
 _RANKING = "ranking.csv"
 _REPORT_RECORD = ".report.json"
@@ -58,7 +59,7 @@ def write_run(results: Results, out: str | Path) -> Results:
         files.add("summary.csv", as_csv(results.summary))
         files.add(_RANKING, as_csv(results.ranking()))
         files.add("run.json", text)
-        files.remove(["words.parquet"])
+        files.remove(["words.parquet", "snapshots.parquet"])
         if not old.exists() or old.read_bytes() != text.encode():
             files.remove([*last_report(folder)[0], _REPORT_RECORD])
     return results
@@ -69,9 +70,11 @@ def load_results(path: str | Path) -> Results:
     folder = Path(path)
     run = read_description(folder)
     has_words = "words.parquet" in run.tables and (folder / "words.parquet").exists()
-    tables = {name: _read_table(folder, name, run) for name in TABLES if name != "words"}
-    words = _read_table(folder, "words", run) if has_words else None
-    results = Results(run, words=words, functions=(), **tables)
+    present = {"words": has_words, "snapshots": "snapshots.parquet" in run.tables}
+    tables: dict[str, Any] = {
+        name: _read_table(folder, name, run) if present.get(name, True) else None for name in TABLES
+    }
+    results = Results(run, **tables)
     # A run that is older than a metric gets it now.
     return results.using(metrics=model_free_metrics())
 
@@ -127,12 +130,9 @@ def publish(run_folder: str | Path, out: str | Path) -> Results:
     if Path(out).resolve() == Path(run_folder).resolve():
         raise InputError(f"{out}: is the run itself, which would lose its text; choose another")
     check_writable(out)
-    rounded = {
-        column: results.scores[column].map(_rounded, na_action="ignore")
-        for column in results.scores.filter(["attribution", "signed_attribution"])
-    }
-    scores = results.scores.assign(**rounded)
-    return write_run(replace(results, scores=scores, words=None), out)
+    scores = _rounded(results.scores)
+    snapshots = None if results.snapshots is None else _rounded(results.snapshots)
+    return write_run(replace(results, scores=scores, snapshots=snapshots, words=None), out)
 
 
 def with_text(results: Results, datasets: Sequence[Dataset], source: str) -> Results:
@@ -158,8 +158,10 @@ def as_csv(frame: pd.DataFrame) -> str:
     return safe.to_csv(index=False, lineterminator="\n")
 
 
-def _rounded(scores: np.ndarray) -> np.ndarray:
-    return scores.round(_PUBLISHED_DECIMALS)
+def _rounded(scores: pd.DataFrame) -> pd.DataFrame:
+    columns = scores.filter(["attribution", "signed_attribution"])
+    rounded = columns.map(np.round, na_action="ignore", decimals=_PUBLISHED_DECIMALS)
+    return scores.assign(**rounded)
 
 
 def _inert(value: object) -> object:

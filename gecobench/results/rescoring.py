@@ -33,9 +33,7 @@ def rescored(
     run: Run, scores: pd.DataFrame, masks: pd.DataFrame, metrics: Sequence[Metric]
 ) -> tuple[Run, pd.DataFrame]:
     """The description and the scores with `metrics`. A user's function is always called anew."""
-    known = run.known_metrics
-    new = [each for each in metrics if each.name not in scores or each != known.get(each.name)]
-    if not new:
+    if not (new := _new(run, scores, metrics)):
         return run, scores
     for metric in new:
         if metric.reads_model:
@@ -52,3 +50,20 @@ def rescored(
     if records := {m.name: MetricRecord(higher_is_better=m.higher_is_better) for m in users}:
         run = run.changed(users_metrics=run.users_metrics | records)
     return run, scores
+
+
+def rescored_snapshots(
+    run: Run, snapshots: pd.DataFrame | None, masks: pd.DataFrame, metrics: Iterable[Metric]
+) -> pd.DataFrame | None:
+    """The snapshots with those of `metrics` that their attributions are enough for."""
+    if snapshots is None:
+        return None
+    users = run.users_metrics
+    new = [m for m in _new(run, snapshots, metrics) if not m.reads_model]
+    new = [m for m in new if m.name not in users or m != run.known_metrics[m.name]]
+    return add_metrics(snapshots, masks, run.mask_kinds, new) if new else snapshots
+
+
+def _new(run: Run, scores: pd.DataFrame, metrics: Iterable[Metric]) -> list[Metric]:
+    known = run.known_metrics
+    return [each for each in metrics if each.name not in scores or each != known.get(each.name)]

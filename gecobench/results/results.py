@@ -10,7 +10,7 @@ import pandas as pd
 from gecobench.results.admission import Refusals, is_admitted, refusals
 from gecobench.results.leaderboard import choose_rival, rank_methods
 from gecobench.results.ranking import Ranking, rank
-from gecobench.results.rescoring import Wanted, find_metric, rescored
+from gecobench.results.rescoring import Wanted, find_metric, rescored, rescored_snapshots
 from gecobench.results.run import Run
 from gecobench.results.summary import (
     accuracy_table,
@@ -38,6 +38,8 @@ class Results:
     training: pd.DataFrame
     functions: tuple[Metric, ...] = ()
     """The user's metrics that `using` was given, to score attributions that are added later."""
+    snapshots: pd.DataFrame | None = None
+    """As `scores`, with a `step`, for classifiers partway through their training."""
 
     def __post_init__(self) -> None:
         if isinstance(self.run, Run):
@@ -136,9 +138,11 @@ class Results:
             choices["rank_by"] = metric.name
         functions = {each.name: each for each in self.functions}
         functions |= {n: m for n, m in found.items() if m != run.known_metrics.get(n)}
+        snapshots = rescored_snapshots(run, self.snapshots, self.masks, found.values())
         run, scores = rescored(run, self.scores, self.masks, list(found.values()))
         run = run.changed(settings=run.settings | choices)
-        return replace(self, run=run, scores=scores, functions=tuple(functions.values()))
+        kept = tuple(functions.values())
+        return replace(self, run=run, scores=scores, snapshots=snapshots, functions=kept)
 
     def _asked(self, metric: Wanted | Metric | None, against: str | None) -> "Results":
         usual = metric is None and against is None

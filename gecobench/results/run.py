@@ -1,5 +1,6 @@
 """A run's description, which is saved as `run.json`: the grid's axes, their order and its cells."""
 
+import re
 from collections.abc import Iterable
 from math import inf
 from typing import Any, NoReturn, Self
@@ -21,6 +22,12 @@ FLOOR, CEILING = REFERENCES = ("random", "pattern")
 
 HIGHEST_CONTROL = 0.2
 """On random weights, methods that explain the model stay near 0, and word lists get about 0.6."""
+
+PAPERS_MODEL = "BERT-base"
+
+_MODEL_TITLES = {"bert-base-uncased": PAPERS_MODEL, "bert_uncased_L-2_H-128_A-2": "BERT-tiny"}
+_A_BERT = re.compile(r"(?<![a-z])bert(?![a-z])", re.IGNORECASE)
+_OF_BERT = "BERT-"
 
 Version = str | list[str]
 """A library's version, or all of them if the results were computed with several."""
@@ -53,15 +60,23 @@ class DatasetRecord(_Record):
     """What a classifier must reach to be admitted, if the task asks for more than chance."""
 
 
-class ModelRecord(_Record):
-    fingerprint: str
-    source: str = ""
-
-
 class RegimeRecord(_Record):
     title: str = ""
     kind: str
     settings: dict[str, Any] = {}
+    sweep_of: str | None = None
+    """The sweep that it is one point of, as `cef@learning_rate=0.001` is of `cef`."""
+    point: dict[str, Any] = {}
+    """Its values of the settings that the sweep varies."""
+
+
+class ModelRecord(_Record):
+    fingerprint: str
+    source: str = ""
+    title: str = ""
+    """Such as "BERT-tiny". If there is none, it is the `model_title` of the model's name."""
+    regimes: dict[str, RegimeRecord] = {}
+    """In a run of several models, this one's regimes, with its own settings."""
 
 
 class MethodRecord(_Record):
@@ -100,6 +115,14 @@ class CellRecord(_Record):
     @property
     def classifier(self) -> tuple[str, str, str]:
         return self.dataset, self.model, self.regime
+
+
+class SnapshotRecord(CellRecord):
+    """A classifier partway through its training."""
+
+    step: int
+    accuracy: float
+    """On the whole test split."""
 
 
 class SkipRecord(_Record):
@@ -157,6 +180,7 @@ class Run(_Record):
     from_rounded: list[str] = []
     """The metrics that were computed after publishing had rounded the attributions."""
     cells: list[CellRecord]
+    snapshots: list[SnapshotRecord] = []
     controls: list[ControlRecord] = []
     skipped: list[SkipRecord] = []
     notes: list[str] = []
@@ -201,16 +225,36 @@ class Run(_Record):
 
     def title(self, axis: str, name: str) -> str:
         """How an entry is written in reports. No two share a title."""
-        titles = {
-            key: getattr(each, "title", "") or key for key, each in self.entries(axis).items()
-        }
+        titles = self._titles(axis)
         own = titles.get(name, name)
         return own if list(titles.values()).count(own) == 1 else name
+
+    def _titles(self, axis: str) -> dict[str, str]:
+        default = model_title if axis == "model" else str
+        entries = self.entries(axis).items()
+        titles = {name: getattr(each, "title", "") or default(name) for name, each in entries}
+        if axis != "regime" or self._is_of_one_bert:
+            return titles
+        # Older runs say "BERT-C" of any model with BERT's architecture.
+        return {n: t if t == n else t.removeprefix(_OF_BERT) for n, t in titles.items()}
+
+    @property
+    def _is_of_one_bert(self) -> bool:
+        titles = list(self._titles("model").values())
+        return len(titles) == 1 and bool(_A_BERT.search(titles[0]))
 
     def named(self, axis: str, text: str, among: Iterable[str] | None = None) -> str:
         """The entry whose name or title a user wrote as `text`."""
         names = self.entries(axis) if among is None else among
-        return match_name(axis, text, {name: [self.title(axis, name)] for name in names})
+        spellings = {name: [self.title(axis, name)] for name in names}
+        for own in spellings.values() if axis == "regime" else ():
+            bare = own[0].removeprefix(_OF_BERT)
+            own += [bare, _OF_BERT + bare]
+        return match_name(axis, text, spellings)
+
+    def regimes_of(self, model: str) -> dict[str, RegimeRecord]:
+        """A model's regimes, each with the settings that it had there."""
+        return self.models[model].regimes or self.regimes
 
     def in_order(
         self, frame: pd.DataFrame, axes: Iterable[str] = (*CLASSIFIER, "method")
@@ -290,6 +334,12 @@ class Run(_Record):
         for classifier in self.other_task_labels:
             found |= (frame[CLASSIFIER] == list(classifier)).all(axis=1)
         return found
+
+
+def model_title(name: str) -> str:
+    """What reports call the model with this Hugging Face id or folder name."""
+    own = name.rpartition("/")[2] or name
+    return _MODEL_TITLES.get(own, own)
 
 
 def _not_kept(*_: object) -> NoReturn:

@@ -164,7 +164,7 @@ def _description(datasets, regimes, methods, cells):
             }
             for d in datasets
         },
-        "models": {"tiny": {"fingerprint": "f"}},
+        "models": {"tiny": {"fingerprint": "f", "title": "BERT-base"}},
         "regimes": {
             r: {"title": REGIMES[r][0], "kind": REGIMES[r][1], "settings": {}} for r in regimes
         },
