@@ -32,7 +32,9 @@ def run_command(
     datasets: Annotated[
         list[str] | None, _option("Only this dataset. May be repeated.", WHAT, "--dataset")
     ] = None,
-    model: Annotated[str | None, _option("A Hugging Face id or folder.", WHAT)] = None,
+    model: Annotated[
+        list[str] | None, _option("A Hugging Face id or folder. May be repeated.", WHAT)
+    ] = None,
     regimes: Annotated[
         list[str] | None, _option("Only this regime. May be repeated.", WHAT, "--regime")
     ] = None,

@@ -67,6 +67,8 @@ class Pretrained:
     head: Head | None = None
     obstacle: str | None = None
     """Why its network cannot serve as a classifier, if its files show that."""
+    source: str = ""
+    """What `find_pretrained` takes to find it again."""
 
     @property
     def is_small(self) -> bool:
@@ -108,9 +110,9 @@ class Pretrained:
 def find_pretrained(model: str) -> Pretrained:
     """A local folder, or a Hugging Face model, which is downloaded once."""
     folder = Path(model).expanduser()
-    name = folder.resolve().name
+    name, source = folder.resolve().name, str(folder.absolute())
     if not folder.is_dir():
-        folder, name = _download(model), model
+        folder, name, source = _download(model), model, model
     if (folder / _ADAPTER).is_file():
         raise _adapter(model, _ADAPTER)
     if lacking := _lacking(folder):
@@ -137,6 +139,7 @@ def find_pretrained(model: str) -> Pretrained:
         architecture=", ".join(architectures),
         head=head,
         obstacle=_obstacle(config, dtypes),
+        source=source,
     )
 
 

@@ -1,5 +1,6 @@
 """A regime says, as data, how a pretrained model becomes a classifier."""
 
+import math
 import re
 from typing import Annotated, Literal
 
@@ -39,6 +40,16 @@ class Trained(_Settings):
     validation_share: float = Field(0.2, gt=0, lt=1)
     as_accurate_as: str | None = None
     """Another regime. Training stops at the first step that reaches its validation accuracy."""
+    snapshots: int = Field(0, ge=0, le=1000, strict=True)
+    """How many points of the training are kept, and explained like any classifier."""
+
+    def snapshot_steps(self, training_rows: int) -> list[int]:
+        """Step 0, and then steps at about equal ratios up to the last, since much happens early."""
+        last, steps = math.ceil(training_rows / self.batch_size) * self.epochs, [0]
+        while len(steps) < self.snapshots and steps[-1] < last:
+            left, start = self.snapshots - len(steps), max(steps[-1], 1)
+            steps.append(max(steps[-1] + 1, round(start * (last / start) ** (1 / left))))
+        return steps[: self.snapshots]
 
 
 class FineTuned(Trained):
@@ -51,7 +62,7 @@ class OneLayer(Trained):
     """One attention head, trained from scratch. Only the tokenizer comes from the model."""
 
     kind: Literal["one-layer"] = "one-layer"
-    width: int = Field(64, ge=1)
+    width: int = Field(64, ge=1, le=8192)
 
 
 class ZeroShot(_Settings):

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -21,7 +21,7 @@ from gecobench.models.encoding import Ids
 from gecobench.models.kernels import fast_linear_layers
 from gecobench.models.regimes import Trained
 from gecobench.models.transformer import TransformerClassifier
-from gecobench.models.weights import ROWS, only_rows, restore, snapshot, trainable, weights_in
+from gecobench.models.weights import ROWS, copy_of, only_rows, restore, trainable, weights_in
 
 Example = tuple[Ids, int]
 
@@ -69,10 +69,13 @@ def train(
     goal: float | None = None,
     resume: TrainingState | None = None,
     after_epoch: Callable[[TrainingState], None] = lambda _: None,
+    snapshots: Collection[int] = (),
+    keep: Callable[[int, dict[str, Tensor]], None] = lambda step, weights: None,
 ) -> TrainingState:
     """Leave `model` with the weights of the epoch with the lowest validation loss.
 
     With a `goal`, validate after every step, and stop where that accuracy is first reached.
+    `keep` is given the weights after each number of steps in `snapshots`.
     """
     training, validation = (
         [(model.encoding.ids(row.words), row.target) for row in split]
@@ -80,14 +83,24 @@ def train(
     )
     state = resume or TrainingState()
     with _occurring_rows(model, regime, training + validation) as row_numbers:
-        trainer = _Trainer(model, regime, training, validation, seed)
+        last = math.ceil(len(training) / regime.batch_size) * regime.epochs
+
+        def after_step(done: int) -> None:
+            # Another seed's split may be a batch longer, and its last step is then ours.
+            for step in snapshots:
+                if min(step, last) == done:
+                    keep(step, copy_of(model) | row_numbers)
+
+        trainer = _Trainer(model, regime, training, validation, seed, after_step)
         if state.history:
             trainer.load(state)
+        else:
+            after_step(0)
         while not state.is_finished(regime):
             state.history.append(trainer.run_epoch(len(state.history) + 1, goal))
             state.reached_goal = goal is not None and state.history[-1].validation_accuracy >= goal
             if state.best_epoch == len(state.history):
-                state.best = snapshot(model)
+                state.best = copy_of(model)
             trainer.save(state)
             after_epoch(state)
     model.zero_grad()
@@ -104,8 +117,9 @@ class _Trainer:
         training: list[Example],
         validation: list[Example],
         seed: int,
+        after_step: Callable[[int], None],
     ) -> None:
-        self.model, self.regime, self.seed = model, regime, seed
+        self.model, self.regime, self.seed, self.after_step = model, regime, seed, after_step
         self.training = training
         self.validation = sorted(validation, key=lambda example: len(example[0]))
         self.weights = trainable(model)
@@ -136,6 +150,7 @@ class _Trainer:
                     self.optimiser.step()
                 elif self._step_reaches(goal):
                     break
+                self.after_step(step + 1)
         validation_loss, accuracy = within_memory(self.model, self._validate)
         if not math.isfinite(validation_loss):
             raise InputError(
@@ -163,9 +178,9 @@ class _Trainer:
 
     def _step_reaches(self, goal: float) -> bool:
         """Take a step, or only as much of it as `goal` needs: a whole one can gain 15 points."""
-        start = snapshot(self.model)
+        start = copy_of(self.model)
         self.optimiser.step()
-        end = snapshot(self.model)
+        end = copy_of(self.model)
 
         def reaches(share: float) -> bool:
             restore(self.model, {name: start[name].lerp(end[name], share) for name in start})

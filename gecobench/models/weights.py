@@ -86,7 +86,7 @@ def trainable(model: Classifier) -> dict[str, nn.Parameter]:
     return {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
 
 
-def snapshot(model: Classifier) -> dict[str, Tensor]:
+def copy_of(model: Classifier) -> dict[str, Tensor]:
     return {name: weight.detach().cpu().clone() for name, weight in trainable(model).items()}
 
 

@@ -27,7 +27,14 @@ RowId = tuple[str, int]
 Record = dict[str, Any]
 
 _LEAST_PRECISE_TOTAL = 1e-9
-_SUBTRACTING = ("lime", "kernel-shap", "occlusion", "shap-kernel", "shap-partition")
+_ROUNDED_AWAY = (
+    "lime",
+    "kernel-shap",
+    "occlusion",
+    "shap-kernel",
+    "shap-partition",
+    "sequential-ig",
+)
 _LIBRARIES = "gecobench torch transformers captum lime shap numpy scipy scikit-learn pandas"
 
 
@@ -47,10 +54,23 @@ class Fit:
     history: list[Record] = field(default_factory=list)
     best_epoch: int | None = None
     versions: str | None = None
+    snapshots: dict[str, str] = field(default_factory=dict)
+    """By step, the checksum of the weights then. Early stopping leaves later steps out."""
+
+    def at(self, step: int | None) -> "Fit | None":
+        """The same for a snapshot, if training came that far."""
+        if step is None:
+            return self
+        weights = self.snapshots.get(str(step))
+        return Fit(weights, versions=self.versions) if weights else None
 
     @property
     def validation_accuracy(self) -> float | None:
         return self.history[self.best_epoch - 1]["validation_accuracy"] if self.best_epoch else None
+
+
+def weights_name(step: int | None) -> str:
+    return WEIGHTS if step is None else f"step-{step}.safetensors"
 
 
 def classifier_entry(store: Store, key: str) -> Entry:
@@ -77,7 +97,7 @@ class Rows:
     """A record for each row, in shards that any number of processes may add."""
 
     entry: Entry
-    subtracts_probabilities: bool = False
+    once_lost_digits: bool = False
 
     def read(self) -> dict[RowId, Record]:
         records = (record for shard in self._shards() for record in shard.to_pylist())
@@ -90,10 +110,19 @@ class Rows:
             found.update(zip(columns["sentence_idx"], columns["target"], strict=True))
         return found
 
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of these rows should know."""
+        return self.entry.get_json("notes.json") or []
+
+    def note(self, notes: list[str]) -> None:
+        if notes:
+            self.entry.put_json("notes.json", notes)
+
     def _shards(self) -> Iterator[pa.Table]:
         for path in self.entry.all("rows.parquet"):
             shard = pq.ParquetFile(path).read()
-            if self.subtracts_probabilities and "versions" not in shard.column_names:
+            if self.once_lost_digits and "versions" not in shard.column_names:
                 # Rows from before versions were stored lost their digits where p rounded to 1.
                 totals = map(sum, shard["attribution"].to_pylist())
                 shard = shard.filter([total >= _LEAST_PRECISE_TOTAL for total in totals])
@@ -124,8 +153,10 @@ def attributions_of(study: Study, cell: Cell, fit: Fit, method: Method) -> Rows:
     explained: object = cell.dataset.fingerprint
     if method.uses_model:
         explained = weights_id(cell.key, fit), study.settings.precision
-    entry = study.store.entry("attributions", digest(explained, method_key(method, cell.seed)))
-    return Rows(entry, method.built_in and method.base_name in _SUBTRACTING)
+    entry = study.store.entry(
+        "attributions", digest(explained, method_key(method, cell.seed, cell.pretrained))
+    )
+    return Rows(entry, method.built_in and method.base_name in _ROUNDED_AWAY)
 
 
 def judgements_of(study: Study, cell: Cell, fit: Fit, method: Method) -> Rows:

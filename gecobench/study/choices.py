@@ -1,8 +1,11 @@
 """From the names in a study's settings to its methods, regimes and metrics."""
 
+import math
+import os
 import re
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any
 
 from gecobench.errors import InputError, unknown_name
@@ -15,10 +18,11 @@ from gecobench.methods.registry import (
     built_in_name,
     find_method,
 )
-from gecobench.models.pretrained import Pretrained
+from gecobench.models.pretrained import Pretrained, find_pretrained
 from gecobench.models.regimes import KINDS, Regime, Trained
 from gecobench.results.rescoring import find_metric
 from gecobench.scoring.metrics import METRICS, Metric
+from gecobench.store import Store
 from gecobench.study.keys import method_key
 from gecobench.study.presets import (
     PAPER_REGIMES,
@@ -36,6 +40,7 @@ GROUPS = {"paper": [method.name for method in PAPER], "all": list(BUILT_IN)}
 _FROM = "from"
 """The entry of a method's table that makes it a variant. No parameter can have this name."""
 _DEFINING = ("kind", "train", "reinitialise")
+_MOST_POINTS = 100
 _SWEEP_FACTORS = (0.25, 0.5, 2, 4)
 _SWEEP_CENTRE = 32
 """For a method that chooses its own budget."""
@@ -124,18 +129,72 @@ def _sweep(method: Method) -> list[Method]:
     return [method.at_budget(budget) for budget in sorted(budgets)]
 
 
-def choose_regimes(settings: Settings, pretrained: Pretrained) -> dict[str, Regime]:
+def choose_models(settings: Settings, store: Store) -> dict[str, Pretrained]:
+    """Under the names that they are given, or else their own."""
+    models: dict[str, Pretrained] = {}
+    for item in settings.model:
+        for name, source in item.items() if isinstance(item, Mapping) else [(None, item)]:
+            model = find_pretrained(os.fspath(source))
+            model = replace(model, name=name) if name else model
+            if models.setdefault(model.name, model).fingerprint != model.fingerprint:
+                raise InputError(
+                    f"two different models are called {model.name}: rename a folder, or name them"
+                    ' as in model = {"first" = "...", "second" = "..."}'
+                )
+    return models
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """A regime of a study."""
+
+    regime: Regime
+    sweep_of: str | None = None
+    point: Mapping[str, Any] = field(default_factory=dict)
+    """In a sweep, its values of the settings that vary."""
+
+
+def choose_regimes(settings: Settings, pretrained: Pretrained) -> dict[str, Chosen]:
     """Those named, or else the paper's six (`as-is` for a fine-tuned model) and the user's own."""
     tables = {_table_name(name, table): table for name, table in settings.regime.items()}
-    defined = {
-        name: _define(name, tables.get(name, {}), settings.preset, pretrained)
+    families = {
+        name: dict(_points(name, tables.get(name, {}), settings.preset, pretrained))
         for name in (*REGIMES, *tables)
     }
     own = [name for name in tables if name not in REGIMES]
     usual = ["as-is"] if pretrained.labels else PAPER_REGIMES
-    known = {name: REGIME_SPELLINGS.get(name, ()) for name in defined}
+    known = {name: REGIME_SPELLINGS.get(name, ()) for name in families}
     names = [match_name("regime", name, known) for name in settings.regimes] or [*usual, *own]
-    return {name: defined[name] for each in names for name in _with_reference(each, defined)}
+    defined = {name: each for family in families.values() for name, each in family.items()}
+    points = [point for name in names for point in families[name]]
+    return {name: defined[name] for point in points for name in _with_reference(point, defined)}
+
+
+def _points(
+    name: str, table: dict[str, Any], preset: str, pretrained: Pretrained
+) -> Iterator[tuple[str, Chosen]]:
+    """The regime, or one for each combination of the settings that list several values."""
+    swept = {setting: values for setting, values in table.items() if _is_swept(setting, values)}
+    if not 1 <= math.prod(map(len, swept.values())) <= _MOST_POINTS:
+        raise InputError(f"regime {name}: a sweep must have from 1 to {_MOST_POINTS} points")
+    for values in product(*swept.values()):
+        point = dict(zip(swept, values, strict=True))
+        regime = _define(name, table | point, preset, pretrained)
+        shown = ",".join(f"{setting}={_shown(value)}" for setting, value in point.items())
+        yield (f"{name}@{shown}", Chosen(regime, name, point)) if point else (name, Chosen(regime))
+
+
+def _is_swept(setting: str, value: object) -> bool:
+    """A setting that is a list anyway, such as `train`, is swept by a list of lists."""
+    if not isinstance(value, list | tuple) or setting == "kind":
+        return False
+    fields = (kind.model_fields[setting] for kind in KINDS.values() if setting in kind.model_fields)
+    is_list = any("tuple" in str(field.annotation) for field in fields)
+    return not is_list or any(isinstance(item, list | tuple) for item in value)
+
+
+def _shown(value: object) -> str:
+    return "+".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 
 def _table_name(name: str, table: dict[str, Any]) -> str:
@@ -147,12 +206,13 @@ def _table_name(name: str, table: dict[str, Any]) -> str:
     return built_in if is_plain or not table.keys() & _DEFINING else name
 
 
-def _with_reference(name: str, defined: dict[str, Regime]) -> list[str]:
+def _with_reference(name: str, defined: dict[str, Chosen]) -> list[str]:
     """A regime that matches another's accuracy brings that one along."""
-    regime = defined[name]
+    regime = defined[name].regime
     if not (isinstance(regime, Trained) and (other := regime.as_accurate_as)):
         return [name]
-    choices = [n for n, r in defined.items() if isinstance(r, Trained) and not r.as_accurate_as]
+    regimes = {name: each.regime for name, each in defined.items()}
+    choices = [n for n, r in regimes.items() if isinstance(r, Trained) and not r.as_accurate_as]
     if other not in choices:
         raise InputError(f"regime {name}: {unknown_name('regime to match', other, choices)}")
     return [other, name]

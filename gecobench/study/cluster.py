@@ -71,7 +71,7 @@ def run_on_cluster(study: Study, jobs: Sequence[Job]) -> Iterator[tuple[int, dic
         before: dict[str, list[Any]] = {}
         positions = {}
         for position, job in enumerate(jobs):
-            earlier = before.setdefault(study.cells[job.cell].key, [])
+            earlier = before.setdefault(study.cells[job.cell].training_key, [])
             waits_for = earlier if job.judge else earlier[:1]
             future = client.submit(_do, order, job, *waits_for, pure=False, priority=-position)
             earlier.append(future)
@@ -115,7 +115,7 @@ def _do(order: _Order, job: Job, *_: object) -> dict[Skip, str]:
     worker = distributed.get_worker()
     if version("gecobench") != order.release:
         raise InputError(f"a worker has gecobench {version('gecobench')}, not {order.release}")
-    for path in (order.marker, order.study.pretrained.folder):
+    for path in (order.marker, *(model.folder for model in order.study.models.values())):
         if not path.exists():
             raise InputError(
                 f"a worker cannot see {path.parent}: the store and the model must be on a file"

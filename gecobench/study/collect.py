@@ -1,9 +1,6 @@
-"""A finished study's results and their description, read from the store."""
+"""A finished study's results, read from the store."""
 
-import json
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -17,26 +14,18 @@ from gecobench.results.run import (
     CELL,
     CellRecord,
     ControlRecord,
-    DatasetRecord,
-    FlawRecord,
-    MethodRecord,
-    ModelRecord,
-    RegimeRecord,
-    Run,
     SkipRecord,
+    SnapshotRecord,
 )
 from gecobench.results.summary import group_numbers
-from gecobench.scoring.metrics import METRICS, RANK_SCORE, MaskKind, add_metrics, normalised
+from gecobench.scoring.metrics import RANK_SCORE, add_metrics, normalised
 from gecobench.scoring.statistics import Sample
 from gecobench.study import cache
-from gecobench.study.cache import Fit, Record, row_id
+from gecobench.study.cache import Fit, Record, RowId, row_id
+from gecobench.study.description import describe, mask_kind
 from gecobench.study.grid import Cell, Study
-from gecobench.study.keys import method_identity
-from gecobench.study.presets import BERT_BASE, BERT_TINY, regime_title
-from gecobench.tasks import task_of
 
 _EPOCH = ["epoch", "train_loss", "validation_loss", "validation_accuracy", "seconds", "kept"]
-_RECORDED = {"preset", "seeds", "limit", "sweep", "faithfulness", "precision", "rows", "against"}
 
 
 def collect(study: Study) -> Results:
@@ -50,24 +39,28 @@ def collect(study: Study) -> Results:
 
     rows = pd.concat(map(found.text_of, study.datasets), ignore_index=True)
     masks = rows.drop(columns="words")
-    run = _describe(study, found)
+    run = describe(
+        study,
+        found.versions,
+        found.notes,
+        cells=found.cells,
+        snapshots=found.snapshots,
+        controls=found.controls,
+        skipped=found.skipped,
+    )
+
+    def scored(tables: list[pd.DataFrame]) -> pd.DataFrame:
+        return add_metrics(pd.concat(tables, ignore_index=True), masks, run.mask_kinds)
+
     return Results(
         run=run,
-        scores=add_metrics(pd.concat(found.scores, ignore_index=True), masks, run.mask_kinds),
+        scores=scored(found.scores),
+        snapshots=scored(found.early_scores) if found.early_scores else None,
         words=rows.drop(columns="mask"),
         masks=masks,
         predictions=pd.concat(found.predictions, ignore_index=True),
         training=pd.DataFrame(found.epochs, columns=[*CELL, *_EPOCH]),
     )
-
-
-def data_notes(datasets: Sequence[Dataset]) -> Iterator[str]:
-    """Where the data comes from, and each kind of flaw in it."""
-    yield from dict.fromkeys(dataset.provenance for dataset in datasets if dataset.provenance)
-    for dataset in datasets:
-        if dataset.flaws:
-            flaws = (f"{flaw.kind}: {len(flaw.rows)} ({flaw.treatment})" for flaw in dataset.flaws)
-            yield f"Flawed rows in {dataset.name}: {'; '.join(flaws)}."
 
 
 class _Collection:
@@ -76,10 +69,13 @@ class _Collection:
     def __init__(self, study: Study) -> None:
         self.study = study
         self.cells: list[CellRecord] = []
+        self.snapshots: list[SnapshotRecord] = []
         self.controls: list[ControlRecord] = []
         self.skipped: list[SkipRecord] = []
         self.epochs: list[Record] = []
         self.scores: list[pd.DataFrame] = []
+        self.early_scores: list[pd.DataFrame] = []
+        self.notes: dict[str, None] = {}
         self.predictions: list[pd.DataFrame] = []
         self.versions: set[str | None] = set()
         # A column has one type, so numbers become text if any dataset's ids are text.
@@ -91,29 +87,31 @@ class _Collection:
         if reason := study.skips.get(cell.skip()):
             self._skip(cell, None, reason)
             return
-        fit = cache.read_fit(cache.classifier_entry(study.store, cell.key))
-        if fit is None:
+        whole = cache.read_fit(cache.classifier_entry(study.store, cell.training_key))
+        if whole is None:
             raise OSError(f"{cell} has vanished from the store at {study.store.folder}")
-        weights, labels = cache.weights_id(cell.key, fit), list(cell.other_labels or ()) or None
-        self.cells.append(CellRecord(**keys, key=cell.key, weights=weights, labels=labels))
-        self.epochs += [keys | e | {"kept": e["epoch"] == fit.best_epoch} for e in fit.history]
+        if (fit := whole.at(cell.step)) is None:
+            return
         self.versions.add(fit.versions)
+        self.epochs += [keys | e | {"kept": e["epoch"] == fit.best_epoch} for e in fit.history]
 
-        test, rows = cell.dataset.test, self._explained(cell.dataset)
-        records = self._read(cache.predictions_of(study, cell, fit), test)
-        predicted = {}
+        test, stored = cell.dataset.test, cache.predictions_of(study, cell, fit)
+        records, predicted = self._read(stored, test), {}
         for row, record in zip(test, records, strict=True):
             predicted[row_id(row)] = record["prediction"] = int(np.argmax(record["probabilities"]))
-        self.predictions.append(self._table(keys, test, records))
+        self._note(cell, stored.notes)
 
-        for name, method in study.methods.items():
-            if reason := study.skips.get(cell.skip(method)):
-                self._skip(cell, name, reason)
-                continue
-            records = self._scores(cell, fit, method, rows)
-            for row, record in zip(rows, records, strict=True):
-                record["prediction"] = predicted[row_id(row)]
-            self.scores.append(self._table(keys | {"method": name}, rows, records))
+        identity = keys | {"key": cell.key, "weights": cache.weights_id(cell.key, fit)}
+        if cell.step is None:
+            self.cells.append(CellRecord(**identity, labels=list(cell.other_labels or ()) or None))
+            self.predictions.append(self._table(keys, test, records))
+            self.scores += self._explanations(cell, fit, keys, predicted)
+        else:
+            accuracy = np.mean([predicted[row_id(row)] == row.target for row in test])
+            self.snapshots.append(SnapshotRecord(**identity, step=cell.step, accuracy=accuracy))
+            self.early_scores += self._explanations(
+                cell, fit, keys | {"step": cell.step}, predicted
+            )
 
     def add_control(self, cell: Cell) -> None:
         """Each user's method's rank score on random weights."""
@@ -126,7 +124,7 @@ class _Collection:
                 continue
             found = self._read(cache.attributions_of(self.study, cell, Fit(), method), rows)
             table = self._table({"dataset": name}, rows, found)
-            scores = add_metrics(table, masks, {name: _mask_kind(cell.dataset)}, [RANK_SCORE])
+            scores = add_metrics(table, masks, {name: mask_kind(cell.dataset)}, [RANK_SCORE])
             groups = group_numbers(scores["sentence_idx"])
             sample = Sample.of(scores[RANK_SCORE.name], groups, np.zeros(len(rows)))
             values = (None if np.isnan(x) else x for x in (sample.mean, *sample.interval()))
@@ -138,15 +136,35 @@ class _Collection:
         text = [{"words": list(row.words), "mask": list(row.mask)} for row in rows]
         return self._table({"dataset": dataset.name}, rows, text)
 
+    def _explanations(
+        self, cell: Cell, fit: Fit, keys: Record, predicted: dict[RowId, int]
+    ) -> Iterator[pd.DataFrame]:
+        rows = self._explained(cell.dataset)
+        for method in filter(cell.runs, self.study.methods.values()):
+            if reason := self.study.skips.get(cell.skip(method)):
+                self._skip(cell, method.name, reason)
+                continue
+            records = self._scores(cell, fit, method, rows)
+            for row, record in zip(rows, records, strict=True):
+                record["prediction"] = predicted[row_id(row)]
+            yield self._table(keys | {"method": method.name}, rows, records)
+
+    def _note(self, cell: Cell, notes: Sequence[str], about: Sequence[str] = ()) -> None:
+        names = [*about, *[cell.pretrained.name] * cell.among_models]
+        start = f"{' on '.join(names)}: " if names else ""
+        self.notes |= dict.fromkeys(start + note for note in notes)
+
     def _scores(self, cell: Cell, fit: Fit, method: Method, rows: Sequence[Row]) -> list[Record]:
-        records = self._read(cache.attributions_of(self.study, cell, fit, method), rows)
+        stored = cache.attributions_of(self.study, cell, fit, method)
+        self._note(cell, stored.notes, [method.title])
+        records = self._read(stored, rows)
         for record in records:
             sizes, signed = np.array(record["attribution"]), record.get("signed_attribution")
             record["attribution"] = normalised(sizes)
             if signed is not None:  # Older results have no signs.
                 shares = np.divide(signed, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
                 record["signed_attribution"] = shares * record["attribution"]
-        if not self.study.judging:
+        if not self.study.judging or cell.step is not None:
             return records
         judged = self._read(cache.judgements_of(self.study, cell, fit, method), rows)
         return [record | values for record, values in zip(records, judged, strict=True)]
@@ -186,83 +204,3 @@ class _Collection:
 def _keys(cell: Cell) -> Record:
     values = cell.dataset.name, cell.pretrained.name, cell.regime_name, cell.seed
     return dict(zip(CELL, values, strict=True))
-
-
-def _describe(study: Study, found: _Collection) -> Run:
-    pretrained, settings = study.pretrained, study.settings
-    source = settings.model if settings.model == pretrained.name else str(pretrained.folder)
-    return Run(
-        settings=settings.model_dump(mode="json", include=_RECORDED | {"device"}),
-        versions=_versions(found.versions),
-        datasets={dataset.name: _dataset(dataset) for dataset in study.datasets},
-        models={pretrained.name: ModelRecord(fingerprint=pretrained.fingerprint, source=source)},
-        regimes={
-            name: RegimeRecord(
-                title=regime_title(name, pretrained),
-                kind=regime.kind,
-                settings=regime.model_dump(mode="json", exclude={"kind"}),
-            )
-            for name, regime in study.regimes.items()
-        },
-        methods={name: _method(method) for name, method in study.methods.items()},
-        metrics={m.name: m.version for m in METRICS.values() if not m.reads_model}
-        | {m.name: m.version for m in study.judging},
-        cells=found.cells,
-        controls=found.controls,
-        skipped=found.skipped,
-        notes=_notes(study),
-    )
-
-
-def _versions(stored: set[str | None]) -> dict[str, Any]:
-    """Each library's version in the results, or a list where they were computed with several."""
-    unknown = dict.fromkeys(json.loads(cache.versions_here()), "unrecorded")
-    seen: dict[str, set[str]] = defaultdict(set)
-    for versions in stored:
-        for library, version in (json.loads(versions) if versions else unknown).items():
-            seen[library].add(version)
-    return {name: sorted(own) if len(own) > 1 else own.pop() for name, own in seen.items()}
-
-
-def _dataset(dataset: Dataset) -> DatasetRecord:
-    return DatasetRecord(
-        fingerprint=dataset.fingerprint,
-        classes=list(dataset.classes),
-        provenance=dataset.provenance,
-        train_rows=len(dataset.train),
-        test_rows=len(dataset.test),
-        flaws=[FlawRecord(**asdict(flaw)) for flaw in dataset.flaws],
-        mask=_mask_kind(dataset),
-    )
-
-
-def _mask_kind(dataset: Dataset) -> MaskKind:
-    task = task_of(dataset.classes)
-    return task.mask if task else "any"
-
-
-def _method(method: Method) -> MethodRecord:
-    budget = method.budget_value
-    return MethodRecord(
-        title=method.title,
-        family=method.sweep_of or method.name,
-        budget=budget if isinstance(budget, int) else None,
-        sweep=method.sweep_of is not None,
-        settings=dict(method.settings),
-        code=method_identity(method)[1],
-        version=method.version if method.built_in else None,
-        reads_model=method.uses_model,
-        built_in=method.built_in,
-        sees_split="sentences" in method.form,
-        note=method.note,
-    )
-
-
-def _notes(study: Study) -> list[str]:
-    notes, name = [], study.pretrained.name
-    if name not in (BERT_BASE, BERT_BASE.partition("/")[2]):
-        shown = "BERT-tiny" if name == BERT_TINY else name
-        notes.append(f"This is {shown}, not the paper's model, which is BERT-base.")
-    if study.settings.precision != "float32":
-        notes.append(f"Attributions were computed in {study.settings.precision}.")
-    return notes

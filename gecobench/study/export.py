@@ -1,6 +1,5 @@
 """A run's trained classifiers as ordinary Hugging Face folders."""
 
-import copy
 import json
 import shutil
 from collections.abc import Iterable
@@ -31,7 +30,10 @@ def export(
     regimes: Iterable[str] = (),
     cache: str | Path | None = None,
 ) -> list[Path]:
-    """Write the trained classifiers to `out`/dataset/regime/seed-N, and return those folders."""
+    """Write the trained classifiers to `out`/dataset/regime/seed-N, and return those folders.
+
+    With several models, each has a folder of its own in `out`.
+    """
     results, store = load_results(run_folder), Store.open(cache)
     run = results.description
     wanted = {"dataset": _named(run, "dataset", datasets), "regime": _named(run, "regime", regimes)}
@@ -43,7 +45,11 @@ def export(
     ]
     if not cells:
         raise InputError(f"{run_folder}: none of the chosen classifiers was trained")
-    folders = [Path(out, _safe(c.dataset), _safe(c.regime), f"seed-{c.seed}") for c in cells]
+    axes = ["model"] * (len(run.models) > 1) + ["dataset", "regime"]
+    folders = [
+        Path(out, *(_safe(getattr(cell, axis)) for axis in axes), f"seed-{cell.seed}")
+        for cell in cells
+    ]
     if taken := next((folder for folder in folders if folder.exists()), None):
         raise InputError(f"{taken}: exists already; choose another folder")
     for cell, folder in zip(cells, folders, strict=True):
@@ -63,7 +69,7 @@ def _safe(name: str) -> str:
 
 
 def _restored(run: Run, cell: CellRecord, store: Store) -> Classifier:
-    source, described = run.models[cell.model], run.regimes[cell.regime]
+    source, described = run.models[cell.model], run.regimes_of(cell.model)[cell.regime]
     pretrained = find_pretrained(source.source)
     if pretrained.fingerprint != source.fingerprint:
         raise InputError(f"model {source.source} has changed since the run")
@@ -96,9 +102,7 @@ def _write(model: Classifier, rows: pd.DataFrame | None, folder: Path) -> None:
 
 
 def _save(model: Classifier, rows: pd.DataFrame | None, folder: Path) -> None:
-    tokenizer = copy.deepcopy(model.encoding.tokenizer)
-    tokenizer.pad_token_id = model.encoding.pad_id
-    tokenizer.model_max_length = model.encoding.max_tokens
+    tokenizer = model.encoding.standalone_tokenizer()
     with quiet_transformers():
         tokenizer.save_pretrained(folder)
         if isinstance(model, TransformerClassifier):

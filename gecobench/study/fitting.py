@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -17,18 +17,27 @@ from gecobench.models.devices import single_thread, within_memory
 from gecobench.models.regimes import OneLayer, Trained
 from gecobench.models.training import Epoch, TrainingState, train
 from gecobench.models.transformer import ZeroShotClassifier
-from gecobench.models.weights import restore, snapshot
+from gecobench.models.weights import copy_of, restore
 from gecobench.store import Entry, checksum_of
-from gecobench.study.cache import CHECKPOINT, WEIGHTS, Fit, read_fit, versions_here, write_fit
+from gecobench.study.cache import (
+    CHECKPOINT,
+    WEIGHTS,
+    Fit,
+    read_fit,
+    versions_here,
+    weights_name,
+    write_fit,
+)
 from gecobench.study.grid import Cell
 
 _PARTS = ("best", "latest", "optimiser")
 _CHECKPOINT_EVERY_SECONDS = 1
 
 
-def restore_fit(model: Classifier, entry: Entry) -> Fit | None:
-    """Give `model` the entry's weights, if they are there and whole."""
-    fit, path = read_fit(entry), entry.get(WEIGHTS)
+def restore_fit(model: Classifier, entry: Entry, step: int | None = None) -> Fit | None:
+    """Give `model` the entry's final weights, or those of a step, if they are there and whole."""
+    whole, path = read_fit(entry), entry.get(weights_name(step))
+    fit = whole.at(step) if whole else None
     if not (fit and path and checksum_of(path) == fit.weights):
         return None
     restore(model, load_file(path))
@@ -37,7 +46,7 @@ def restore_fit(model: Classifier, entry: Entry) -> Fit | None:
 
 def fit_and_store(
     model: Classifier, cell: Cell, entry: Entry, goal: float | None, on_epoch: Callable[[int], None]
-) -> Fit:
+) -> None:
     """Fit `model`, going on from the last finished epoch if an earlier try was stopped."""
     entry.sweep()
     if isinstance(cell.regime, Trained):
@@ -49,12 +58,13 @@ def fit_and_store(
                 raise InputError(f"{cell}: calibrating the prompt needs training sentences")
             sentences = [row.words for row in cell.dataset.train]
             within_memory(model, partial(model.calibrate, sentences))
-        weights, history, best = snapshot(model), [], None
-    fit = Fit(checksum_of(entry.put(WEIGHTS, partial(_save, weights, None))), history, best)
-    fit = replace(fit, versions=versions_here())
+        weights, history, best = copy_of(model), [], None
+    final = checksum_of(entry.put(WEIGHTS, partial(_save, weights, None)))
+    paths = {str(step): entry.get(weights_name(step)) for step in cell.snapshots}
+    kept = {step: checksum_of(path) for step, path in paths.items() if path}
+    fit = Fit(final, history, best, versions_here(), kept)
     write_fit(entry, fit)
     entry.remove(CHECKPOINT)
-    return fit
 
 
 def _train(
@@ -74,11 +84,22 @@ def _train(
             saved = time.monotonic()
         on_epoch(len(state.history))
 
+    def keep(step: int, weights: Mapping[str, torch.Tensor]) -> None:
+        entry.put(weights_name(step), partial(_save, weights, None))
+
     rows, resume = cell.dataset.train, _read_checkpoint(entry)
     try:
         with single_thread(cell.pretrained.is_small or isinstance(regime, OneLayer)):
             return train(
-                model, regime, rows, cell.seed, goal=goal, resume=resume, after_epoch=after_epoch
+                model,
+                regime,
+                rows,
+                cell.seed,
+                goal=goal,
+                resume=resume,
+                after_epoch=after_epoch,
+                snapshots=cell.snapshots,
+                keep=keep,
             )
     except InputError as error:
         raise InputError(f"{cell}: {error}") from error

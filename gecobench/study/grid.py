@@ -1,19 +1,26 @@
 """A study with every name resolved: its cells, its methods and the rows that it explains."""
 
 import time
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from gecobench.data.dataset import Dataset, Row, sample_groups
+from gecobench.data.dataset import Dataset, Row, hold_out, sample_groups
 from gecobench.data.sources import load_datasets
 from gecobench.errors import InputError
 from gecobench.hashing import digest
 from gecobench.methods.registry import Method
-from gecobench.models.pretrained import Pretrained, find_pretrained
+from gecobench.models.pretrained import Pretrained
 from gecobench.models.regimes import AsIs, FineTuned, Regime, Trained
 from gecobench.scoring.metrics import METRICS, Metric
 from gecobench.store import Store
-from gecobench.study.choices import choose_methods, choose_regimes, choose_rival
+from gecobench.study.choices import (
+    Chosen,
+    choose_methods,
+    choose_models,
+    choose_regimes,
+    choose_rival,
+)
 from gecobench.study.keys import classifier_key
 from gecobench.study.settings import Settings
 
@@ -22,7 +29,7 @@ Skip = tuple[str, str | None]
 CONTROL_VERSION = 1
 """Raise it with any change to how a control's weights are drawn."""
 _CONTROL_GROUPS = 20
-_RESOLVED = ("data", "methods", "method", "metrics", "rank_by")
+_RESOLVED = ("data", "model", "methods", "method", "metrics", "rank_by")
 """Settings that may hold users' objects, which must not travel with a study."""
 _ANY_FINE_TUNING = FineTuned(train=("head",), learning_rate=1, epochs=1)
 
@@ -42,15 +49,39 @@ class Cell:
     """The classifier whose accuracy it is trained up to."""
     is_control: bool = False
     """Its weights are random. A method that finds the masks here does not need the model."""
+    step: int | None = None
+    """For a snapshot, how many steps of training it has had."""
+    among_models: bool = False
+    """The study has several, so messages name the model."""
 
     @cached_property
     def key(self) -> str:
+        return self.training_key if self.step is None else digest(self.training_key, self.step)
+
+    @cached_property
+    def training_key(self) -> str:
+        """A snapshot shares it with the finished classifier."""
         reference = self.reference.key if self.reference else None
         key = classifier_key(self.dataset, self.pretrained, self.regime, self.seed, reference)
         return digest("control", CONTROL_VERSION, key) if self.is_control else key
 
+    @cached_property
+    def snapshots(self) -> list[int]:
+        """The steps of its training that are kept. They are the same for every seed."""
+        if not (isinstance(self.regime, Trained) and self.regime.snapshots):
+            return []
+        training, _ = hold_out(self.dataset.train, self.regime.validation_share, 0)
+        return self.regime.snapshot_steps(len(training))
+
+    @property
+    def kind(self) -> tuple[str, str]:
+        """Classifiers of one kind have the same architecture."""
+        return self.pretrained.name, self.regime.kind
+
     def runs(self, method: Method) -> bool:
-        return method.needs_control or not self.is_control
+        if self.is_control:
+            return method.needs_control
+        return self.step is None or method.sweep_of is None
 
     @cached_property
     def other_labels(self) -> tuple[str, ...] | None:
@@ -63,19 +94,26 @@ class Cell:
     def skip(self, method: Method | None = None) -> Skip:
         """What a reason to skip this classifier, or a method on it, is kept under."""
         if method is None:
-            return self.key, None
+            return self.training_key, None
         return self.key if method.uses_model else self.dataset.fingerprint, method.name
 
     def __str__(self) -> str:
-        return f"{self.dataset.name}, {self.regime_name}, seed {self.seed}"
+        step = "" if self.step is None else f", step {self.step}"
+        return f"{self.place}, seed {self.seed}{step}"
+
+    @property
+    def place(self) -> str:
+        model = [self.pretrained.name] if self.among_models else []
+        return ", ".join([self.dataset.name, *model, self.regime_name])
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
     settings: Settings
     datasets: tuple[Dataset, ...]
-    pretrained: Pretrained
-    regimes: dict[str, Regime]
+    models: dict[str, Pretrained]
+    regimes: dict[str, dict[str, Chosen]]
+    """Each model's, since defaults follow the model."""
     methods: dict[str, Method]
     store: Store
     began: float
@@ -90,12 +128,12 @@ class Study:
         against = choose_rival(settings.against, methods)
         store = Store.open(settings.cache)
         datasets = tuple(load_datasets(settings.data, settings.datasets, settings.cache))
-        pretrained = find_pretrained(settings.model)
-        regimes = choose_regimes(settings, pretrained)
+        models = choose_models(settings, store)
+        regimes = {name: choose_regimes(settings, model) for name, model in models.items()}
         for dataset in datasets:
-            _check_size(dataset, regimes)
+            _check_size(dataset, [each.regime for own in regimes.values() for each in own.values()])
         resolved = settings.model_copy(update={"against": against} | dict.fromkeys(_RESOLVED))
-        return cls(resolved, datasets, pretrained, regimes, methods, store, began)
+        return cls(resolved, datasets, models, regimes, methods, store, began)
 
     @property
     def judging(self) -> list[Metric]:
@@ -104,26 +142,27 @@ class Study:
 
     @cached_property
     def cells(self) -> list[Cell]:
-        """The grid's classifiers, and then a control for each dataset if a method needs one."""
-        cells = [
-            self._cell(dataset, name, seed)
-            for dataset in self.datasets
-            for name in self.regimes
-            for seed in range(self.settings.seeds)
-        ]
-        if any(method.needs_control for method in self.methods.values()):
-            for dataset in self.datasets:
-                own = [cell for cell in cells if cell.dataset is dataset and not cell.other_labels]
-                cells += [_control(own)] if own else []
-        return cells
+        """One model after the other, so that only one need be in memory."""
+        places = [(model, dataset) for model in self.models for dataset in self.datasets]
+        return [cell for place in places for cell in self._cells_of(*place)]
 
-    def _cell(self, dataset: Dataset, name: str, seed: int) -> Cell:
-        regime = self.regimes[name]
+    def _cells_of(self, model: str, dataset: Dataset) -> Iterator[Cell]:
+        """Each classifier with its snapshots, and then a control if a method needs one."""
+        seeds = range(self.settings.seeds)
+        cells = [self._cell(model, dataset, name, s) for name in self.regimes[model] for s in seeds]
+        for cell in cells:
+            yield cell
+            yield from (replace(cell, step=step) for step in cell.snapshots)
+        own_task = [cell for cell in cells if not cell.other_labels]
+        if own_task and any(method.needs_control for method in self.methods.values()):
+            yield _control(own_task)
+
+    def _cell(self, model: str, dataset: Dataset, name: str, seed: int) -> Cell:
+        regime, rows = self.regimes[model][name].regime, self.explained[dataset.name]
         other = regime.as_accurate_as if isinstance(regime, Trained) else None
-        reference = self._cell(dataset, other, seed) if other else None
-        return Cell(
-            dataset, self.pretrained, name, regime, seed, self.explained[dataset.name], reference
-        )
+        reference = self._cell(model, dataset, other, seed) if other else None
+        cell = Cell(dataset, self.models[model], name, regime, seed, rows, reference)
+        return replace(cell, among_models=len(self.models) > 1)
 
     @cached_property
     def explained(self) -> dict[str, list[Row]]:
@@ -138,17 +177,25 @@ def _sample(dataset: Dataset, limit: int | None) -> list[Row]:
 
 def _control(cells: list[Cell]) -> Cell:
     """The architecture of the most ordinary of a dataset's classifiers."""
-    kinds = ["fine-tuned", "as-is", "one-layer", "zero-shot"]
-    like = min(cells, key=lambda cell: kinds.index(cell.regime.kind))
-    regime = _ANY_FINE_TUNING if isinstance(like.regime, FineTuned) else like.regime
+    unusual = {"as-is": 1, "one-layer": 2, "zero-shot": 3}
+    like = min(cells, key=lambda cell: unusual.get(cell.regime.kind, 0))
+    regime = like.regime if like.regime.kind in unusual else _ANY_FINE_TUNING
     rows = _sample(like.dataset, _CONTROL_GROUPS)
-    return Cell(like.dataset, like.pretrained, "random weights", regime, 0, rows, is_control=True)
+    return replace(
+        like,
+        regime_name="random weights",
+        regime=regime,
+        seed=0,
+        rows=rows,
+        reference=None,
+        is_control=True,
+    )
 
 
-def _check_size(dataset: Dataset, regimes: dict[str, Regime]) -> None:
+def _check_size(dataset: Dataset, regimes: list[Regime]) -> None:
     if not dataset.test:
         raise InputError(f"dataset {dataset.name} has no test rows")
-    trains = any(isinstance(regime, Trained) for regime in regimes.values())
+    trains = any(isinstance(regime, Trained) for regime in regimes)
     if trains and len({row.sentence_idx for row in dataset.train}) < 2:
         raise InputError(
             f"dataset {dataset.name} needs at least two training groups: one is held out"

@@ -28,6 +28,7 @@ _UNSTATED: Mapping[str, Any] = {
     "dropout": False,
     "validation_share": 0.2,
     "as_accurate_as": None,
+    "snapshots": 0,
     "reinitialise": (),
     "width": 64,
     "prompt": "pronoun",

@@ -41,10 +41,13 @@ def pending_jobs(study: Study) -> list[Job]:
 def outline(study: Study, jobs: Sequence[Job]) -> str:
     sizes = {
         "dataset": len(study.datasets),
-        "regime": len(study.regimes),
+        "model": len(study.models),
+        "regime": len({name for own in study.regimes.values() for name in own}),
         "seed": study.settings.seeds,
         "method": len(study.methods),
     }
+    if len(study.models) == 1:
+        del sizes["model"]
     grid = " × ".join(_count(size, noun) for noun, size in sizes.items())
     if not jobs:
         return f"{grid}: all in the store."
@@ -61,9 +64,11 @@ def _jobs(study: Study, index: int, claimed: set[object]) -> Iterator[Job]:
     cell = study.cells[index]
     if cell.skip() in study.skips:
         return
-    entry = cache.classifier_entry(study.store, cell.key)
+    entry = cache.classifier_entry(study.store, cell.training_key)
     stored = cache.read_fit(entry)
-    fit = stored or Fit()
+    fit = stored.at(cell.step) if stored else Fit()
+    if fit is None:  # Training stopped before this snapshot.
+        return
 
     explain: dict[str | None, dict[str, list[int]]] = {}
     judge, user_needs_model = {}, False
@@ -73,16 +78,16 @@ def _jobs(study: Study, index: int, claimed: set[object]) -> Iterator[Job]:
         if rows := _missing(cell, cache.attributions_of(study, cell, fit, method), claimed):
             explain.setdefault(None if method.built_in else method.base_name, {})[name] = rows
             user_needs_model |= method.uses_model and not method.built_in
-        if study.judging and not cell.is_control:
+        if study.judging and not cell.is_control and cell.step is None:
             judged = cache.judgements_of(study, cell, fit, method)
             judge[name] = _missing(cell, judged, claimed)
 
     # Lost weights are fitted again when they are needed, but never beside a user's code.
-    is_lost = user_needs_model and entry.get(cache.WEIGHTS) is None
+    is_lost = user_needs_model and entry.get(cache.weights_name(cell.step)) is None
     is_due = not cell.is_control and (is_lost or not cache.predictions_of(study, cell, fit).ids())
     if is_due and cell.key not in claimed:
         claimed.add(cell.key)
-        yield Job(index, trains=stored is None or is_lost)
+        yield Job(index, trains=cell.step is None and (stored is None or is_lost))
     for owner, missing in explain.items():
         # A method that is fitted on the whole split is called once, not once a chunk.
         whole = [name for name in missing if "sentences" in study.methods[name].form]

@@ -10,6 +10,7 @@ import torch
 from gecobench.errors import InputError, UnsupportedError
 from gecobench.methods.registry import Method, find_method
 from gecobench.methods.runner import explain
+from gecobench.models.agreement import check_tokens
 from gecobench.models.classifier import Classifier
 from gecobench.models.devices import choose_device, place
 from gecobench.study import cost
@@ -27,26 +28,23 @@ def check(worker: Worker, jobs: Sequence[Job]) -> None:
     _device(worker.study)
     kinds: dict[object, list[Cell]] = {}
     for cell in (worker.study.cells[job.cell] for job in jobs):
-        kinds.setdefault((cell.regime_name, cell.dataset.classes), []).append(cell)
+        kinds.setdefault((cell.pretrained, cell.regime_name, cell.dataset.classes), []).append(cell)
     for cells in kinds.values():
         with suppress(UnsupportedError):
-            model = worker.create(cells[0])
-            for cell in {cell.dataset.name: cell for cell in cells}.values():
-                _check_lengths(model, cell)
+            _check_sentences(worker.create(cells[0]), cells)
 
 
 def try_out(worker: Worker, names: Sequence[str]) -> None:
     """Call a user's method on a few sentences, with each kind of classifier."""
     study = worker.study
     methods = [study.methods[name] for name in names]
-    cells = {
-        cell.regime.kind: cell for cell in reversed(study.cells) if not cell.is_control
-    }.values()
+    cells = {cell.kind: cell for cell in reversed(study.cells) if not cell.is_control}.values()
     for cell in cells if methods[0].uses_model else study.cells[:1]:
         with suppress(UnsupportedError):
             model = _untrained(worker, cell) if methods[0].uses_model else None
             for method in methods:
                 _try(worker, method, model, cell)
+            del model  # Before the next is loaded.
 
 
 def pace(worker: Worker, index: int) -> float:
@@ -74,6 +72,12 @@ def _untrained(worker: Worker, cell: Cell) -> Classifier:
 
 def _device(study: Study) -> torch.device:
     return choose_device("cpu" if study.settings.scheduler else study.settings.device)
+
+
+def _check_sentences(model: Classifier, cells: Sequence[Cell]) -> None:
+    for cell in {cell.dataset.name: cell for cell in cells}.values():
+        _check_lengths(model, cell)
+        check_tokens(model, [row.words for row in cell.dataset.test])
 
 
 def _check_lengths(model: Classifier, cell: Cell) -> None:

@@ -1,5 +1,6 @@
 """What a study can name: the three presets, and the paper's six regimes under each."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -110,11 +111,14 @@ def regime_defaults(name: str, preset: str, pretrained: Pretrained) -> dict[str,
     return settings
 
 
-def regime_title(name: str, pretrained: Pretrained) -> str:
+def regime_title(name: str, pretrained: Pretrained | None) -> str:
+    """The paper's name for it. MiniLM and others share BERT's family, but are not BERT."""
     if name not in REGIMES:
         return name
-    is_berts = pretrained.family == "bert" and name not in ("ola", "as-is")
-    return f"BERT-{REGIMES[name].title}" if is_berts else REGIMES[name].title
+    words = re.split(r"[^a-z]+", pretrained.name.lower()) if pretrained else []
+    is_bert = pretrained and pretrained.family == "bert" and "bert" in words
+    title = REGIMES[name].title
+    return f"BERT-{title}" if is_bert and name not in ("ola", "as-is") else title
 
 
 def listing() -> str:

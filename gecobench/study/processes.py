@@ -40,6 +40,8 @@ sys.path[:] = sys.argv[1:]
 from gecobench.study.processes import serve
 serve()"""
 _SECONDS_TO_SAVE = 10
+_MOST_WAITING = 4
+"""Processes that wait between their trial and their work, as starting one takes seconds."""
 
 
 @dataclass(frozen=True)
@@ -208,7 +210,7 @@ def clean_host(threads: int | None) -> Here | Child:
 
 
 class Crew:
-    """The clean process, and that of one user's method at a time.
+    """The clean process, and those of users' methods, of which one at a time holds a classifier.
 
     With `parcels`, as on a cluster, no method runs in this process.
     """
@@ -220,6 +222,7 @@ class Crew:
         self._threads = threads or (torch.get_num_threads() if torch else None)
         self._study, self._parcels = study, parcels or {}
         self._hosts: dict[str | None, Here | Child] = {}
+        self._working: str | None = None
 
     def check(self, jobs: Sequence[Job]) -> None:
         """Find in seconds what would otherwise stop the jobs after hours of training."""
@@ -231,6 +234,9 @@ class Crew:
             self._ask(owner, "preflight:try_out", list(names))
 
     def do(self, job: Job, advance: Advance = lambda *_: None) -> dict[Skip, str]:
+        if job.owner and job.owner != self._working:
+            self._dismiss(self._working)
+            self._working = job.owner
         return self._ask(job.owner, "worker:Worker.do", job, advance)
 
     def pace(self, cell: int) -> float:
@@ -254,13 +260,19 @@ class Crew:
         if owner is None:
             host, parcel = clean_host(self._threads), None
         else:
-            for other in self._hosts.keys() - {None}:
-                self._hosts.pop(other).end()
+            # A function must ask again whether it may stay here, since this one may patch.
+            for place, (other, own) in enumerate(list(self._hosts.items())):
+                if isinstance(own, Here) or place >= _MOST_WAITING:
+                    self._dismiss(other)
             parcel = self._parcel(owner)
             host = Child(self._threads, clean=False) if parcel else Here()
         self._hosts[owner] = host
         host.begin(self._study, owner, parcel)
         return host
+
+    def _dismiss(self, owner: str | None) -> None:
+        if owner and owner in self._hosts:
+            self._hosts.pop(owner).end()
 
     def _parcel(self, owner: str) -> Parcel | None:
         """None for a method that stays in this process."""

@@ -14,11 +14,13 @@ from gecobench.progress import say, showing_progress
 from gecobench.report.write import write_files
 from gecobench.results.folder import check_writable, write_run
 from gecobench.results.results import Results
+from gecobench.results.run import CLASSIFIER
 from gecobench.scoring.metrics import Metric
 from gecobench.study import cost
 from gecobench.study.cache import with_reads
 from gecobench.study.choices import choose_metrics
-from gecobench.study.collect import collect, data_notes
+from gecobench.study.collect import collect
+from gecobench.study.description import data_notes
 from gecobench.study.grid import Cell, Study
 from gecobench.study.plan import Job, outline, pending_jobs
 from gecobench.study.processes import Crew
@@ -51,7 +53,7 @@ def run(
     preset: str | None = None,
     data: object = None,
     datasets: str | Iterable[str] | None = None,
-    model: str | Path | None = None,
+    model: object = None,
     regimes: str | Iterable[str] | None = None,
     methods: Wanted | Iterable[Wanted] | None = None,
     seeds: int | None = None,
@@ -144,7 +146,8 @@ def dry_run_text(settings: Settings) -> str:
     study, *_ = _resolved(settings)
     jobs = pending_jobs(study)
     table = estimate(study, jobs)
-    shown = table.drop(columns="seconds").assign(time=table["seconds"].map(_clock))
+    hidden = ["seconds", *["model"] * (len(study.models) == 1)]
+    shown = table.drop(columns=hidden).assign(time=table["seconds"].map(_clock))
     total = f"{table['passes'].sum():,} model passes, about {_clock(table['seconds'].sum())}"
     caveat = "in one process here, without early stopping"
     return f"{outline(study, jobs)}\n\n{shown.to_string(index=False)}\n\n{total} {caveat}."
@@ -155,18 +158,18 @@ def _clock(seconds: float) -> str:
 
 
 def estimate(study: Study, jobs: Sequence[Job]) -> pd.DataFrame:
-    """A row for each dataset and regime. Nothing is trained or stored."""
-    kinds = {study.cells[job.cell].regime.kind: job.cell for job in reversed(jobs)}
+    """A row for each dataset, model and regime. Nothing is trained or stored."""
+    kinds = {study.cells[job.cell].kind: job.cell for job in reversed(jobs)}
     with closing(Crew(study)) as crew:
         crew.check(jobs)
         rates = {kind: crew.pace(cell) for kind, cell in kinds.items()}
     records = [_record(cell) for cell in study.cells]
     for job in jobs:
         cell, work = study.cells[job.cell], cost.of_job(study, job)
-        seconds = work.tokens * rates[cell.regime.kind]
+        seconds = work.tokens * rates[cell.kind]
         rows = sum(map(len, job.explain.values()))
         records.append(_record(cell, int(job.trains), rows, round(work.passes), seconds))
-    return pd.DataFrame(records).groupby(["dataset", "regime"], sort=False).sum().reset_index()
+    return pd.DataFrame(records).groupby(CLASSIFIER, sort=False).sum().reset_index()
 
 
 def _record(
@@ -174,6 +177,7 @@ def _record(
 ) -> dict[str, object]:
     return {
         "dataset": cell.dataset.name,
+        "model": cell.pretrained.name,
         "regime": cell.regime_name,
         "fits": fits,
         "attributions": attributions,

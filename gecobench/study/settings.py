@@ -29,8 +29,15 @@ def _groups(value: object) -> object:
     return count
 
 
-def _text(value: object) -> object:
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+def _models(value: object) -> object:
+    """A list holds several. A tuple of objects is one model with its tokenizer."""
+    several = isinstance(value, list) or (
+        isinstance(value, tuple) and all(isinstance(item, str | os.PathLike) for item in value)
+    )
+    models = list(value) if several else [value]  # type: ignore[call-overload]
+    if "" in models:
+        raise ValueError("must not be empty")
+    return models
 
 
 class Settings(BaseModel):
@@ -41,7 +48,7 @@ class Settings(BaseModel):
     preset: str
     data: Any = "starter"
     datasets: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
-    model: Annotated[str, BeforeValidator(_text), Field(min_length=1)]
+    model: Annotated[tuple[Any, ...], BeforeValidator(_models), Field(min_length=1)]
     regimes: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
     methods: Annotated[tuple[Wanted, ...], BeforeValidator(_listed)] = ()
     seeds: int = Field(ge=1, le=1000, strict=True)
@@ -83,9 +90,9 @@ def _read_file(path: Path) -> dict[str, Any]:
 
 def _beside(folder: Path, name: str, value: Any) -> Any:
     """Paths in a study file start from the file's own folder."""
-    if name in ("methods", "metrics") and isinstance(value, list):
+    if name in ("methods", "metrics", "model") and isinstance(value, list):
         return [_beside(folder, name, item) for item in value]
-    if name in ("methods", "method") and isinstance(value, dict):
+    if name in ("methods", "method", "model") and isinstance(value, dict):
         inner = {key: key if key == "from" else name for key in value}
         return {key: _beside(folder, inner[key], item) for key, item in value.items()}
     if not isinstance(value, str):

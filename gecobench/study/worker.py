@@ -12,6 +12,7 @@ import torch
 
 from gecobench.data.dataset import Row
 from gecobench.errors import UnsupportedError
+from gecobench.methods.builtin.coverage import method_note
 from gecobench.methods.builtin.gradient import shared_gradients
 from gecobench.methods.coalitions import judged
 from gecobench.methods.registry import Method
@@ -19,6 +20,7 @@ from gecobench.methods.runner import Answer, Question, explain
 from gecobench.models.classifier import Classifier
 from gecobench.models.devices import choose_device, place, within_memory
 from gecobench.models.loading import create_classifier
+from gecobench.models.notes import model_notes
 from gecobench.models.regimes import Trained
 from gecobench.models.weights import reinitialise
 from gecobench.progress import Advance
@@ -47,7 +49,7 @@ class Loaded:
 
 
 def question_for(cell: Cell, row: Row, target: int | None = None) -> Question:
-    label = f"{cell.dataset.name}, {cell.regime_name}, sentence_idx {row.sentence_idx}"
+    label = f"{cell.place}, sentence_idx {row.sentence_idx}"
     return Question(row.words, row.target if target is None else target, label)
 
 
@@ -79,8 +81,10 @@ class Worker:
             self._loaded = None
             self._loaded = Loaded(cell.key, self._randomised(cell), Fit(), {})
             return self._loaded
-        entry = cache.classifier_entry(self.study.store, cell.key)
-        if cell.skip() in self._skips or (self.owner and not cache.read_fit(entry)):
+        entry = cache.classifier_entry(self.study.store, cell.training_key)
+        stored = cache.read_fit(entry)
+        is_beyond_the_end = stored and not stored.at(cell.step)
+        if cell.skip() in self._skips or is_beyond_the_end or (self.owner and not stored):
             return None
         goal = self._accuracy_of(cell.reference) if cell.reference and not self.owner else None
         self._loaded = None
@@ -133,15 +137,17 @@ class Worker:
         reinitialise(dict(model.named_parameters()), cell.seed, std=0.02)
         return place(model, choose_device(self.study.settings.device))
 
-    def _fitted(self, model: Classifier, cell: Cell, goal: float | None) -> Fitted:
-        entry = cache.classifier_entry(self.study.store, cell.key)
+    def _fitted(self, model: Classifier, cell: Cell, goal: float | None) -> Fitted | None:
+        entry = cache.classifier_entry(self.study.store, cell.training_key)
         with entry.locked():
-            fit = restore_fit(model, entry) or self._fit(model, cell, goal)
-            return fit, self._predictions(model.requires_grad_(False), cell, fit)
+            if (fit := restore_fit(model, entry, cell.step)) is None:
+                self._fit(model, cell, goal)
+                fit = restore_fit(model, entry, cell.step)
+            return fit and (fit, self._predictions(model.requires_grad_(False), cell, fit))
 
     def _restored(self, model: Classifier, cell: Cell, entry: Entry) -> Fitted | None:
         """What a clean process fitted, provided that it computes the same in this one."""
-        fit = restore_fit(model, entry)
+        fit = restore_fit(model, entry, cell.step)
         if not (fit and (predictions := cache.predictions_of(self.study, cell, fit).read())):
             return None
         row = cell.dataset.test[0]
@@ -157,7 +163,7 @@ class Worker:
         loaded = self.load(cell)
         return loaded.fit.validation_accuracy if loaded else None
 
-    def _fit(self, model: Classifier, cell: Cell, goal: float | None) -> Fit:
+    def _fit(self, model: Classifier, cell: Cell, goal: float | None) -> None:
         left = whole = cost.nominal_seconds(cell, cost.of_training(cell))
         epochs = cell.regime.epochs if isinstance(cell.regime, Trained) else 1
 
@@ -168,14 +174,14 @@ class Worker:
             self.advance(work, f"{cell}: trained epoch {epoch} of {epochs}")
 
         self.advance(0, f"{cell}: fitting")
-        entry = cache.classifier_entry(self.study.store, cell.key)
-        fit = fit_and_store(model, cell, entry, goal, on_epoch)
+        entry = cache.classifier_entry(self.study.store, cell.training_key)
+        fit_and_store(model, cell, entry, goal, on_epoch)
         self.advance(left, f"{cell}: predicting")
-        return fit
 
     def _predictions(self, model: Classifier, cell: Cell, fit: Fit) -> dict[RowId, Record]:
         stored, rows = cache.predictions_of(self.study, cell, fit), cell.dataset.test
         if not stored.ids():
+            stored.note(model_notes(model, [row.words for row in rows]))
             found = within_memory(model, partial(model.predict, [row.words for row in rows]))
             stored.add((row, {"probabilities": own}) for row, own in zip(rows, found, strict=True))
             self.advance(cost.nominal_seconds(cell, cost.forward(rows)), str(cell))
@@ -186,6 +192,8 @@ class Worker:
         if method.uses_model and loaded is None:
             return
         stored = cache.attributions_of(self.study, cell, loaded.fit if loaded else Fit(), method)
+        if loaded and method.built_in and (note := method_note(method.base_name, loaded.model)):
+            stored.note([note])
         with _storing(stored) as keep:
             for part in _calls(cell, method, rows):
                 self.advance(0, f"{cell}: {method.name}")

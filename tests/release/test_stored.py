@@ -37,7 +37,13 @@ STUDIES = [
 @pytest.mark.parametrize("study", STUDIES)
 def test_the_store_gives_the_releases_scores_with_nothing_computed(study, home, released):
     results = gecobench.run(f"{study}.toml")
-    assert changed_files(home / "cache", released / "cache") == []
+    # The release ran no method on random weights, so those rows alone are new.
+    new = [home / "cache" / name for name in changed_files(home / "cache", released / "cache")]
+    controls = results.run["controls"]
+    assert {path.parent.parent.name for path in new} <= {"attributions"}
+    assert sum(len(pd.read_parquet(path)) for path in new) == sum(
+        own.get("n", 0) for own in controls
+    )
     assert_holds_run(results, released / "runs" / study)
     described = read_json(released / "runs" / study / "run.json")
     # Only a saved run has a format and tables. Versions, keys and wording are free to change.

@@ -176,3 +176,15 @@ def test_rows_that_miss_the_integration_tolerance_are_counted(run):
 
     assert "8 of 8 rows reached max_steps (10)" in said(1e-9)
     assert "max_steps" not in said(1e3)
+
+
+def test_notes_on_the_model_and_a_method_are_kept_with_the_results(run, tiny_model, tmp_path):
+    def marked(rows):
+        return [replace(row, words=(*row.words[:-1], "[SEP]")) for row in rows]
+
+    study = {"model": tiny_model("distilbert"), "regimes": "c", "methods": "deeplift"}
+    data = save_toy_data(tmp_path / "marked", change=marked)
+    for _ in ("computed", "from the store"):
+        said = " ".join(run(data=data, **study).run["notes"])
+        assert "special tokens ([SEP])" in said
+        assert "DeepLift: " in said
