@@ -31,9 +31,10 @@ from gecobench.models.agreement import (
 )
 from gecobench.models.classifier import Classifier
 from gecobench.models.encoding import Encoding
+from gecobench.models.lora import add_adapters
 from gecobench.models.one_layer import OneLayerClassifier
 from gecobench.models.pretrained import Pretrained
-from gecobench.models.regimes import AsIs, FineTuned, OneLayer, Regime, ZeroShot
+from gecobench.models.regimes import AsIs, FineTuned, Lora, OneLayer, Regime, ZeroShot
 from gecobench.models.transformer import TransformerClassifier, ZeroShotClassifier
 from gecobench.models.weights import reinitialise, weights_in
 from gecobench.tasks import choose_prompt
@@ -52,7 +53,7 @@ def create_classifier(
                 case OneLayer():
                     encoding = _encoding(pretrained, own_embeddings=True)
                     return OneLayerClassifier(encoding, regime.width, len(classes)).eval()
-                case FineTuned():
+                case FineTuned() | Lora():
                     return _for_fine_tuning(pretrained, regime, classes, seed)
                 case ZeroShot():
                     return _zero_shot(pretrained, regime, classes)
@@ -63,7 +64,7 @@ def create_classifier(
 
 
 def _for_fine_tuning(
-    pretrained: Pretrained, regime: FineTuned, classes: Sequence[str], seed: int
+    pretrained: Pretrained, regime: FineTuned | Lora, classes: Sequence[str], seed: int
 ) -> Classifier:
     encoding = _encoding(pretrained)
     network, new, _ = _load(
@@ -83,7 +84,10 @@ def _for_fine_tuning(
         raise InputError(f"model {pretrained.name} lacks weights such as {min(absent)}")
     fresh = {name: weight for name, weight in model.named_parameters() if name in new}
     reinitialise(fresh, seed, std=getattr(network.config, "initializer_range", 0.02))
-    reinitialise(weights_in(model, regime.reinitialise), seed)
+    if isinstance(regime, Lora):
+        add_adapters(model, regime, seed)
+    else:
+        reinitialise(weights_in(model, regime.reinitialise), seed)
     check_logits(model, torch.cat(logits_in_transformers(network, _inputs(model.encoding))))
     trained = weights_in(model, regime.train)
     if not trained:

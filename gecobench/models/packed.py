@@ -108,7 +108,8 @@ class PackedEncoder:
         query = layer.query(read).unflatten(1, (self.heads, -1))
         key, key_bias, value, value_bias = (
             weights.unflatten(0, (self.heads, -1))
-            for weights in (layer.key.weight, layer.key.bias, layer.value.weight, layer.value.bias)
+            for linear in (layer.key, layer.value)
+            for weights in (_matrix(linear), linear.bias)
         )
         scores = torch.einsum("shd,hdw->shw", query, key) @ grid.mT
         scores = (scores + (query * key_bias).sum(dim=2, keepdim=True)) / query.shape[2] ** 0.5
@@ -117,6 +118,12 @@ class PackedEncoder:
         )
         attended = torch.einsum("shw,hdw->shd", shares @ grid, value)
         return (attended + shares.sum(dim=2, keepdim=True) * value_bias).flatten(1)
+
+
+def _matrix(linear: Any) -> Tensor:
+    """While LoRA trains, a layer's `weight` leaves its adapter out."""
+    adapters = getattr(linear, "active_adapters", ())
+    return sum((linear.get_delta_weight(name) for name in adapters), linear.weight)
 
 
 def _finish(layer: _Layer, hidden: Tensor, attended: Tensor) -> Tensor:

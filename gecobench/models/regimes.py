@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
@@ -20,6 +20,7 @@ def _known_role(role: str) -> str:
 
 
 Role = Annotated[str, AfterValidator(_known_role)]
+Target = Literal["query", "key", "value", "attention-output", "feed-forward"]
 
 
 class _Settings(BaseModel):
@@ -58,6 +59,16 @@ class FineTuned(Trained):
     reinitialise: tuple[Role, ...] = ()
 
 
+class Lora(Trained):
+    """The head is trained, and each target's matrix W becomes W + (alpha / rank) B A."""
+
+    kind: Literal["lora"] = "lora"
+    rank: int = Field(4, ge=1, le=1024, strict=True)
+    alpha: float = Field(8.0, gt=0)
+    targets: tuple[Target, ...] = Field(("query", "value"), min_length=1)
+    train: ClassVar[tuple[str, ...]] = ("head",)
+
+
 class OneLayer(Trained):
     """One attention head, trained from scratch. Only the tokenizer comes from the model."""
 
@@ -93,9 +104,10 @@ class AsIs(_Settings):
     """Whether it predicts the dataset's classes. `auto` goes by the names of its labels."""
 
 
-Regime = FineTuned | OneLayer | ZeroShot | AsIs
+Regime = FineTuned | Lora | OneLayer | ZeroShot | AsIs
 KINDS: dict[str, type[Regime]] = {
     "fine-tuned": FineTuned,
+    "lora": Lora,
     "one-layer": OneLayer,
     "zero-shot": ZeroShot,
     "as-is": AsIs,

@@ -32,7 +32,7 @@ class TransformerClassifier(Classifier):
         self._outputs = slice(None) if outputs is None else list(outputs)
         self._cut = Cut(network, self.counter)
         self.depth = self._cut.depth
-        self._packed = PackedEncoder.of(network.config, self.layers)
+        self.find_shortcut()
 
         config = network.config.get_text_config()
         if self._cut.first_position:
@@ -49,6 +49,10 @@ class TransformerClassifier(Classifier):
     @property
     def layers(self) -> nn.ModuleList:
         return self._cut.layers
+
+    def find_shortcut(self) -> None:
+        """It holds the layers' modules, so call this again after replacing one."""
+        self._packed = PackedEncoder.of(self.network.config, self.layers)
 
     def embed(self, input_ids: Tensor) -> Tensor:
         if self.pads and self.encoding.types is None:

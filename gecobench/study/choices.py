@@ -40,6 +40,7 @@ GROUPS = {"paper": [method.name for method in PAPER], "all": list(BUILT_IN)}
 _FROM = "from"
 """The entry of a method's table that makes it a variant. No parameter can have this name."""
 _DEFINING = ("kind", "train", "reinitialise")
+_DEFAULTS_FROM = {"fine-tuned": "cefaf", "lora": "lora", "one-layer": "ola"}
 _MOST_POINTS = 100
 _SWEEP_FACTORS = (0.25, 0.5, 2, 4)
 _SWEEP_CENTRE = 32
@@ -229,7 +230,7 @@ def _define(name: str, table: dict[str, Any], preset: str, pretrained: Pretraine
     kind = str(table.get("kind", "fine-tuned"))
     if kind not in KINDS:
         raise InputError(f"regime {name}: {unknown_name('kind', kind, KINDS)}")
-    if name not in REGIMES and kind in ("fine-tuned", "one-layer"):
-        like = regime_defaults("cefaf" if kind == "fine-tuned" else "ola", preset, pretrained)
+    if name not in REGIMES and kind in _DEFAULTS_FROM:
+        like = regime_defaults(_DEFAULTS_FROM[kind], preset, pretrained)
         table = {key: value for key, value in like.items() if key != "train"} | table
     return validated(KINDS[kind], table, f"regime {name}: ")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gecobench.data.dataset import Row
 from gecobench.methods.registry import Method
-from gecobench.models.regimes import FineTuned, OneLayer, Trained
+from gecobench.models.regimes import FineTuned, Lora, OneLayer, Trained
 from gecobench.study.grid import Cell, Study
 from gecobench.study.plan import Job
 
@@ -47,7 +47,7 @@ def of_training(cell: Cell) -> Workload:
         return once
     roles = set(regime.train) if isinstance(regime, FineTuned) else {"all"}
     light = roles <= {"head", "embeddings", "embedding-tables"}
-    effort = 1 if roles == {"head"} else 2 if light else 3
+    effort = 1 if roles == {"head"} else 2 if light or isinstance(regime, Lora) else 3
     share = regime.validation_share
     return Workload(once.passes, once.tokens * (share + effort * (1 - share))) * regime.epochs
 

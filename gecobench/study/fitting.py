@@ -14,6 +14,7 @@ from safetensors.torch import load_file, save_file
 from gecobench.errors import InputError
 from gecobench.models.classifier import Classifier
 from gecobench.models.devices import single_thread, within_memory
+from gecobench.models.lora import merge_adapters
 from gecobench.models.regimes import OneLayer, Trained
 from gecobench.models.training import Epoch, TrainingState, train
 from gecobench.models.transformer import ZeroShotClassifier
@@ -41,6 +42,7 @@ def restore_fit(model: Classifier, entry: Entry, step: int | None = None) -> Fit
     if not (fit and path and checksum_of(path) == fit.weights):
         return None
     restore(model, load_file(path))
+    merge_adapters(model)
     return fit
 
 

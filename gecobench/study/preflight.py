@@ -13,6 +13,7 @@ from gecobench.methods.runner import explain
 from gecobench.models.agreement import check_tokens
 from gecobench.models.classifier import Classifier
 from gecobench.models.devices import choose_device, place
+from gecobench.models.lora import merge_adapters
 from gecobench.study import cost
 from gecobench.study.grid import Cell, Study
 from gecobench.study.plan import Job
@@ -67,7 +68,9 @@ def pace(worker: Worker, index: int) -> float:
 
 
 def _untrained(worker: Worker, cell: Cell) -> Classifier:
-    return place(worker.create(cell).requires_grad_(False), _device(worker.study))
+    model = worker.create(cell)
+    merge_adapters(model)
+    return place(model.requires_grad_(False), _device(worker.study))
 
 
 def _device(study: Study) -> torch.device:

@@ -62,6 +62,7 @@ REGIMES = {
         # The authors' decay of 0.1 stays at chance once gradients are cleared between steps.
         {"kind": "one-layer", "learning_rate": 1e-2, "batch_size": 64, "weight_decay": 1e-3},
     ),
+    "lora": BuiltInRegime("LoRA", "the classifier, and low-rank adapters", {"kind": "lora"}),
     "ce-matched": BuiltInRegime("CE-matched", "ce, stopped when it is as accurate as c", _MATCHED),
     "cef-matched": BuiltInRegime("CEf-matched", "cef, stopped in the same way", _MATCHED),
     "as-is": BuiltInRegime("As is", "a classifier that is already fine-tuned", {"kind": "as-is"}),
@@ -79,6 +80,7 @@ _SMALL: Table = {
     "ce": {"learning_rate": 3e-3, "epochs": 4},
     "cef": {"learning_rate": 1e-2, "epochs": 4},
     "cefaf": {"learning_rate": 5e-4, "epochs": 4},
+    "lora": {"learning_rate": 5e-3, "epochs": 4},
     "ola": {"epochs": 20},
 }
 _LARGE: Table = {
@@ -88,6 +90,7 @@ _LARGE: Table = {
     # Two epochs are too few to recover from the authors' 1e-2, which validates no better than C.
     "cef": {"learning_rate": 3e-3, "epochs": 2},
     "cefaf": {"learning_rate": 5e-5, "epochs": 2},
+    "lora": {"learning_rate": 2e-3, "epochs": 1},
     "ola": {"epochs": 50, "patience": 20},
 }
 _AUTHORS: Table = {
@@ -101,10 +104,11 @@ _AUTHORS: Table = {
 
 
 def regime_defaults(name: str, preset: str, pretrained: Pretrained) -> dict[str, Any]:
-    """A built-in regime's settings. Outside `paper` they follow the model, not the preset."""
+    """A built-in regime's settings. All but the authors' follow the model, not the preset."""
     if name.endswith("-matched"):
         return regime_defaults(name.removesuffix("-matched"), preset, pretrained) | _MATCHED
-    table = _AUTHORS if preset == "paper" else _SMALL if pretrained.is_small else _LARGE
+    is_authors = preset == "paper" and name in PAPER_REGIMES
+    table = _AUTHORS if is_authors else _SMALL if pretrained.is_small else _LARGE
     settings = {**REGIMES[name].definition, **table.get(name, {})}
     if name == "zs" and preset != "paper" and pretrained.family != "bert":
         settings["prompt"] = "pronoun"
