@@ -60,11 +60,15 @@ def test_a_finding_pairs_the_rows_that_both_models_get_right(correct, verdict):
     assert verdict("Finding 1", f"{SUBJ}: ce − c", IG).startswith(f"{gain:+.2f} [")
 
 
-def test_the_ranking_weighs_each_row_once(correct, verdict):
-    own = correct.query("dataset == @SUBJ and regime in ['c', 'ce', 'cef', 'cefaf', 'ola']")
-    means = own.groupby(["method", *ROW], observed=True)["ma"].mean().groupby("method").mean()
-    expected = f"{means['lime']:.2f}, {means['lime'] - means[IG]:+.2f} ["
-    assert verdict("Ranking", "lime", SUBJ).startswith(expected)
+def test_the_published_contrasts_are_those_of_the_stored_run():
+    table = gecobench.load_results(EVALUATION / "results" / "cpu").contrasts(against="c")
+    table = table[table["method"] == IG].set_index(["metric", "dataset", "regime"])
+    page = (ROOT / "docs" / "reproduction.md").read_text(encoding="utf-8")
+    lines = re.findall(r"Over C, Integrated Gradients gains .*", page)
+    for metric, line in zip(["ma", "rank_score"], lines, strict=True):
+        cells = [(metric, data, r) for data in ("binary_gender_all", SUBJ) for r in ("ce", "cef")]
+        found = table.loc[cells, ["difference", "low", "high"]].to_numpy().ravel()
+        assert re.findall(r"\d\.\d+", line) == [f"{value:.2f}" for value in found]
 
 
 def test_the_fourth_finding_pairs_datasets_with_the_same_classes(correct, verdict):

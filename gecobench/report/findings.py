@@ -3,14 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from gecobench.results.admission import is_admitted
 from gecobench.results.bias import attribution_gaps, prediction_gaps, prediction_sensitivity
+from gecobench.results.leaderboard import choose_rival
 from gecobench.results.results import Results
 from gecobench.results.run import CLASSIFIER, FLOOR, Run
 from gecobench.results.wording import (
     SIGNIFICANT,
+    Form,
     admission_notes,
     fixed,
     listed,
@@ -21,14 +24,24 @@ from gecobench.results.wording import (
     several,
     with_interval,
 )
-from gecobench.scoring.metrics import MASS_ACCURACY, Metric
+from gecobench.scoring.metrics import MASS_ACCURACY, RANK_SCORE, Metric
 
 _TEST = f"paired, Holm-corrected p<{SIGNIFICANT}"
+_MOST_OF_A_GAIN = 0.9
 
 
 def findings(results: Results, *, complete: bool = False) -> list[str]:
     """With `complete`, also those that rest on the complete report's tables."""
-    makers = [by_classifier, _floor, _ceiling, _regimes, _accuracy, _sensitivity]
+    makers = [
+        by_classifier,
+        _floor,
+        _ceiling,
+        _regimes,
+        contrasts,
+        arrivals,
+        _accuracy,
+        _sensitivity,
+    ]
     if complete:
         makers.append(_variants)
     return [sentence for make in makers for sentence in make(results)]
@@ -103,6 +116,71 @@ def _regimes(results: Results, metric: Metric = MASS_ACCURACY) -> Iterator[str]:
         yield f"On {place(run, dataset, model)}, the {metric.heading} of {method} is {span}."
 
 
+def contrasts(results: Results) -> Iterator[str]:
+    """Which regimes and models make the attributions more correct, and which less."""
+    run, table = results.description, results.contrasts()
+    table = table[table["admitted"] & table["p_holm"].notna() & run.model_based(table)]
+    # A sentence covers the regimes of one model, or all the models.
+    scope = table["model"].where(table["between"] == "regime", "")
+    for (between, model, against), own in table.groupby(["between", scope, "against"], sort=False):
+        of_model = f" of {run.title('model', model)}" if model and len(run.models) > 1 else ""
+        parts = [
+            f"{metric.title} is {_directions(run, some, between)}"
+            for metric in (MASS_ACCURACY, RANK_SCORE)
+            if len(some := own[own["metric"] == metric.name])
+        ]
+        each = "method and dataset" if between == "regime" else "method, dataset and regime"
+        yield (
+            f"Against {run.title(between, against)}{of_model}, with a test for each {each} "
+            f"({_TEST}), {'. The '.join(parts)}."
+        )
+
+
+def _directions(run: Run, tests: pd.DataFrame, between: str) -> str:
+    signs = np.sign(tests["difference"]).where(tests["p_holm"] < SIGNIFICANT, 0)
+    by_side = {run.title(between, n): own for n, own in signs.groupby(tests[between], sort=False)}
+    found = {
+        word: [
+            f"{side} ({(own == sign).sum()} of {len(own)})"
+            for side, own in by_side.items()
+            if (own == sign).any()
+        ]
+        for word, sign in (("higher", 1), ("lower", -1))
+    }
+    found["not shown to differ"] = [side for side, own in by_side.items() if not own.any()]
+    return "; ".join(f"{word} on {listed(sides)}" for word, sides in found.items() if sides)
+
+
+def arrivals(results: Results) -> Iterator[str]:
+    """When in training accuracy has arrived, and when one method's correctness."""
+    run, table = results.description, results.trajectory
+    if table.empty or (table := table[table["admitted"] & run.model_based(table)]).empty:
+        return
+    methods = table["method"].unique().tolist()
+    method = choose_rival(run, methods, None)
+    for classifier, curve in table[table["method"] == method].groupby(CLASSIFIER, sort=False):
+        if len(curve) < 2:
+            continue
+        ma, first, last = MASS_ACCURACY, curve.iloc[0], curve.iloc[-1]
+        accuracy = _course(curve, "accuracy", percent, last["accuracy"] > first["accuracy"])
+        score = _course(curve, ma.mean, fixed, last[ma.low] > first[ma.high])
+        yield (
+            f"Over {several(last['step'], 'step')} on {place(run, *classifier)}, accuracy goes "
+            f"{accuracy}, and the {ma.heading} of {method_label(run, str(method))} on all rows "
+            f"{score}."
+        )
+
+
+def _course(curve: pd.DataFrame, column: str, form: Form, rises: bool) -> str:
+    values = curve[column]
+    first, last = values.iloc[0], values.iloc[-1]
+    span = f"from {form(first)} to {form(last)}"
+    if not rises:
+        return span
+    step = curve.loc[values - first >= _MOST_OF_A_GAIN * (last - first), "step"].iloc[0]
+    return f"{span} ({_MOST_OF_A_GAIN:.0%} of the way by the snapshot at step {step:,})"
+
+
 def _accuracy(results: Results) -> Iterator[str]:
     run = results.description
     ends = [
@@ -121,7 +199,8 @@ def _sensitivity(results: Results) -> Iterator[str]:
         worst, largest = pairs.loc[pairs["changed"].idxmax()], pairs["difference"].abs().max()
         classes = results.description.datasets[dataset].classes
         yield (
-            f"On {dataset}, {model} changes its label between the {classes[worst['first']]} and "
+            f"On {dataset}, {results.description.title('model', model)} changes its label between "
+            f"the {classes[worst['first']]} and "
             f"{classes[worst['second']]} variants of {percent(worst['changed'])} of the sentences. "
             f"A label's mean probability differs by at most {fixed(largest)}."
         )
@@ -191,7 +270,7 @@ def _skipped(run: Run) -> Iterator[str]:
         regimes = listed(dict.fromkeys(run.title("regime", cell.regime) for cell in same))
         datasets = dict.fromkeys(cell.dataset for cell in same)
         what = f"{run.title('method', method)} on {regimes}" if method else regimes
-        of_model = f" of {model}" if len(run.models) > 1 else ""
+        of_model = f" of {run.title('model', model)}" if len(run.models) > 1 else ""
         where = "" if len(datasets) == len(run.datasets) else f" ({listed(datasets)})"
         yield f"Skipped {what}{of_model}{where}: {reason.rstrip('.')}."
 
@@ -218,8 +297,9 @@ def _missing_seeds(results: Results) -> Iterator[str]:
 def _other_task(run: Run) -> Iterator[str]:
     for model in dict.fromkeys(model for _, model, _ in run.other_task_labels):
         yield (
-            f"{model} was trained on another task, so it has no Mass Accuracy. Its predicted label "
-            "is explained, and mass on the masked words is a warning, not a score."
+            f"{run.title('model', model)} was trained on another task, so it has no Mass Accuracy. "
+            "Its predicted label is explained, and mass on the masked words is a warning, not a "
+            "score."
         )
 
 

@@ -9,14 +9,18 @@ import pandas as pd
 from gecobench.report.table import Column, Table, estimate, number, text
 from gecobench.results import bias
 from gecobench.results.admission import is_admitted, refused_in
+from gecobench.results.contrasts import other_side
 from gecobench.results.results import Results
 from gecobench.results.run import CLASSIFIER, Run
 from gecobench.results.summary import KEYS, budget_curves
+from gecobench.results.sweeps import CURVE, sweep_curves
 from gecobench.results.wording import (
     ABSENT,
+    CURVES_ROWS,
     NOT_ADMITTED,
     admission_notes,
     class_names,
+    contrast_label,
     count,
     counted_rows,
     fixed,
@@ -43,12 +47,16 @@ from gecobench.scoring.metrics import (
 _INTERVALS = "Brackets hold 95% bootstrap intervals."
 _FEWER_ROWS = "‡"
 _HOLM = "p is from a paired test, Holm-corrected on each classifier."
+_RMA = (
+    "RMA is mean MA over that of the same method on the zero-shot model, on the rows that count "
+    "for both; ? marks a zero-shot model that recalls a class no better than chance."
+)
 
 
 def score_tables(results: Results) -> list[Table]:
     """The tables that every run writes."""
-    makers = [ranking, leaderboard, overview, _metrics, _intervals, faithfulness, _budget]
-    makers += [_accuracy, sensitivity, _rows]
+    makers = [ranking, leaderboard, overview, _contrasts, _trajectory, _sweeps, _relative]
+    makers += [_metrics, _intervals, faithfulness, _budget, _accuracy, sensitivity, _rows]
     return [table for make in makers for table in make(results) if table.sections]
 
 
@@ -78,7 +86,7 @@ def ranking(results: Results) -> Iterator[Table]:
         *_test(data),
         number("Passes", data["passes"], rough),
     ]
-    section = f"Over {several(overall.classifiers, 'classifier')}"
+    section = f"Over {_ranked_classifiers(results)}"
     notes = [*ranking_notes(results), *method_notes(run, data["method"])]
     yield Table("ranking", "Ranking", caption, data, [section] * len(data), columns, notes)
 
@@ -89,10 +97,17 @@ def ranking_caption(results: Results) -> str:
     rival = run.title("method", rivals[0]) if len(rivals) == 1 else "the best other ranked method"
     direction = "" if overall.metric.higher_is_better else " (lower is better)"
     return (
-        f"Mean {overall.metric.title}{direction} over {several(overall.classifiers, 'classifier')},"
+        f"Mean {overall.metric.title}{direction} over {_ranked_classifiers(results)},"
         f" on {counted_rows(run.rows)}, and its difference from {rival}. A rank such as 1-3 spans "
         "the methods that cannot be told apart."
     )
+
+
+def _ranked_classifiers(results: Results) -> str:
+    run, accuracy = results.description, results.accuracy
+    models = [run.title("model", m) for m in accuracy.loc[accuracy["admitted"], "model"].unique()]
+    named = f" of {listed(models)}" if models and not run.is_of_papers_model else ""
+    return several(results.overall.classifiers, "classifier") + named
 
 
 def rank_spans(data: pd.DataFrame) -> list[str]:
@@ -156,23 +171,111 @@ def overview(results: Results) -> Iterator[Table]:
     yield replace(table, notes=_notes(results, scored))
 
 
+def _contrasts(results: Results) -> Iterator[Table]:
+    run, table = results.description, results.contrasts()
+    table = table[~table["method"].isin(run.sweep_methods)]
+    keys, values = (
+        [*KEYS, "between", "against", "admitted"],
+        ["difference", "low", "high", "p_holm"],
+    )
+    data = table.loc[table["metric"] == MASS_ACCURACY.name, [*keys, "n"]]
+    columns = [_methods(run, data[["method"]]), number("Pairs", data["n"], count)]
+    for metric in (MASS_ACCURACY, RANK_SCORE):
+        name = f"{metric.name}_difference"
+        names = [name, f"{name}_low", f"{name}_high", f"{metric.name}_p_holm"]
+        own = table[table["metric"] == metric.name].set_index(keys)[values]
+        data = data.join(own.set_axis(names, axis=1), on=keys)
+        columns += [
+            estimate(metric.heading, data, name, signed),
+            number("p", data[names[-1]], p_value),
+        ]
+    sections = [
+        f"{place(run, row.dataset, row.model)}, "
+        f"{contrast_label(run, row.regime, row.between, row.against)}"
+        f"{'' if row.admitted else NOT_ADMITTED}"
+        for row in data.itertuples()
+    ]
+    caption = (
+        f"Differences between two classifiers, on the pairs of {counted_rows(run.rows)} that both "
+        f"have. {_INTERVALS} p is from a paired test, Holm-corrected over the regimes and methods "
+        "of each dataset, model and metric."
+    )
+    refused = refused_in(pd.concat([data[CLASSIFIER], other_side(data)]), results.not_admitted)
+    notes = [*admission_notes(run, refused), *method_notes(run, data["method"])]
+    yield Table("contrasts", "Contrasts", caption, data, sections, columns, notes)
+
+
+def _trajectory(results: Results) -> Iterator[Table]:
+    run, data = results.description, results.trajectory
+    if data.empty:
+        return
+    data = data[~data["method"].isin(run.sweep_methods)]
+    caption = (
+        f"Scores at each snapshot, on {CURVES_ROWS}, and accuracy on the whole test split. "
+        f"Finished counts the seeds that had stopped, and enter as they ended. {_INTERVALS}"
+    )
+    columns = [
+        _methods(run, data),
+        number("Step", data["step"], count),
+        *_along_a_curve(data),
+        number("Finished", data["seeds_finished"], count),
+    ]
+    yield _table(results, "trajectory", "During training", caption, data, columns)
+
+
+def _sweeps(results: Results) -> Iterator[Table]:
+    run = results.description
+    if (data := sweep_curves(run, results.summary)).empty:
+        return
+    caption = (
+        f"Scores at each point of a sweep, on its {counted_rows(run.rows)}, and accuracy on the "
+        f"whole test split. {_INTERVALS}"
+    )
+    points = data["setting"] + "=" + data["value"] + _marks(results, data)
+    columns = [text("Point", points), _methods(run, data), number("Rows", data["n"], count)]
+    sections = [
+        ", ".join(filter(None, [place(run, dataset, model), *sweep]))
+        for dataset, model, *sweep in data[CURVE].itertuples(index=False)
+    ]
+    columns += _along_a_curve(data)
+    yield Table("sweeps", "Sweeps", caption, data, sections, columns, _notes(results, data))
+
+
+def _along_a_curve(data: pd.DataFrame) -> list[Column]:
+    scores = [_mean(metric, data) for metric in (MASS_ACCURACY, RANK_SCORE)]
+    return [number("Accuracy", data["accuracy"], percent), *scores]
+
+
+def _relative(results: Results) -> Iterator[Table]:
+    run, scored = results.description, _scored(results)
+    values = ["rma_n", "rma", "rma_low", "rma_high", "rma_p", "rma_p_holm", "rma_unreliable"]
+    trained = scored["rma"].notna() & (scored["regime"] != run.zero_shot_regime)
+    data = scored.loc[trained, [*KEYS, *values]]
+    caption = f"{_RMA} {_INTERVALS} p is from a test against 1, Holm-corrected on each classifier."
+    columns = [
+        _methods(run, data),
+        number("Rows", data["rma_n"], count),
+        _with_doubts(estimate("RMA", data, "rma"), data),
+        number("p", data["rma_p_holm"], p_value),
+    ]
+    yield _table(results, "rma", "Relative Mass Accuracy", caption, data, columns)
+
+
+def _with_doubts(rma: Column, data: pd.DataFrame) -> Column:
+    doubtful = data["rma_unreliable"] & data["rma"].notna()
+    return replace(rma, cells=[c + "?" * flag for c, flag in zip(rma.cells, doubtful, strict=True)])
+
+
 def _metrics(results: Results) -> Iterator[Table]:
     run, data = results.description, _scored(results)
-    rma = number("RMA", data["rma"])
-    doubtful = data["rma_unreliable"] & data["rma"].notna()
-    marked = [cell + "?" * flag for cell, flag in zip(rma.cells, doubtful, strict=True)]
-    caption = (
-        f"Scores on {counted_rows(run.rows)}. RMA is mean MA over that of the same method on the "
-        "zero-shot model, on the rows that count for both; ? marks a zero-shot model that recalls "
-        "a class no better than chance."
-    )
+    caption = f"Scores on {counted_rows(run.rows)}. {_RMA}"
     others = [each for each in model_free_metrics() if each != MASS_ACCURACY and each.mean in data]
     caption += _abbreviations(others)
     columns = [
         _methods(run, data),
         number("Mean MA", data[MASS_ACCURACY.mean]),
         number("Median MA", data[MASS_ACCURACY.median]),
-        Column("RMA", marked, rma.values),
+        _with_doubts(number("RMA", data["rma"]), data),
         number("RMA rows", data["rma_n"], count),
         number("MA / Pattern", data["rma_pattern"]),
         *(_bare_mean(metric, data) for metric in others),

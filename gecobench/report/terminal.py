@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from gecobench.report import tables
-from gecobench.report.findings import notes
+from gecobench.report.findings import arrivals, contrasts, notes
 from gecobench.report.table import Table
 from gecobench.results.results import Results
 from gecobench.results.verdict import verdict
@@ -40,7 +40,7 @@ _Rows = Sequence[Sequence[str]]
 
 
 def print_results(results: Results) -> None:
-    """Print the ranking, the verdict, each dataset's scores and the notes on standard output."""
+    """Print the ranking, the verdict, each dataset's scores, the contrasts and the notes."""
     width = max(shutil.get_terminal_size().columns, 40) if sys.stdout.isatty() else 80
     print_text(results_text(results, width))
 
@@ -53,6 +53,8 @@ def print_text(text: str) -> None:
 
 def results_text(results: Results, width: int = 80) -> str:
     blocks = [*_ranking(results, width), *_scores(results, width)]
+    blocks += _bullets("Contrasts", list(contrasts(results)), width)
+    blocks += _bullets("During training", list(arrivals(results)), width)
     for table in tables.sensitivity(results):
         blocks += _table(table, width)
     return "\n\n".join([*blocks, *_bullets("Notes", notes(results), width)])

@@ -54,14 +54,14 @@ def write_report(
 
 
 def write_files(results: Results, out: str | Path, *, complete: bool = False) -> None:
-    """Write the page, the tables of scores and the Mass Accuracy figure.
+    """Write the page, the tables of scores and the figures that every run has.
 
     With `complete`, or if the folder has a complete report, write every figure and table.
     """
     folder = Path(out)
     with locked(folder):
         complete = complete or last_report(folder)[1]
-        replace_report(folder, results.ranking(), _files(results, complete), complete=complete)
+        replace_report(folder, results, _files(results, complete), complete=complete)
 
 
 def _files(results: Results, complete: bool) -> dict[str, str | bytes]:

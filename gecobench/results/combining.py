@@ -1,59 +1,129 @@
-"""One run from several that did the same study on different datasets."""
+"""One run from several that did the same study on different datasets, models or regimes."""
 
-from collections.abc import Mapping
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from gecobench.errors import InputError
+from gecobench.progress import say
 from gecobench.results.folder import TABLES, check_writable, load_results, write_run
 from gecobench.results.results import Results
-from gecobench.results.run import Run
-from gecobench.scoring.metrics import METRICS
+from gecobench.results.run import CLASSIFIER, MethodRecord, ModelRecord, RegimeRecord, Run
+from gecobench.results.wording import listed
+from gecobench.scoring.metrics import METRICS, ROW
 
-_MAY_DIFFER = {"limit", "device"}
-_OF_THE_REPORT = {"rank_by", "metrics"}
-"""Settings that decide no score. The combined run has those of its first dataset."""
+Classifier = tuple[str, str, str]
+
+_MAY_DIFFER = {"limit", "device", "preset"}
+_OF_THE_REPORT = {"rank_by", "metrics", "against"}
+"""Settings that decide no score. The combined run has those of its first classifier."""
+
+_OF_A_SOLE_MODEL = re.compile(r"This is .*, not the paper's model")
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """A run, and the classifiers that are taken from it."""
+
+    folder: str
+    results: Results
+    classifiers: list[Classifier]
+
+    @property
+    def run(self) -> Run:
+        return self.results.description
+
+    def names(self, axis: str) -> list[str]:
+        """Its entries of an axis that are taken, in its own order."""
+        taken = {classifier[CLASSIFIER.index(axis)] for classifier in self.classifiers}
+        return [name for name in self.run.entries(axis) if name in taken]
+
+    def regimes(self, model: str) -> dict[str, RegimeRecord]:
+        taken = {regime for _, own, regime in self.classifiers if own == model}
+        return {name: each for name, each in self.run.regimes_of(model).items() if name in taken}
 
 
 def combine(*run_folders: str | Path, out: str | Path) -> Results:
-    """Save the runs' datasets as one run in `out`, which may be one of them.
+    """Save the runs' classifiers as one run in `out`, which may be one of them.
 
-    The runs must have the same model, regimes, methods and seeds. A dataset that several have is
-    taken from the last.
+    The runs must have the same methods and seeds. A classifier (a dataset, model and regime) that
+    several have is taken from the last, and a line says so.
     """
     if not run_folders:
         raise InputError("give the run folders to combine")
     check_writable(out)
-    runs = {str(folder): load_results(folder) for folder in run_folders}
-    homes = {name: str(f) for f in run_folders for name in runs[str(f)].description.datasets}
-    _check_alike({folder: runs[folder].description for folder in homes.values()})
-    parts = {name: runs[homes[name]] for name in sorted(homes)}
-    run = _description({name: part.description for name, part in parts.items()})
-    return write_run(Results(run, **{table: _stacked(parts, table) for table in TABLES}), out)
+    runs = [(str(folder), load_results(folder)) for folder in run_folders]
+    _check_models({folder: results.description for folder, results in runs})
+    homes = _homes([results.description for _, results in runs])
+    every = [
+        _Part(folder, results, [each for each, home in homes.items() if home == number])
+        for number, (folder, results) in enumerate(runs)
+    ]
+    parts = [part for part in every if part.classifiers]
+    _check_alike(parts)
+    run = _description(parts, [name for part in every for name in part.run.models])
+    tables = {table: _stacked(run, parts, table) for table in TABLES}
+    for part in every:
+        if replaced := {cell.classifier for cell in part.run.cells} - {*part.classifiers}:
+            say(f"{part.folder}: left out, as a later run has them too: {_named(replaced)}.")
+    return write_run(Results(run, **tables), out)
 
 
-def _check_alike(runs: Mapping[str, Run]) -> None:
-    first = next(iter(runs))
-    expected = _study(runs[first])
+def _homes(runs: Sequence[Run]) -> dict[Classifier, int]:
+    """The last run that has each classifier or, if none has it, that skipped it."""
+    skipped = {each.classifier: n for n, run in enumerate(runs) for each in run.skipped}
+    return skipped | {each.classifier: n for n, run in enumerate(runs) for each in run.cells}
+
+
+def _named(classifiers: Iterable[Classifier]) -> str:
+    regimes = defaultdict(list)
+    for dataset, model, regime in sorted(classifiers):
+        regimes[f"{model} on {dataset}"].append(regime)
+    return "; ".join(f"{listed(own)} of {where}" for where, own in regimes.items())
+
+
+def _check_models(runs: Mapping[str, Run]) -> None:
+    seen: dict[str, tuple[str, str]] = {}
     for folder, run in runs.items():
-        if added := [name for name, method in run.methods.items() if method.added]:
+        for name, model in run.models.items():
+            first, fingerprint = seen.setdefault(name, (folder, model.fingerprint))
+            if fingerprint != model.fingerprint:
+                raise InputError(
+                    f"{folder}: not the same study as {first}: the model {name} differs;"
+                    " to keep both, give their folders different names and run again"
+                )
+
+
+def _check_alike(parts: Sequence[_Part]) -> None:
+    first, seen = parts[0], dict[tuple[str, ...], tuple[str, Any]]()
+    expected = _study(first.run)
+    for part in parts:
+        if added := [name for name, method in part.run.methods.items() if method.added]:
             raise InputError(
-                f"{folder}: {added[0]} was added from a file; combine runs without it,"
+                f"{part.folder}: {added[0]} was added from a file; combine runs without it,"
                 " and add it to the result"
             )
-        own = _study(run)
-        if unlike := [part for part in expected | own if expected.get(part) != own.get(part)]:
-            raise InputError(f"{folder}: not the same study as {first}: {unlike[0]} differs")
+        own = _study(part.run)
+        unlike = [(first.folder, n) for n in expected | own if expected.get(n) != own.get(n)]
+        for key, value in _meanings(part):
+            folder, earlier = seen.setdefault(key, (part.folder, value))
+            unlike += [(folder, key[0])] * (value != earlier)
+        for folder, name in unlike:
+            raise InputError(f"{part.folder}: not the same study as {folder}: {name} differs")
 
 
 def _study(run: Run) -> dict[str, Any]:
-    """All that decides the scores, under the names that an error would give."""
+    """What all the runs must share, under the names that an error would give."""
     parts: dict[str, Mapping[str, Any]] = {
-        "model": {name: model.fingerprint for name, model in run.models.items()},
-        "regime": {name: (regime.kind, regime.settings) for name, regime in run.regimes.items()},
-        "method": {name: (m.code, m.version or 1, m.settings) for name, m in run.methods.items()},
+        "method": {
+            name: (None if run.built_in(name) else each.code, each.version or 1, each.settings)
+            for name, each in run.methods.items()
+        },
         "metric": dict.fromkeys(METRICS, 1) | run.metrics,
         "user's metric": run.users_metrics,
         "setting": {n: v for n, v in run.settings.items() if n not in _MAY_DIFFER | _OF_THE_REPORT},
@@ -61,39 +131,124 @@ def _study(run: Run) -> dict[str, Any]:
     return {f"the {kind} {name}": v for kind, own in parts.items() for name, v in own.items()}
 
 
-def _description(runs: Mapping[str, Run]) -> Run:
-    """`runs` has the run that each dataset is taken from."""
-    first = next(iter(runs.values()))
-    settings = _by_dataset({name: run.settings for name, run in runs.items()})
-    return first.changed(
-        settings=settings
-        | {name: first.settings.get(name) for name in _OF_THE_REPORT & {*settings}},
-        from_rounded=sorted({name for run in runs.values() for name in run.from_rounded}),
-        controls=[c for name, run in runs.items() for c in run.controls if c.dataset == name],
-        versions=_by_dataset({name: run.versions for name, run in runs.items()}),
-        datasets={name: run.datasets[name] for name, run in runs.items()},
-        cells=[c for name, run in runs.items() for c in run.cells if c.dataset == name],
-        skipped=[s for name, run in runs.items() for s in run.skipped if s.dataset == name],
-        notes=list(dict.fromkeys(note for run in runs.values() for note in run.notes)),
+def _meanings(part: _Part) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """What the runs that use a name must mean by it: everywhere, or on one model."""
+    run = part.run
+    for name in part.names("dataset"):
+        yield (f"the dataset {name}",), (run.datasets[name].fingerprint, run.datasets[name].mask)
+    for model in part.names("model"):
+        for name, regime in part.regimes(model).items():
+            yield (f"the regime {name}",), regime.kind
+            yield (f"the regime {name}", model), regime.settings
+        # A built-in method's code follows the model, and a run records it once.
+        for name, method in run.methods.items() if len(run.models) == 1 else ():
+            yield (f"the method {name}", model), method.code
+
+
+def _description(parts: Sequence[_Part], order_of_models: Sequence[str]) -> Run:
+    datasets = {name: p.run.datasets[name] for p in parts for name in p.names("dataset")}
+    models = _models(parts, order_of_models)
+    regimes = {name: p.run.regimes[name] for p in parts for name in p.names("regime")}
+    order = [sorted(datasets), list(models), list(regimes)]
+    homes = {classifier: part.run for part in parts for classifier in part.classifiers}
+    homes = dict(sorted(homes.items(), key=lambda item: list(map(list.index, order, item[0]))))
+    first, runs = next(iter(homes.values())), [part.run for part in parts]
+
+    def taken(records: str) -> list[Any]:
+        return [r for c, run in homes.items() for r in getattr(run, records) if r.classifier == c]
+
+    controls = {
+        (each.dataset, each.model, each.method): each
+        for classifier, run in homes.items()
+        for each in run.controls
+        if (each.dataset, each.model) == classifier[:2]
+    }
+    notes = dict.fromkeys(note for run in homes.values() for note in run.notes)
+    settings = _by_place({classifier: run.settings for classifier, run in homes.items()})
+    run = first.changed(
+        settings=settings | {n: first.settings.get(n) for n in _OF_THE_REPORT & {*settings}},
+        versions=_by_place({classifier: run.versions for classifier, run in homes.items()}),
+        datasets=dict(sorted(datasets.items())),
+        models=models,
+        regimes=regimes,
+        from_rounded=sorted({name for run in runs for name in run.from_rounded}),
+        controls=list(controls.values()),
+        cells=taken("cells"),
+        skipped=taken("skipped"),
+        notes=[note for note in notes if len(models) == 1 or not _OF_A_SOLE_MODEL.match(note)],
     )
+    if (snapshots := taken("snapshots")) or first.snapshots:
+        run = run.changed(snapshots=snapshots)
+    if len(models) == 1:
+        return run
+    # Settings are now each model's own, and no title may name one of the models.
+    plain = {n: r.changed(title=run.title("regime", n), settings={}) for n, r in regimes.items()}
+    methods = {name: _noted(method, name, runs) for name, method in run.methods.items()}
+    return run.changed(regimes=plain, methods=methods)
 
 
-def _by_dataset(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    """Each entry's value where the runs agree, and a value for each dataset where they do not."""
+def _models(parts: Sequence[_Part], order: Sequence[str]) -> dict[str, ModelRecord]:
+    models: dict[str, ModelRecord] = {}
+    regimes: dict[str, dict[str, RegimeRecord]] = defaultdict(dict)
+    for part in parts:
+        for name in part.names("model"):
+            models[name] = part.run.models[name]
+            regimes[name] |= part.regimes(name)
+    if len(models) == 1:
+        return models
+    return {n: models[n].changed(regimes=regimes[n]) for n in order if n in models}
+
+
+def _noted(method: MethodRecord, name: str, runs: Sequence[Run]) -> MethodRecord:
+    """With every run's note on it, since a note may hold for one model only."""
+    if len({run.methods[name].note for run in runs}) == 1:
+        return method
+    notes = (
+        f"On {run.title('model', *run.models)}: {note}" if len(run.models) == 1 else note
+        for run in runs
+        if (note := run.methods[name].note)
+    )
+    return method.changed(note=" ".join(dict.fromkeys(notes)))
+
+
+def _by_place(sections: Mapping[Classifier, Mapping[str, Any]]) -> dict[str, Any]:
+    """Each entry's value where the runs agree, and else a value for each dataset.
+
+    Where that is not enough, there is one for each "dataset, model" or "dataset, model, regime".
+    """
     merged = {}
     for key in dict.fromkeys(key for section in sections.values() for key in section):
-        found = {name: section.get(key) for name, section in sections.items()}
-        values = {name: v[name] if isinstance(v, dict) else v for name, v in found.items()}
-        first, *others = values.values()
-        merged[key] = first if all(other == first for other in others) else values
+        values = {each: _at(each, section.get(key)) for each, section in sections.items()}
+        for axes in range(len(CLASSIFIER) + 1):
+            places = {", ".join(each[:axes]): value for each, value in values.items()}
+            if all(_at(each, places) == value for each, value in values.items()):
+                merged[key] = places if axes else places[""]
+                break
     return merged
 
 
-def _stacked(parts: Mapping[str, Results], table: str) -> Any:
-    frames = {name: getattr(part, table) for name, part in parts.items()}
-    if table == "snapshots":
-        frames = {name: frame for name, frame in frames.items() if frame is not None}
-    if not frames or any(frame is None for frame in frames.values()):
+def _at(classifier: Classifier, value: Any) -> Any:
+    """A classifier's own value, if `value` has one for each place."""
+    places = (", ".join(classifier[:axes]) for axes in range(len(classifier), -1, -1))
+    by_place = value if isinstance(value, dict) else {}
+    return next((by_place[place] for place in places if place in by_place), value)
+
+
+def _stacked(run: Run, parts: Sequence[_Part], table: str) -> Any:
+    frames = [(part, getattr(part.results, table)) for part in parts]
+    if table == "words" and any(frame is None for _, frame in frames):
         return None
-    own_rows = [frame[frame["dataset"] == name] for name, frame in frames.items()]
-    return pd.concat(own_rows, ignore_index=True)
+    if table == "snapshots" and not run.snapshots:
+        return None
+    stacked = pd.concat(
+        [_taken(part, frame) for part, frame in frames if frame is not None], ignore_index=True
+    )
+    if "model" not in stacked:
+        stacked = stacked[~stacked[["dataset", *ROW]].astype(str).duplicated()]
+    return run.in_order(stacked, CLASSIFIER)
+
+
+def _taken(part: _Part, frame: pd.DataFrame) -> pd.DataFrame:
+    if "model" not in frame:
+        return frame[frame["dataset"].isin(part.names("dataset"))]
+    return frame[pd.MultiIndex.from_frame(frame[CLASSIFIER]).isin(part.classifiers)]

@@ -236,7 +236,8 @@ def with_added(results: Results, folder: Path) -> Results:
     methods, tables = dict(own.description.methods), [own.scores]
     partial = set()
     for origin, attributions in sorted(kept, key=lambda pair: pair[0].method):
-        where = f"{origin.method} on {origin.dataset}, {origin.regime}, seed {origin.seed}"
+        model = "" if [origin.model] == list(own.description.models) else f"{origin.model}, "
+        where = f"{origin.method} on {origin.dataset}, {model}{origin.regime}, seed {origin.seed}"
         if obstacle := _obstacle(own.description, origin):
             notes.append(f"The added method {where} is kept but not shown: {obstacle}.")
             continue
@@ -254,9 +255,14 @@ def with_added(results: Results, folder: Path) -> Results:
 
 def explained_rows(results: Results, origin: Origin) -> pd.DataFrame:
     """The rows that the run explains with that model, with `prediction` and `has_mask`."""
-    predictions, keys = results.predictions, ["dataset", *ROW]
-    cell = predictions[(predictions[CELL] == [getattr(origin, key) for key in CELL]).all(axis=1)]
+    keys, wanted = ["dataset", *ROW], [getattr(origin, key) for key in CELL]
+    cell, scored = (
+        t[(t[CELL] == wanted).all(axis=1)] for t in (results.predictions, results.scores)
+    )
     rows = results.masks[keys].assign(has_mask=results.masks["mask"].map(np.any))
+    if len(scored):
+        # In a combined run, the masks may have rows that only another model explains.
+        rows = rows.merge(scored[keys].drop_duplicates())
     return cell[[*CELL, *ROW, "prediction"]].merge(rows, on=keys)
 
 

@@ -24,22 +24,38 @@ from gecobench.hashing import file_sha256
 from gecobench.output import Output, report_files, staging
 from gecobench.results.external import with_added
 from gecobench.results.results import Results
-from gecobench.results.run import Run
+from gecobench.results.run import CLASSIFIER, Run
 from gecobench.scoring.metrics import ROW, model_free_metrics
+from gecobench.validation import _is_too_deep
 
 FORMAT_VERSION = 1
 
 TABLES = ("scores", "words", "masks", "predictions", "training", "snapshots")
 _RUN = Output("a run", mark="run.json")
-_RANKING = "ranking.csv"
+_TRAJECTORY = "trajectory.csv"
+_LONGEST_DESCRIPTION = 100_000_000
 _REPORT_RECORD = ".report.json"
 _PUBLISHED_DECIMALS = 4
 
 
+class _BrokenDescriptionError(InputError):
+    def __init__(self, folder: Path, cause: str) -> None:
+        remedy = (
+            "run the study into this folder again, which keeps any added attributions"
+            if _has_our_tables(folder)
+            else "run the study into a new or empty folder"
+        )
+        super().__init__(f"{folder / 'run.json'}: {cause}; {remedy}")
+
+
 def check_writable(out: str | Path) -> None:
     """Refuse a place where a run could not be saved, or would overwrite someone's files."""
-    if _RUN.check(Path(out)):
-        read_description(Path(out))
+    if _RUN.check(folder := Path(out)):
+        try:
+            read_description(folder)
+        except _BrokenDescriptionError:
+            if not _has_our_tables(folder):
+                raise
 
 
 def write_run(results: Results, out: str | Path) -> Results:
@@ -57,9 +73,12 @@ def write_run(results: Results, out: str | Path) -> Results:
         results = replace(results, run=run)
         text, old = json.dumps(results.run, indent=2) + "\n", folder / "run.json"
         files.add("summary.csv", as_csv(results.summary))
-        files.add(_RANKING, as_csv(results.ranking()))
+        for name, frame in _comparisons(results).items():
+            files.add(name, as_csv(frame))
+        if results.snapshots is not None:
+            files.add(_TRAJECTORY, as_csv(results.trajectory))
         files.add("run.json", text)
-        files.remove(["words.parquet", "snapshots.parquet"])
+        files.remove(["words.parquet", "snapshots.parquet", _TRAJECTORY])
         if not old.exists() or old.read_bytes() != text.encode():
             files.remove([*last_report(folder)[0], _REPORT_RECORD])
     return results
@@ -74,6 +93,7 @@ def load_results(path: str | Path) -> Results:
     tables: dict[str, Any] = {
         name: _read_table(folder, name, run) if present.get(name, True) else None for name in TABLES
     }
+    _check_described(folder, run, tables["scores"])
     results = Results(run, **tables)
     # A run that is older than a metric gets it now.
     return results.using(metrics=model_free_metrics())
@@ -86,17 +106,36 @@ def read_description(folder: Path) -> Run:
             raise InputError(f"{folder}: saving this run was interrupted; run the study again")
         cause = "it has no run.json" if folder.is_dir() else "there is no such folder"
         raise InputError(f"{folder}: not a run folder: {cause}")
+    if path.stat().st_size > _LONGEST_DESCRIPTION:
+        raise _BrokenDescriptionError(folder, f"is over {_LONGEST_DESCRIPTION // 10**6} MB")
     try:
         run = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
+    except OSError as error:
         raise InputError(f"{path}: cannot be read: {error}") from error
+    except (ValueError, RecursionError) as error:
+        cause = "cannot be read, as it is cut short, damaged or nested too deeply"
+        raise _BrokenDescriptionError(folder, cause) from error
     version = run.get("format_version") if isinstance(run, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(f"{path}: has format {version}, which needs a newer gecobench")
-    if version == FORMAT_VERSION and "tables" in run:
+    if version == FORMAT_VERSION and "tables" in run and not _is_too_deep(run):
         with suppress(ValidationError):
             return Run.model_validate(run)
-    raise InputError(f"{path}: not the description of a gecobench run")
+    raise _BrokenDescriptionError(folder, "not the description of a gecobench run")
+
+
+def _has_our_tables(folder: Path) -> bool:
+    """Then a run.json that cannot be read is a run's, and not another program's."""
+    return all((folder / f"{name}.parquet").is_file() for name in ("scores", "masks"))
+
+
+def _check_described(folder: Path, run: Run, scores: pd.DataFrame) -> None:
+    for axis in (*CLASSIFIER, "method"):
+        if unknown := set(scores[axis].unique()) - set(run.entries(axis)):
+            raise _BrokenDescriptionError(folder, f"lacks the {axis} {min(unknown)!r}")
+    for name in ("rows", "against", "rank_by"):
+        if not isinstance(run.settings.get(name), str | None):
+            raise _BrokenDescriptionError(folder, f"its setting {name} is not a name")
 
 
 def last_report(folder: Path) -> tuple[list[str], bool]:
@@ -109,16 +148,22 @@ def last_report(folder: Path) -> tuple[list[str], bool]:
 
 
 def replace_report(
-    folder: Path, ranking: pd.DataFrame, contents: Mapping[str, str | bytes], *, complete: bool
+    folder: Path, results: Results, contents: Mapping[str, str | bytes], *, complete: bool
 ) -> None:
-    """Put this ranking and these files in the place of the last report's."""
+    """Put these files, the ranking and the contrasts in the place of the last report's."""
     with staging(folder) as files:
         files.remove(last_report(folder)[0])
         record = {"format_version": 1, "complete": complete, "files": sorted(contents)}
         # The record goes first, so that a killed write leaves no file unrecorded.
         for name, content in {_REPORT_RECORD: json.dumps(record, indent=2), **contents}.items():
             files.add(name, content)
-        files.add(_RANKING, as_csv(ranking))
+        for name, frame in _comparisons(results).items():
+            files.add(name, as_csv(frame))
+
+
+def _comparisons(results: Results) -> dict[str, pd.DataFrame]:
+    """The files that follow a report's choices."""
+    return {"ranking.csv": results.ranking(), "contrasts.csv": results.contrasts()}
 
 
 def publish(run_folder: str | Path, out: str | Path) -> Results:

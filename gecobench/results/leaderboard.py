@@ -26,7 +26,8 @@ def rank_methods(
 ) -> pd.DataFrame:
     """The leaderboard. Holm's correction covers the comparisons on one classifier."""
     ranked = summary[summary[metric.mean].notna() & ~summary["method"].isin(run.sweep_methods)]
-    gaps = rows[metric.name] - twins(rows, rows["method"] == rival, CELL, metric)
+    rivals = twins(rows, rows["method"] == rival, CELL, [metric.name])
+    gaps = rows[metric.name] - rivals[metric.name]
     compared = rows["method"].isin(ranked["method"].unique()) & (rows["method"] != rival)
     beside = [each.mean for each in run.metrics_in(summary, reads_model=True) if each != metric]
     board = (

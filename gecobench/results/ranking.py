@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from gecobench.results.run import CLASSIFIER, ControlRecord, Run
-from gecobench.results.wording import SIGNIFICANT, fixed, several, with_interval
+from gecobench.results.wording import SIGNIFICANT, fixed, place, several, with_interval
 from gecobench.scoring.metrics import EFFECTIVE_WORDS, MASS_ACCURACY, RANK_SCORE, Metric
 from gecobench.scoring.statistics import Sample, holm
 
@@ -243,7 +243,8 @@ def unchecked(run: Run, method: str) -> str | None:
 
 def _described(run: Run, control: ControlRecord) -> str:
     score, low, high = _numbers(control)
-    where = f" on {control.dataset}" if len(run.datasets) > 1 else ""
+    has_choice = len(run.datasets) > 1 or len(run.models) > 1
+    where = f" on {place(run, control.dataset, control.model)}" if has_choice else ""
     return f"{RANK_SCORE.title} {with_interval(score, low, high, fixed)}{where}"
 
 

@@ -53,14 +53,12 @@ def rescored(
 
 
 def rescored_snapshots(
-    run: Run, snapshots: pd.DataFrame | None, masks: pd.DataFrame, metrics: Iterable[Metric]
+    run: Run, snapshots: pd.DataFrame | None, masks: pd.DataFrame, metrics: Sequence[Metric]
 ) -> pd.DataFrame | None:
     """The snapshots with those of `metrics` that their attributions are enough for."""
     if snapshots is None:
         return None
-    users = run.users_metrics
-    new = [m for m in _new(run, snapshots, metrics) if not m.reads_model]
-    new = [m for m in new if m.name not in users or m != run.known_metrics[m.name]]
+    new = [each for each in _new(run, snapshots, metrics) if not each.reads_model]
     return add_metrics(snapshots, masks, run.mask_kinds, new) if new else snapshots
 
 

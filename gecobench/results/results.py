@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from gecobench.results.admission import Refusals, is_admitted, refusals
+from gecobench.results.contrasts import contrast_table
 from gecobench.results.leaderboard import choose_rival, rank_methods
 from gecobench.results.ranking import Ranking, rank
 from gecobench.results.rescoring import Wanted, find_metric, rescored, rescored_snapshots
@@ -20,6 +21,7 @@ from gecobench.results.summary import (
     summarise,
     with_references,
 )
+from gecobench.results.trajectory import trajectory_table
 from gecobench.results.verdict import verdict
 from gecobench.results.wording import printable
 from gecobench.scoring.metrics import MASS_ACCURACY, Metric, model_free_metrics
@@ -109,6 +111,22 @@ class Results:
         usual = against is None and metric == MASS_ACCURACY
         return self._leaderboard if usual else self._ranked(against, metric)
 
+    def contrasts(self, against: str | None = None) -> pd.DataFrame:
+        """Paired differences from a regime or a model, for each method and metric.
+
+        Without `against`, as in `contrasts.csv`: regimes against `c` or else the first, and models
+        against the first.
+        """
+        if against is None:
+            return self._contrasts
+        return contrast_table(self.description, self.marked, self.not_admitted, against)
+
+    @cached_property
+    def trajectory(self) -> pd.DataFrame:
+        """Accuracy and each method's scores at each snapshot, on all rows that have a mask."""
+        tables = self.snapshots, self.marked, self.predictions
+        return trajectory_table(self.description, *tables, self.not_admitted)
+
     def using(
         self,
         *,
@@ -138,7 +156,7 @@ class Results:
             choices["rank_by"] = metric.name
         functions = {each.name: each for each in self.functions}
         functions |= {n: m for n, m in found.items() if m != run.known_metrics.get(n)}
-        snapshots = rescored_snapshots(run, self.snapshots, self.masks, found.values())
+        snapshots = rescored_snapshots(run, self.snapshots, self.masks, list(found.values()))
         run, scores = rescored(run, self.scores, self.masks, list(found.values()))
         run = run.changed(settings=run.settings | choices)
         kept = tuple(functions.values())
@@ -156,6 +174,10 @@ class Results:
     @cached_property
     def _leaderboard(self) -> pd.DataFrame:
         return self._ranked(None, MASS_ACCURACY)
+
+    @cached_property
+    def _contrasts(self) -> pd.DataFrame:
+        return contrast_table(self.description, self.marked, self.not_admitted)
 
     def _ranked(self, against: str | None, metric: Metric) -> pd.DataFrame:
         tables = self.marked, self.summary, self.costs

@@ -100,10 +100,17 @@ class MethodRecord(_Record):
     note: str = ""
 
 
-class CellRecord(_Record):
+class _OfClassifier(_Record):
     dataset: str
     model: str
     regime: str
+
+    @property
+    def classifier(self) -> tuple[str, str, str]:
+        return self.dataset, self.model, self.regime
+
+
+class CellRecord(_OfClassifier):
     seed: int
     step: int | None = None
     """The training step of a snapshot, or None for the finished classifier."""
@@ -111,10 +118,6 @@ class CellRecord(_Record):
     weights: str | None = None
     labels: list[str] | None = None
     """The classifier's labels, if it was trained on another task than the dataset's."""
-
-    @property
-    def classifier(self) -> tuple[str, str, str]:
-        return self.dataset, self.model, self.regime
 
 
 class SnapshotRecord(CellRecord):
@@ -125,10 +128,7 @@ class SnapshotRecord(CellRecord):
     """On the whole test split."""
 
 
-class SkipRecord(_Record):
-    dataset: str
-    model: str
-    regime: str
+class SkipRecord(_OfClassifier):
     method: str | None = None
     """None if the whole regime was skipped."""
     reason: str
@@ -167,7 +167,7 @@ class MetricRecord(_Record):
 class Run(_Record):
     format_version: int = 1
     settings: dict[str, Any]
-    """In a combined run, one that differs between the datasets is a dict with a value for each."""
+    """In a combined run, one that differs between its parts is a dict with a value for each."""
     versions: dict[str, Version | dict[str, Version | None]] = {}
     """Of the libraries, likewise."""
     datasets: dict[str, DatasetRecord]
@@ -245,16 +245,26 @@ class Run(_Record):
 
     def named(self, axis: str, text: str, among: Iterable[str] | None = None) -> str:
         """The entry whose name or title a user wrote as `text`."""
+        return match_name(axis, text, self.spellings(axis, among))
+
+    def spellings(self, axis: str, among: Iterable[str] | None = None) -> dict[str, list[str]]:
+        """What else each entry may be called."""
         names = self.entries(axis) if among is None else among
         spellings = {name: [self.title(axis, name)] for name in names}
         for own in spellings.values() if axis == "regime" else ():
             bare = own[0].removeprefix(_OF_BERT)
             own += [bare, _OF_BERT + bare]
-        return match_name(axis, text, spellings)
+        return spellings
 
     def regimes_of(self, model: str) -> dict[str, RegimeRecord]:
         """A model's regimes, each with the settings that it had there."""
-        return self.models[model].regimes or self.regimes
+        own = self.models[model].regimes
+        return own if own and len(self.models) > 1 else self.regimes
+
+    @property
+    def is_of_papers_model(self) -> bool:
+        """Only then may a label leave the model out."""
+        return list(self._titles("model").values()) == [PAPERS_MODEL]
 
     def in_order(
         self, frame: pd.DataFrame, axes: Iterable[str] = (*CLASSIFIER, "method")

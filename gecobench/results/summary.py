@@ -22,6 +22,7 @@ _OWN_COLUMNS = re.compile(
     r"""dataset|model|regime|method|seeds?|steps?|sentence_idx|target|prediction|mask|words|metric
     |(signed_)?attribution|passes|seconds|integration_error|underdetermined|all_zero|budget|place
     |groups?|other_task|counted|has_mask|admitted|accuracy|rows|rank|against|p|p_holm|note
+    |finished|seeds_finished|accuracy_(min|max)|rma_p(_holm)?
     |(n|recall|rma|ma|difference)(_(\d+|mean|pattern|zero_shot|paired|explained|empty_mask
     |misclassified|all_zero|underdetermined|unreliable))?|.*_(low|high|median|n)""",
     re.VERBOSE,
@@ -59,18 +60,21 @@ def mark_rows(scores: pd.DataFrame, wanted: str, other_task: pd.Series | bool) -
 def with_references(run: Run, rows: pd.DataFrame) -> pd.DataFrame:
     """Marked rows with the references of RELATIVE."""
     zero_shot, pattern = rows["regime"] == run.zero_shot_regime, rows["method"] == CEILING
+    ma = MASS_ACCURACY.name
     return rows.assign(
-        ma_zero_shot=twins(rows, zero_shot, ["dataset", "model", "seed", "method"], MASS_ACCURACY),
-        ma_pattern=twins(rows, pattern, CELL, MASS_ACCURACY),
+        ma_zero_shot=twins(rows, zero_shot, ["dataset", "model", "seed", "method"], [ma])[ma],
+        ma_pattern=twins(rows, pattern, CELL, [ma])[ma],
     )
 
 
-def twins(rows: pd.DataFrame, among: pd.Series, shared: list[str], metric: Metric) -> pd.Series:
-    """The score of each row's twin `among` the rows, or NaN unless both count."""
+def twins(
+    rows: pd.DataFrame, among: pd.Series, shared: list[str], names: list[str]
+) -> pd.DataFrame:
+    """These scores of each row's twin `among` the rows, or NaN unless both count."""
     keys = [*shared, *ROW]
-    reference = rows.loc[among & rows["counted"], [*keys, metric.name]]
-    found = rows[keys].merge(reference, on=keys, how="left", validate="many_to_one")[metric.name]
-    return found.set_axis(rows.index).where(rows["counted"])
+    reference = rows.loc[among & rows["counted"], [*keys, *names]]
+    found = rows[keys].merge(reference, on=keys, how="left", validate="many_to_one")[names]
+    return found.set_axis(rows.index).where(rows["counted"], axis=0)
 
 
 def masked_share(masks: pd.DataFrame, rows: pd.DataFrame) -> np.ndarray:
@@ -89,24 +93,34 @@ def group_numbers(sentence_idx: pd.Series) -> pd.Series:
 def estimates(rows: pd.DataFrame, keys: list[str], values: pd.Series) -> pd.DataFrame:
     """For each value of `keys`: n, groups, and the mean of `values` with low, high and p."""
     known = values.notna().to_numpy()
-    (table,) = _estimates(rows.loc[known, [*keys, "group", "seed"]], keys, [values[known]])
+    (table,) = estimates_of_each(rows.loc[known, [*keys, "group", "seed"]], keys, [values[known]])
     return table
 
 
-def _estimates(
+def estimates_of_each(
     rows: pd.DataFrame, keys: list[str], columns: Iterable[pd.Series]
 ) -> Iterator[pd.DataFrame]:
     """`estimates` for several columns, since finding each cell's rows is the slow part."""
-    groups, seeds, cells = rows["group"].to_numpy(), rows["seed"].to_numpy(), rows.groupby(keys)
-    labels = cells.size()
-    by_cell = np.argsort(cells.ngroup().to_numpy(), kind="stable")
-    members = np.split(by_cell, labels.cumsum().to_numpy())[:-1]
-    names = ["n", "groups", "mean", "low", "high", "p"]
-    for numbers in (column.to_numpy(float) for column in columns):
-        samples = (Sample.of(numbers[own], groups[own], seeds[own]) for own in members)
+    for labels, samples in _samples(rows, keys, columns):
         found = [(s.n, s.groups, s.mean, *s.interval(), s.p_value()) for s in samples]
-        table = pd.DataFrame(np.reshape(found, (-1, len(names))), labels.index, names)
+        table = _frame(found, labels, ["n", "groups", "mean", "low", "high", "p"])
         yield table.astype({"n": int, "groups": int})
+
+
+def _samples(
+    rows: pd.DataFrame, keys: list[str], columns: Iterable[pd.Series]
+) -> Iterator[tuple[pd.Index, list[Sample]]]:
+    """For each column: the values of `keys`, and a sample for each."""
+    groups, seeds, cells = rows["group"].to_numpy(), rows["seed"].to_numpy(), rows.groupby(keys)
+    sizes = cells.size()
+    by_cell = np.argsort(cells.ngroup().to_numpy(), kind="stable")
+    members = np.split(by_cell, sizes.cumsum().to_numpy())[:-1]
+    for numbers in (column.to_numpy(float) for column in columns):
+        yield sizes.index, [Sample.of(numbers[own], groups[own], seeds[own]) for own in members]
+
+
+def _frame(lines: Sequence[Sequence[float]], labels: pd.Index, names: list[str]) -> pd.DataFrame:
+    return pd.DataFrame(np.reshape(lines, (-1, len(names))), labels, names)
 
 
 def differences(rows: pd.DataFrame, keys: list[str], values: pd.Series) -> pd.DataFrame:
@@ -122,7 +136,7 @@ def summarise_scores(rows: pd.DataFrame, metrics: Sequence[Metric]) -> pd.DataFr
     summary, own = _counts(rows), rows[rows["counted"]]
     counted = own.groupby(KEYS)
     summary["groups"] = counted["group"].nunique().reindex(summary.index, fill_value=0)
-    tables = _estimates(own, KEYS, (own[metric.name] for metric in metrics))
+    tables = estimates_of_each(own, KEYS, (own[metric.name] for metric in metrics))
     for metric, table in zip(metrics, tables, strict=True):
         summary = summary.join(table[["mean", "low", "high"]].set_axis(metric.estimate, axis=1))
         summary[metric.median] = counted[metric.name].median()
@@ -137,6 +151,7 @@ def summarise(run: Run, rows: pd.DataFrame, accuracy: pd.DataFrame) -> pd.DataFr
     for name, reference in RELATIVE.items():
         summary = summary.join(_relative(rows, reference, name))
         summary[f"{name}_n"] = summary[f"{name}_n"].fillna(0).astype(int)
+    summary = summary.join(_rma_tests(rows[rows["regime"] != run.zero_shot_regime]))
     recall = accuracy.drop(columns=["n", "seeds", "at_chance", "admitted"])
     summary = summary.reset_index().merge(recall, how="left")
 
@@ -218,6 +233,21 @@ def _relative(rows: pd.DataFrame, reference: str, name: str) -> pd.DataFrame:
             f"{name}_log_median": cells["log_ratio"].median(),
         }
     )
+
+
+def _rma_tests(rows: pd.DataFrame) -> pd.DataFrame:
+    """RMA's interval, and its test against 1, which is the paired test of the two means."""
+    ma, reference = MASS_ACCURACY.name, RELATIVE["rma"]
+    shared = rows.loc[rows[reference].notna(), [*KEYS, "group", "seed", ma, reference]]
+    (labels, tops), (_, bottoms) = _samples(shared, KEYS, [shared[ma], shared[reference]])
+    found = [
+        (*top.over(bottom).interval(), top.minus(bottom).p_value())
+        if bottom.mean > 0
+        else (np.nan,) * 3
+        for top, bottom in zip(tops, bottoms, strict=True)
+    ]
+    table = _frame(found, labels, ["rma_low", "rma_high", "rma_p"])
+    return table.assign(rma_p_holm=table.groupby(CLASSIFIER)["rma_p"].transform(holm))
 
 
 def log_ratio(ma: pd.Series, reference: pd.Series) -> pd.Series:

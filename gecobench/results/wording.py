@@ -20,6 +20,9 @@ NOTED = "*"
 NOT_ADMITTED = "†"
 """Follows the name of a classifier that is in no ranking or finding."""
 
+CURVES_ROWS = "all explained rows that have a mask, whatever the prediction"
+"""Which rows a trajectory covers, to follow "on"."""
+
 
 def fixed(value: float) -> str:
     return ABSENT if isnan(value) else f"{value:z.3f}"
@@ -69,13 +72,19 @@ def listed(names: Iterable[str]) -> str:
 
 
 def place(run: Run, dataset: str, model: str | None = None, regime: str | None = None) -> str:
-    """A dataset, with the model if the run has several, and the regime if one is given."""
+    """A dataset, with any regime given, and the model unless the run has only the paper's."""
     parts = [dataset]
-    if model is not None and len(run.models) > 1:
-        parts.append(model)
+    if model is not None and not run.is_of_papers_model:
+        parts.append(run.title("model", model))
     if regime is not None:
         parts.append(run.title("regime", regime))
     return ", ".join(parts)
+
+
+def contrast_label(run: Run, regime: str, between: str, against: str) -> str:
+    """Such as "CE − C", or, to follow another model's name, "CE, minus BERT-tiny"."""
+    own, other = run.title("regime", regime), run.title(between, against)
+    return f"{own} − {other}" if between == "regime" else f"{own}, minus {other}"
 
 
 def method_label(run: Run, method: str) -> str:

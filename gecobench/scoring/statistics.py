@@ -36,6 +36,14 @@ class Sample:
         np.add.at(counts, (seed, group), 1)
         return cls(sums, counts)
 
+    def over(self, other: "Sample") -> "Sample":
+        """For the ratio of this mean to that of `other`, which has the same rows."""
+        return Sample(self.sums, other.sums)
+
+    def minus(self, other: "Sample") -> "Sample":
+        """The paired differences from `other`, which has the same rows."""
+        return Sample(self.sums - other.sums, self.counts)
+
     @classmethod
     def of_means(
         cls,
@@ -96,12 +104,17 @@ class Sample:
         """
         if self.groups < 2:
             return np.nan, np.nan
+        if not self.sums.any():
+            return 0.0, 0.0
         by_seed, by_group = (_draws(size, axis) for axis, size in enumerate(self.sums.shape))
         both = by_group @ np.vstack([self.sums, self.counts]).T
         sums, counts = np.einsum("rks,rs->kr", both.reshape(RESAMPLES, 2, -1), by_seed)
         _, freedom = self._variance_of_mean
         tail = ndtr(np.sqrt(1 + 1 / freedom) * stdtrit(freedom, 0.025))
-        low, high = np.quantile(sums[counts > 0] / counts[counts > 0], [tail, 1 - tail])
+        # This is np.quantile at a quarter of its cost, which a run pays thousands of times.
+        means = np.sort(sums[counts > 0] / counts[counts > 0])
+        places = np.arange(len(means))
+        low, high = np.interp([tail * places[-1], (1 - tail) * places[-1]], places, means)
         return float(low), float(high)
 
     def p_value(self) -> float:

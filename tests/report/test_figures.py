@@ -11,7 +11,17 @@ from PIL import Image
 from gecobench.report.figures import bias, charts
 from gecobench.report.figures.style import house_style, method_looks
 from tests.report.awkward import METHOD, WORD
-from tests.results.synthetic import METHODS, REGIMES, make_dataset, make_results, select
+from tests.results.synthetic import (
+    METHODS,
+    REGIMES,
+    as_model,
+    as_sweep,
+    combined,
+    make_dataset,
+    make_results,
+    select,
+    with_snapshots,
+)
 
 LONG = "an_unusually_long_name_for_one_of_my_own_attribution_methods"
 MANY = [*METHODS, METHOD, "_private", "$x^$", *(f"{LONG}_{i}" for i in range(12))]
@@ -42,9 +52,25 @@ def drawn_text(figure, monkeypatch):
 
 @pytest.mark.parametrize("study", STUDIES)
 def test_no_text_overlaps_or_is_cut_off(study, monkeypatch):
+    assert METHOD in legible_text(STUDIES[study](), monkeypatch, complete=True)
+
+
+def test_a_run_draws_its_models_snapshots_and_sweeps(tmp_path, monkeypatch):
+    points = {"c": {"train": ["head"]}, "ce": {"train": ["head", LONG]}}
+    swept = as_sweep(make_results(regimes=points, methods=["lime"], seeds=2), points)
+    first = as_model(with_snapshots(swept, (0, 10, 20_000), stopped=[1]), "org/all-MiniLM-L6-v2")
+    results = combined(tmp_path, first, as_model(make_results(None, ["c"], ["lime"], 2), LONG))
+    seen = legible_text(results, monkeypatch, complete=False)
+    labels = {"C, minus all-MiniLM-L6-v2", "Training step (log scale)", "cef by train"}
+    assert {"toy, all-MiniLM-L6-v2", *labels} <= seen
+    assert not [text for text in seen if "BERT" in text]
+
+
+def legible_text(results, monkeypatch, *, complete):
+    """All the figures' text, none of which may overlap or be cut off."""
     faults, seen = [], set()
     with house_style():
-        for chart in charts(STUDIES[study](), complete=True):
+        for chart in charts(results, complete=complete):
             texts, page = drawn_text(chart.figure, monkeypatch), chart.figure.bbox
             seen |= {text for text, _ in texts}
             width, height = chart.figure.get_size_inches() * 25.4
@@ -58,7 +84,7 @@ def test_no_text_overlaps_or_is_cut_off(study, monkeypatch):
             pairs = combinations([(text, box.padded(-1)) for text, box in texts], 2)
             faults += [(chart.name, a, b) for (a, one), (b, other) in pairs if one.overlaps(other)]
     assert not faults
-    assert METHOD in seen
+    return seen
 
 
 def test_the_boxes_show_the_counted_rows_and_the_floor():
@@ -96,9 +122,9 @@ def test_a_method_keeps_its_look_and_no_two_share_one():
 
 def test_every_figure_comes_in_three_formats(awkward_run):
     figures = awkward_run[0] / "figures"
-    names = """mass-accuracy rma-by-regime rma-by-method sentence cost-passes cost-seconds budget
-    comprehensiveness sufficiency accuracy training confusion variants-prediction
-    variants-attribution sensitivity outside-words association"""
+    names = """mass-accuracy contrasts rma-by-regime rma-by-method sentence cost-passes
+    cost-seconds budget comprehensiveness sufficiency accuracy training confusion
+    variants-prediction variants-attribution sensitivity outside-words association"""
     expected = {f"{name}.{suffix}" for name in names.split() for suffix in ("pdf", "svg", "png")}
     assert {path.name for path in figures.iterdir()} == expected
     with Image.open(figures / "mass-accuracy.png") as image:

@@ -27,7 +27,7 @@ def explore(page, **choices):
 
 
 def test_markup_in_words_and_names_stays_text(page):
-    assert page.run("return document.title") == "gecobench report: tiny"
+    assert page.run("return document.title") == "gecobench report: BERT-base"
     assert WORD in page.texts(".sentence .word")
     assert METHOD in page.texts("#leaderboard td")
     assert "d&<b>|_" in page.texts("#findings ul")[0]
@@ -45,7 +45,7 @@ def test_the_ranking_comes_first_and_figures_need_no_network(page, awkward_run):
           return image.naturalWidth;
         }))"""
     )
-    assert len(widths) == 17
+    assert len(widths) == 18
     assert all(widths)
     assert page.run("return performance.getEntriesByType('resource').length") == 0
 

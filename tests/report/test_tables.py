@@ -58,7 +58,7 @@ def test_latex_compiles_and_fits_a_journal_page(awkward_run, tmp_path):
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "all.tex"]
     log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert log.returncode == 0, log.stdout[-2000:]
-    assert len(tables) == 15
+    assert len(tables) == 17
     assert "Overfull" not in log.stdout
     assert "too large" not in log.stdout
     assert r"a\_b\$\% &" in body

@@ -56,13 +56,14 @@ def test_an_ascii_pipe_gets_escapes_and_no_error(monkeypatch):
 
 def test_findings_state_the_planted_order():
     results = make_results([make_dataset(groups=150)], ["c", "ce"]).using(against="lime")
-    leader, above, below, floor, ceiling, regimes, _ = findings(results)
+    leader, above, below, floor, ceiling, regimes, contrast, _ = findings(results)
     assert leader.endswith("to Integrated Gradients on 2 of 2 classifiers.")
     assert above.endswith("Integrated Gradients on 2 of 2 classifiers.")
     assert below.endswith("Saliency* on 2 of 2 classifiers.")
     assert floor.startswith("Every ranked method beats a random attribution")
     assert ceiling.startswith("No ranked method reaches")
     assert regimes.index("on BERT-C to") < regimes.index("on BERT-CE.")
+    assert "Mass Accuracy is higher on BERT-CE (3 of 3)" in contrast
 
 
 def test_findings_claim_nothing_for_a_copy_of_the_random_method():

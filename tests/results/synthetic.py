@@ -1,10 +1,14 @@
 """Made-up results whose right summaries are known, in the shape that a study returns."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from gecobench.data.dataset import Dataset, Row
 from gecobench.hashing import seed_from
+from gecobench.results.combining import combine
+from gecobench.results.folder import write_run
 from gecobench.results.results import Results
 from gecobench.scoring.metrics import add_metrics
 
@@ -74,6 +78,55 @@ def make_results(
         predictions=pd.concat(predictions, ignore_index=True),
         training=_training(cells),
     )
+
+
+def as_model(results, name, noise=0.5):
+    """The same study on another model, whose attributions are noisier."""
+    run, rng = results.run, np.random.default_rng(seed_from(name))
+    raw = [a + noise * rng.random(len(a)) / len(a) for a in results.scores["attribution"]]
+    scores = add_metrics(
+        results.scores.assign(attribution=[a / a.sum() for a in raw]), results.masks
+    )
+    tables = {"scores": scores, "predictions": results.predictions, "training": results.training}
+    if results.snapshots is not None:
+        tables["snapshots"] = results.snapshots
+    cells = {k: [c | {"model": name} for c in run[k]] for k in ("cells", "snapshots") if k in run}
+    run = run | cells | {"models": {name: {"fingerprint": name}}}
+    return replace(results, run=run, **{k: t.assign(model=name) for k, t in tables.items()})
+
+
+def with_snapshots(results, steps=(0, 3, 30, 300), stopped=()):
+    """Snapshots of the trained regimes, from even scores and one answer to the final ones.
+
+    The seeds in `stopped` lack the last.
+    """
+    final = results.scores[results.scores["regime"].isin(results.training["regime"])]
+    tables, records = [], []
+    for index, step in enumerate(steps):
+        done = index / (len(steps) - 1)
+        own = final if done < 1 else final[~final["seed"].isin(stopped)]
+        blended = [done * a + (1 - done) / len(a) for a in own["attribution"]]
+        tables.append(
+            own.assign(step=step, attribution=blended, prediction=own["prediction"] * (step > 0))
+        )
+        cells = own[["dataset", "model", "regime", "seed"]].drop_duplicates().to_dict("records")
+        accuracy = 0.5 + 0.4 * done**0.3
+        records += [c | {"step": step, "accuracy": accuracy + c["seed"] / 100} for c in cells]
+    snapshots = add_metrics(pd.concat(tables, ignore_index=True), results.masks)
+    return replace(results, run=results.run | {"snapshots": records}, snapshots=snapshots)
+
+
+def as_sweep(results, points):
+    """With the regimes in `points` described as the points of the sweep "cef"."""
+    regimes = results.run["regimes"]
+    swept = {name: regimes[name] | {"sweep_of": "cef", "point": p} for name, p in points.items()}
+    return replace(results, run=results.run | {"regimes": regimes | swept})
+
+
+def combined(folder, *runs):
+    for number, results in enumerate(runs):
+        write_run(results, folder / str(number))
+    return combine(*(folder / str(number) for number in range(len(runs))), out=folder / "all")
 
 
 def _keys(dataset, regime, seed):

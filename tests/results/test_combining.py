@@ -1,11 +1,13 @@
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 
 from gecobench.errors import InputError
 from gecobench.results.combining import combine
 from gecobench.results.folder import write_run
-from tests.results.synthetic import make_dataset, make_results
+from tests.results import synthetic
+from tests.results.synthetic import as_model, make_dataset, make_results
 
 
 @pytest.fixture
@@ -44,3 +46,63 @@ def test_what_decides_no_score_may_differ(combined):
 def test_what_decides_scores_may_not(combined, method, metrics, cause):
     with pytest.raises(InputError, match=cause):
         combined(method, metrics)
+
+
+def of(model, regimes=("c",), dataset="toy", **changes):
+    results = as_model(make_results([make_dataset(dataset)], regimes, ["lime"]), model)
+    return replace(results, run=results.run | changes)
+
+
+def lime(**fields):
+    return {"lime": of("any").run["methods"]["lime"] | fields}
+
+
+def test_models_keep_their_own_regimes_settings_and_notes(tmp_path):
+    slow = {"c": {"title": "C", "kind": "fine-tuned", "settings": {"epochs": 9}}}
+    other = replace(of("b"), run=of("b").run | {"regimes": slow})
+    other.run["methods"] = lime(code="on b", title="Reworded", note="No rule for ReLU.")
+    runs = of("tiny-bert", ["c", "ce"]), other, of("tiny-bert", ["zs"])
+    both = synthetic.combined(tmp_path, *runs)
+    run = both.description
+    assert {model: list(run.regimes_of(model)) for model in run.models} == {
+        "tiny-bert": ["c", "ce", "zs"],
+        "b": ["c"],
+    }
+    assert [run.regimes_of(model)["c"].settings for model in run.models] == [{}, {"epochs": 9}]
+    assert [run.title("regime", name) for name in run.regimes] == ["C", "CE", "ZS"]
+    assert run.methods["lime"].note == "On b: No rule for ReLU."
+    assert both.summary["ma_mean"].tolist() == pytest.approx(
+        [mean for part in (0, 2, 1) for mean in runs[part].summary["ma_mean"]]
+    )
+    assert len(both.masks) == len(other.masks)
+    again = combine(tmp_path / "all", tmp_path / "1", out=tmp_path / "again")
+    pd.testing.assert_frame_equal(again.summary, both.summary)
+
+
+def test_limits_are_recorded_as_finely_as_they_differ(tmp_path):
+    runs = [of("a"), of("b"), of("a", dataset="other")]
+    for limit, results in enumerate(runs):
+        results.run["settings"] = results.run["settings"] | {"limit": limit}
+    synthetic.combined(tmp_path, *runs)
+    again = combine(tmp_path / "all", tmp_path / "0", out=tmp_path / "again")
+    assert again.run["settings"]["limit"] == {"other, a": 2, "toy, a": 0, "toy, b": 1}
+
+
+def test_what_a_later_run_replaces_is_named(tmp_path, capsys):
+    both = synthetic.combined(tmp_path, of("a", ["c", "ce"]), of("a"))
+    assert both.summary["regime"].tolist() == ["ce", "c"]
+    assert "left out, as a later run has them too: c of a on toy." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("other", "cause"),
+    [
+        (of("a", models={"a": {"fingerprint": "other weights"}}), "the model a differs"),
+        (of("b", datasets={"toy": {"fingerprint": "x", "classes": ["f", "m"]}}), "dataset toy"),
+        (of("b", methods=lime(version=2)), "the method lime differs"),
+        (of("b", methods=lime(built_in=False, code="mine")), "the method lime differs"),
+    ],
+)
+def test_one_name_for_two_things_is_refused(tmp_path, other, cause):
+    with pytest.raises(InputError, match=cause):
+        synthetic.combined(tmp_path, of("a"), other)

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from gecobench.errors import InputError
+from gecobench.results.external import find_origin, keep
 from gecobench.results.folder import check_writable, load_results, with_text, write_run
 from tests.results.synthetic import contents, make_dataset, make_results
 
@@ -75,10 +76,42 @@ def test_a_table_from_another_run_or_a_missing_one_is_refused(run, tmp_path):
     ],
 )
 @pytest.mark.parametrize("action", [load_results, check_writable])
-def test_an_unknown_description_is_neither_read_nor_overwritten(run, text, cause, action):
-    (run / "run.json").write_text(text)
+def test_an_unknown_description_is_neither_read_nor_overwritten(tmp_path, text, cause, action):
+    (tmp_path / "run.json").write_text(text)
     with pytest.raises(InputError, match=cause):
-        action(run)
+        action(tmp_path)
+
+
+def test_a_newer_run_is_not_overwritten(run):
+    (run / "run.json").write_text('{"format_version": 2}')
+    with pytest.raises(InputError, match="needs a newer gecobench"):
+        check_writable(run)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: text[:200],
+        lambda _: "",
+        lambda _: "[" * 100_000,
+        lambda _: "null",
+        lambda text: text.replace('"made-up"', "[" * 300 + "]" * 300),
+        lambda text: text.replace('"lime": {', '"lemon": {'),
+        lambda text: text.replace('"against": null', '"against": []'),
+    ],
+    ids=["cut", "empty", "deep", "null", "a deep setting", "another name", "a wrong type"],
+)
+def test_a_broken_description_is_mended_as_its_message_says(run, damage):
+    origin = find_origin(OLD.description, "mine", make_dataset().fingerprint)
+    keep(run, origin, OLD.scores[["sentence_idx", "target", "attribution"]])
+    before = write_run(OLD, run)
+    (run / "run.json").write_text(damage((run / "run.json").read_text()))
+    with pytest.raises(InputError, match=r"^.*run\.json: .*; run the study into this folder again"):
+        load_results(run)
+    check_writable(run)
+    write_run(OLD, run)
+    assert load_results(run).summary["method"].tolist() == ["lime", "mine"]
+    pd.testing.assert_frame_equal(load_results(run).summary, before.summary)
 
 
 @pytest.mark.parametrize("files_that_fit", [0, 1])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from gecobench.report.figures import bias, classifiers, scores
+from gecobench.report.figures import bias, classifiers, regimes, scores
 from gecobench.report.figures.grid import Chart, Grid
 from gecobench.report.figures.style import house_style
 from gecobench.report.saving import Picture, picture
@@ -11,8 +11,19 @@ from gecobench.results.admission import refused_in
 from gecobench.results.results import Results
 from gecobench.results.wording import NOT_ADMITTED, admission_notes
 
-_FIGURES: list[Callable[[Results], Iterator[Grid]]] = [
+Plan = Callable[[Results], Iterator[Grid]]
+
+_OF_EVERY_RUN: list[Plan] = [
     scores.mass_accuracy,
+    regimes.between_models,
+    regimes.trajectory,
+    regimes.against_accuracy,
+    regimes.sweeps,
+]
+"""After the first, each is drawn only for a study that asks its question."""
+
+_OTHERS: list[Plan] = [
+    regimes.between_regimes,
     scores.relative,
     scores.sentence,
     scores.cost,
@@ -30,14 +41,14 @@ _FIGURES: list[Callable[[Results], Iterator[Grid]]] = [
 
 
 def pictures(results: Results, *, complete: bool) -> list[Picture]:
-    """Every figure that the results allow, or only the first."""
+    """Every figure that the results allow, or only those that `gecobench run` draws."""
     with house_style():
         drawn = charts(results, complete=complete)
         return [picture(each.name, each.title, each.caption, each.figure) for each in drawn]
 
 
 def charts(results: Results, *, complete: bool) -> Iterator[Chart]:
-    for plan in _FIGURES if complete else _FIGURES[:1]:
+    for plan in [*_OF_EVERY_RUN, *_OTHERS] if complete else _OF_EVERY_RUN:
         for grid in plan(results):
             yield from _marked(grid, results).charts()
 
@@ -48,6 +59,8 @@ def _marked(grid: Grid, results: Results) -> Grid:
     refused: dict[tuple[str, ...], str] = {}
     for panel in grid.panels:
         own = refused_in(panel.data, results.not_admitted)
+        if panel.against is not None:
+            own = {**own, **refused_in(panel.against, results.not_admitted)}
         panels.append(replace(panel, title=panel.title + NOT_ADMITTED * bool(own)))
         refused |= own
     return replace(

@@ -101,11 +101,7 @@ def _gaps(
         pairs = own.dropna(subset="difference_low").groupby("pair", sort=False)
         for index, (pair, some) in enumerate(pairs):
             y = lines.rows(some) + marks.stacked(index, pairs.ngroups)
-            ends = some["difference_low"], some["difference_high"]
-            axes.hlines(y, *ends, color=looks[pair].colour, lw=0.6)
-            for filled, points in some.groupby(some["p_holm"] < SIGNIFICANT):
-                style = marks.marker(looks[pair], filled=filled)
-                axes.plot(points["difference"], y[points.index], ms=2.6, **style)
+            marks.forest(axes, y, some, ["difference_low", "difference_high"], looks[pair])
 
     lone = ["A difference that rests on one group is not drawn."]
     return partial(

@@ -39,6 +39,8 @@ class Panel:
     """Panels with the same heading stand side by side under it."""
     title: str
     data: pd.DataFrame
+    against: pd.DataFrame | None = None
+    """The classifiers that `data` is measured against, if it does not name them."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ def by_dataset(run: Run, frame: pd.DataFrame) -> list[Panel]:
     """A line of panels for each model, with a panel for each dataset."""
     ordered = run.in_order(frame, ["model", "dataset"])
     return [
-        Panel(model if len(run.models) > 1 else "", dataset, own)
+        Panel("" if run.is_of_papers_model else run.title("model", model), dataset, own)
         for (model, dataset), own in ordered.groupby(["model", "dataset"], sort=False)
     ]
 

@@ -15,7 +15,7 @@ from matplotlib.ticker import FixedLocator, NullLocator
 
 from gecobench.report.figures.style import GREY, INK, Look, method_looks, series_look
 from gecobench.results.run import Run
-from gecobench.results.wording import method_label, method_notes
+from gecobench.results.wording import SIGNIFICANT, method_label, method_notes
 
 Legend = list[tuple[str, Artist]]
 Style = dict[str, Any]
@@ -111,6 +111,13 @@ def log_x(axes: Axes, values: pd.Series, base: float = 10, most_ticks: int = 3) 
     axes.set_xscale("log")
     axes.set_xlim(base ** (low - margin), base ** (high + margin))
     tick(axes.xaxis, [base**power for power in ticks if power % step == 0])
+
+
+def forest(axes: Axes, y: pd.Series, tests: pd.DataFrame, ends: Sequence[str], look: Look) -> None:
+    """Each `difference` with the interval in the columns `ends`, filled if it is significant."""
+    axes.hlines(y, *(tests[end] for end in ends), color=look.colour, lw=0.6)
+    for filled, points in tests.groupby(tests["p_holm"] < SIGNIFICANT):
+        axes.plot(points["difference"], y[points.index], ms=2.6, **marker(look, filled=filled))
 
 
 def stripe(axes: Axes, rows: int) -> None:

@@ -25,6 +25,7 @@ _UPPER_BOUND: marks.Style = {"color": ACCENT, "ls": (0, (4, 2)), "lw": 0.7}
 _MEAN: marks.Style = {"marker": "o", "ms": 2, "mfc": "white", "mec": INK, "mew": 0.4, "ls": ""}
 
 _MEDIAN: marks.Style = {"marker": "|", "ms": 8, "mew": 1.1, "color": INK, "ls": ""}
+_RMA_ENDS = ["rma_low", "rma_high"]
 _COSTS = {"passes": "Model passes", "seconds": "Seconds"}
 _MASK: marks.Style = {"fill": False, "ec": ACCENT, "lw": 0.9}
 _EASY_LENGTH = (6, 14)
@@ -99,7 +100,7 @@ def _relative(results: Results, axis: str, series_axis: str) -> Grid:
     ratios = rows[keys].assign(median=log_ratio(rows[MASS_ACCURACY.name], rows[reference]))
     medians = np.exp(ratios.groupby(keys).median()).replace(np.inf, np.nan)
     points = _compared(run, results.summary, "rma").join(medians, on=keys)
-    extent = pd.concat([points["rma"], points["median"], pd.Series([1.0])])
+    extent = pd.concat([*(points[c] for c in ("rma", "median", *_RMA_ENDS)), pd.Series([1.0])])
     lines, series = Levels.of(run, axis, points), Levels.of(run, series_axis, points)
 
     def paint(axes: Axes, own: pd.DataFrame) -> None:
@@ -109,6 +110,8 @@ def _relative(results: Results, axis: str, series_axis: str) -> Grid:
         for (name, doubtful), some in own.groupby([series_axis, "rma_unreliable"]):
             style = marks.marker(series.looks[name], filled=not doubtful)
             y = lines.rows(some) + marks.stacked(series.row_of[name], len(series))
+            ends = (some[end].clip(lower=extent[extent > 0].min() / 2) for end in _RMA_ENDS)
+            axes.hlines(y, *ends, color=series.looks[name].colour, lw=0.5)
             axes.plot(some["rma"], y, ms=3, **style)
         axes.plot(own["median"], lines.rows(own), **_MEDIAN)
 
@@ -121,7 +124,8 @@ def _relative(results: Results, axis: str, series_axis: str) -> Grid:
         f"rma-by-{axis}",
         f"Relative Mass Accuracy by {axis}",
         "A point is a method's mean Mass Accuracy over its mean on the zero-shot model, on the "
-        "rows that count for both. A bar is the median of that ratio over a line's sentences.",
+        "rows that count for both, with its 95% interval. A bar is the median of that ratio over a "
+        "line's sentences.",
         by_dataset(run, points),
         paint,
         x_label="Relative Mass Accuracy (log scale)",

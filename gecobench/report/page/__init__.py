@@ -34,6 +34,7 @@ from gecobench.results.wording import (
 from gecobench.scoring.metrics import MASS_ACCURACY, ROW
 
 _SCRIPTS = ("tables.js", "explorer.js")
+_OPENED = ("mass-accuracy", "contrasts-models", "trajectory", "sweeps")
 
 _NOT_EXPLAINED, _NO_MASK = 0xFFFF, 0xFFFE
 
@@ -45,6 +46,8 @@ def render_page(
     script = "\n".join(asset(__name__, name) for name in _SCRIPTS)
     return template(__name__, "page.html", setting=_setting, several=several).render(
         run=results.run,
+        models=", ".join(run.title("model", name) for name in run.models),
+        opened=_OPENED,
         seeds=len({cell.seed for cell in run.cells}),
         attributions=len(results.scores),
         verdict=verdict(run, results.overall),
@@ -116,7 +119,7 @@ def _cell(
     predictions[scores["place"].to_numpy()] = scores["prediction"].to_numpy()
     methods = scores[["method", "place", "mass", "attribution"]].groupby("method", sort=False)
     return {
-        "model": model,
+        "model": run.title("model", model),
         "regime": run.title("regime", regime) + NOT_ADMITTED * (key[:3] in results.not_admitted),
         "seed": str(seed),
         "labels": run.other_task_labels.get((dataset, model, regime)),
