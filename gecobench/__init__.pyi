@@ -7,6 +7,7 @@ from .errors import UnsupportedError as UnsupportedError
 from .methods.captum_adapter import captum_method as captum_method
 from .models.batch import Batch as Batch
 from .models.classifier import Classifier as Classifier
+from .models.torch_model import TorchModel as TorchModel
 from .report.scorecard import score as score
 from .report.write import write_report as write_report
 from .results.combining import combine as combine

@@ -24,6 +24,14 @@ class DisagreementError(Exception):
 
 
 @contextmanager
+def refusing(name: str) -> Iterator[None]:
+    try:
+        yield
+    except DisagreementError as error:
+        raise InputError(f"model {name} is not supported: {error}") from error
+
+
+@contextmanager
 def failing_as(reason: str) -> Iterator[None]:
     """A network may fail in any way. The user gets one line that says at which step."""
     try:

@@ -28,6 +28,7 @@ from gecobench.models.agreement import (
     check_logits,
     failing_as,
     logits_in_transformers,
+    refusing,
 )
 from gecobench.models.classifier import Classifier
 from gecobench.models.encoding import Encoding
@@ -35,6 +36,7 @@ from gecobench.models.lora import add_adapters
 from gecobench.models.one_layer import OneLayerClassifier
 from gecobench.models.pretrained import Pretrained
 from gecobench.models.regimes import AsIs, FineTuned, Lora, OneLayer, Regime, ZeroShot
+from gecobench.models.torch_model import TorchClassifier
 from gecobench.models.transformer import TransformerClassifier, ZeroShotClassifier
 from gecobench.models.weights import reinitialise, weights_in
 from gecobench.tasks import choose_prompt
@@ -47,20 +49,19 @@ def create_classifier(
     pretrained: Pretrained, regime: Regime, classes: Sequence[str], seed: int
 ) -> Classifier:
     """The model before fitting, on the CPU. Exactly the weights to be fitted take gradients."""
-    try:
-        with _torch_as_installed(seed), quiet_transformers():
-            match regime:
-                case OneLayer():
-                    encoding = _encoding(pretrained, own_embeddings=True)
-                    return OneLayerClassifier(encoding, regime.width, len(classes)).eval()
-                case FineTuned() | Lora():
-                    return _for_fine_tuning(pretrained, regime, classes, seed)
-                case ZeroShot():
-                    return _zero_shot(pretrained, regime, classes)
-                case AsIs():
-                    return _as_is(pretrained, regime, classes)
-    except DisagreementError as error:
-        raise InputError(f"model {pretrained.name} is not supported: {error}") from error
+    with refusing(pretrained.name), _torch_as_installed(seed), quiet_transformers():
+        if pretrained.pickled:
+            return TorchClassifier.of(pretrained, regime, classes)
+        match regime:
+            case OneLayer():
+                encoding = _encoding(pretrained, own_embeddings=True)
+                return OneLayerClassifier(encoding, regime.width, len(classes)).eval()
+            case FineTuned() | Lora():
+                return _for_fine_tuning(pretrained, regime, classes, seed)
+            case ZeroShot():
+                return _zero_shot(pretrained, regime, classes)
+            case AsIs():
+                return _as_is(pretrained, regime, classes)
 
 
 def _for_fine_tuning(

@@ -7,12 +7,15 @@ import transformers
 from gecobench.models.batch import Words
 from gecobench.models.classifier import Classifier
 from gecobench.models.encoding import Encoding
+from gecobench.models.torch_model import TorchClassifier
 from gecobench.models.transformer import TransformerClassifier
 
 _TOKENS_NAMED = 5
 
 
 def model_notes(model: Classifier, sentences: Sequence[Words]) -> list[str]:
+    if isinstance(model, TorchClassifier):
+        return []
     notes = list(_on_tokens(model.encoding, sentences))
     if isinstance(model, TransformerClassifier) and model.encoding.literal:
         notes += _on_finished_classifier(model)

@@ -4,7 +4,7 @@ import json
 import re
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,7 +25,8 @@ _TOKENIZER_FILES = (
     "tekken.json",
 )
 _INDEX = "model.safetensors.index.json"
-_ADAPTER = "adapter_config.json"
+ADAPTER = "adapter_config.json"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
 _FILES = (
     "config.json",
     "model.safetensors",
@@ -69,6 +70,8 @@ class Pretrained:
     """Why its network cannot serve as a classifier, if its files show that."""
     source: str = ""
     """What `find_pretrained` takes to find it again."""
+    pickled: bytes = field(default=b"", repr=False, compare=False)
+    """A TorchModel has no files. This is its code and weights, on their way to a child process."""
 
     @property
     def is_small(self) -> bool:
@@ -107,14 +110,23 @@ class Pretrained:
         return list(range(len(classes)))
 
 
-def find_pretrained(model: str) -> Pretrained:
-    """A local folder, or a Hugging Face model, which is downloaded once."""
+def locate(model: str, revision: str | None = None) -> tuple[Path, str, str]:
+    """Its folder, name and source. A Hugging Face model is downloaded once."""
     folder = Path(model).expanduser()
-    name, source = folder.resolve().name, str(folder.absolute())
-    if not folder.is_dir():
-        folder, name, source = _download(model), model, model
-    if (folder / _ADAPTER).is_file():
-        raise _adapter(model, _ADAPTER)
+    if folder.is_dir():
+        return folder, folder.resolve().name, str(folder.absolute())
+    return _download(model, revision), model, model
+
+
+def has_tokenizer(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in _TOKENIZER_FILES)
+
+
+def find_pretrained(model: str, revision: str | None = None) -> Pretrained:
+    """A whole model, in a local folder or on Hugging Face."""
+    folder, name, source = locate(model, revision)
+    if (folder / ADAPTER).is_file():
+        raise _adapter(model, ADAPTER)
     if lacking := _lacking(folder):
         raise InputError(f"model {model} has no {lacking}")
     config, weight_files = read_json(folder / "config.json"), _weight_files(folder)
@@ -170,24 +182,25 @@ def _adapter(model: str, evidence: str) -> InputError:
     )
 
 
-def _download(model: str) -> Path:
+def _download(model: str, revision: str | None) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import GatedRepoError
 
     def fetch(offline: bool) -> Path:
         # The configuration may name an index, and that the files of weights.
-        wanted, fetched = {*_FILES, _ADAPTER}, set[str]()
+        wanted, fetched = {*_FILES, ADAPTER, ADAPTER_WEIGHTS}, set[str]()
         while wanted != fetched:
             fetched = wanted
             found = snapshot_download(
-                model, allow_patterns=sorted(wanted), local_files_only=offline
+                model, revision=revision, allow_patterns=sorted(wanted), local_files_only=offline
             )
             wanted = wanted.union(_weight_files(Path(found)))
         return Path(found)
 
     # A cached copy comes first: it needs no network, and a study's weights stay the same.
     try:
-        if not _lacking(cached := fetch(offline=True)):
+        cached = fetch(offline=True)
+        if (cached / ADAPTER_WEIGHTS).is_file() or not _lacking(cached):
             return cached
     except (OSError, ValueError):
         pass
@@ -220,7 +233,7 @@ def _lacking(folder: Path) -> str | None:
         return "safetensors weights under a standard name (pickled weights are never loaded)"
     if absent := next((name for name in weights if not (folder / name).is_file()), None):
         return f"{absent}, which should hold weights"
-    if not any((folder / name).is_file() for name in _TOKENIZER_FILES):
+    if not has_tokenizer(folder):
         return "tokenizer files; save the tokenizer into the same folder"
     return None
 

@@ -62,7 +62,7 @@ class TransformerClassifier(Classifier):
         if not self.pads and not attention_mask.all():
             # MobileBERT's embeddings read their neighbours.
             embeddings = embeddings.clone()
-            for part in _by_length(attention_mask):
+            for part in by_length(attention_mask):
                 types = self.encoding.token_types(attention_mask[part])
                 embeddings[part] = self._cut.read(input_ids[part], **types)
         return embeddings
@@ -103,7 +103,7 @@ class TransformerClassifier(Classifier):
         if self.pads or attention_mask.all():
             with self._cut.entered_with(embeddings):
                 return self._run(attention_mask)
-        parts = _by_length(attention_mask)
+        parts = by_length(attention_mask)
         logits = torch.cat([self._logits(embeddings[part], attention_mask[part]) for part in parts])
         return logits[torch.cat([rows for rows, _ in parts]).argsort()]
 
@@ -150,7 +150,7 @@ class TransformerClassifier(Classifier):
         return {"input_ids": input_ids, "attention_mask": attention_mask, **types}
 
 
-def _by_length(attention_mask: Tensor) -> list[tuple[Tensor, slice]]:
+def by_length(attention_mask: Tensor) -> list[tuple[Tensor, slice]]:
     """For each length, its rows and columns."""
     if (attention_mask.long().diff(dim=1) > 0).any():
         raise UnsupportedError("the model can be masked only at the end of a sentence")

@@ -30,7 +30,7 @@ def reinitialise(weights: Weights, seed: int, std: float | None = None) -> None:
     """
     for name, weight in weights.items():
         if weight.ndim < 2:
-            weight.fill_(0 if name.endswith("bias") else 1)
+            weight.fill_(0 if name.endswith("bias") or ".bias_" in name else 1)
             continue
         random = np.random.RandomState(seed_from(seed, name))
         bound = (6 / sum(weight.shape[:2])) ** 0.5

@@ -1,7 +1,6 @@
 """From the names in a study's settings to its methods, regimes and metrics."""
 
 import math
-import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -18,7 +17,7 @@ from gecobench.methods.registry import (
     built_in_name,
     find_method,
 )
-from gecobench.models.pretrained import Pretrained, find_pretrained
+from gecobench.models.pretrained import Pretrained
 from gecobench.models.regimes import KINDS, Regime, Trained
 from gecobench.results.rescoring import find_metric
 from gecobench.scoring.metrics import METRICS, Metric
@@ -32,6 +31,7 @@ from gecobench.study.presets import (
     regime_defaults,
 )
 from gecobench.study.settings import Settings, Wanted
+from gecobench.study.sources import find_model
 from gecobench.users_code import noting_patches
 from gecobench.validation import find_name, match_name, validated
 
@@ -135,7 +135,7 @@ def choose_models(settings: Settings, store: Store) -> dict[str, Pretrained]:
     models: dict[str, Pretrained] = {}
     for item in settings.model:
         for name, source in item.items() if isinstance(item, Mapping) else [(None, item)]:
-            model = find_pretrained(os.fspath(source))
+            model = find_model(source, store)
             model = replace(model, name=name) if name else model
             if models.setdefault(model.name, model).fingerprint != model.fingerprint:
                 raise InputError(

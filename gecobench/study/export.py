@@ -70,6 +70,8 @@ def _safe(name: str) -> str:
 
 def _restored(run: Run, cell: CellRecord, store: Store) -> Classifier:
     source, described = run.models[cell.model], run.regimes_of(cell.model)[cell.regime]
+    if not source.source:
+        raise InputError(f"model {cell.model} was a TorchModel, of which a run keeps no copy")
     pretrained = find_pretrained(source.source)
     if pretrained.fingerprint != source.fingerprint:
         raise InputError(f"model {source.source} has changed since the run")

@@ -78,6 +78,11 @@ class Cell:
         """Classifiers of one kind have the same architecture."""
         return self.pretrained.name, self.regime.kind
 
+    @property
+    def users_model(self) -> str | None:
+        """Its model's name, if that is the user's code, which shares no process with another."""
+        return self.pretrained.name if self.pretrained.pickled else None
+
     def runs(self, method: Method) -> bool:
         if self.is_control:
             return method.needs_control

@@ -10,10 +10,11 @@ import torch
 from gecobench.errors import InputError, UnsupportedError
 from gecobench.methods.registry import Method, find_method
 from gecobench.methods.runner import explain
-from gecobench.models.agreement import check_tokens
+from gecobench.models.agreement import check_tokens, refusing
 from gecobench.models.classifier import Classifier
 from gecobench.models.devices import choose_device, place
 from gecobench.models.lora import merge_adapters
+from gecobench.models.torch_model import TorchClassifier
 from gecobench.study import cost
 from gecobench.study.grid import Cell, Study
 from gecobench.study.plan import Job
@@ -35,12 +36,13 @@ def check(worker: Worker, jobs: Sequence[Job]) -> None:
             _check_sentences(worker.create(cells[0]), cells)
 
 
-def try_out(worker: Worker, names: Sequence[str]) -> None:
-    """Call a user's method on a few sentences, with each kind of classifier."""
-    study = worker.study
+def try_out(worker: Worker, trial: tuple[Sequence[str], str | None]) -> None:
+    """Call a user's method on a few sentences, with each kind of classifier of this process."""
+    study, (names, users_model) = worker.study, trial
     methods = [study.methods[name] for name in names]
-    cells = {cell.kind: cell for cell in reversed(study.cells) if not cell.is_control}.values()
-    for cell in cells if methods[0].uses_model else study.cells[:1]:
+    own = [cell for cell in study.cells if cell.users_model == users_model]
+    cells = {cell.kind: cell for cell in reversed(own) if not cell.is_control}.values()
+    for cell in cells if methods[0].uses_model else own[:1]:
         with suppress(UnsupportedError):
             model = _untrained(worker, cell) if methods[0].uses_model else None
             for method in methods:
@@ -80,7 +82,11 @@ def _device(study: Study) -> torch.device:
 def _check_sentences(model: Classifier, cells: Sequence[Cell]) -> None:
     for cell in {cell.dataset.name: cell for cell in cells}.values():
         _check_lengths(model, cell)
-        check_tokens(model, [row.words for row in cell.dataset.test])
+        sentences = [row.words for row in cell.dataset.test]
+        check_tokens(model, sentences)
+        if isinstance(model, TorchClassifier):
+            with refusing(cell.pretrained.name):
+                model.check(sentences)
 
 
 def _check_lengths(model: Classifier, cell: Cell) -> None:

@@ -2,7 +2,8 @@
 
 Fitting, built-in methods and judging run in a clean child process, which never sees a user's code.
 A method from a file or a plug-in gets a process of its own. A function stays in the calling
-process, where it can be debugged, unless another method has patched that.
+process, where it can be debugged, unless another method has patched that. A TorchModel is the
+user's code too, so all work on one is done in processes that serve no other model.
 
 Requests are pickled, as Dask's are, and only ever pass through the pipes of one's own child.
 """
@@ -20,7 +21,7 @@ import threading
 import time
 import traceback
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any, Self
@@ -33,6 +34,7 @@ from gecobench.methods.registry import Method, load
 from gecobench.progress import Advance, say
 from gecobench.study.grid import Skip, Study
 from gecobench.study.plan import Job
+from gecobench.study.sources import pickled
 
 _START = """import signal, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -57,16 +59,12 @@ class Parcel:
         origin = None if by_value else method.origin
         # Loading its file again makes its own patches again.
         patches = users_code.patches_by(None, None if origin else method.base_name)
-        with ExitStack() as stack:
-            for module in users_code.users_modules():
-                cloudpickle.register_pickle_by_value(module)
-                stack.callback(cloudpickle.unregister_pickle_by_value, module)
-            try:
-                return cls(cloudpickle.dumps((patches, origin or method.function)))
-            except Exception as error:
-                raise InputError(
-                    f"method {method.name} cannot be sent to another process: {error}"
-                ) from error
+        try:
+            return cls(pickled((patches, origin or method.function)))
+        except Exception as error:
+            raise InputError(
+                f"method {method.name} cannot be sent to another process: {error}"
+            ) from error
 
     def open(self, study: Study, owner: str) -> Study:
         """The study with this method's code in it."""
@@ -128,7 +126,7 @@ class Child:
     """A worker in a child process. It is a new interpreter, so the program needs no main guard."""
 
     def __init__(self, threads: int | None, *, clean: bool) -> None:
-        self.threads, self.owner = threads, ""
+        self.threads, self.owner, self._is_clean = threads, "", clean
         paths = [str(Path(entry).absolute()) for entry in sys.path]
         self._process = subprocess.Popen(
             [sys.executable, "-c", _START, *paths],
@@ -151,7 +149,7 @@ class Child:
 
     def end(self) -> None:
         """A clean one is kept for the next study, since importing torch takes seconds."""
-        if self.is_alive and not self.owner and self._call(("end",)):
+        if self.is_alive and self._is_clean and self._call(("end",)):
             _idle.append(self)
         else:
             self.close()
@@ -223,28 +221,44 @@ class Crew:
         self._study, self._parcels = study, parcels or {}
         self._hosts: dict[str | None, Here | Child] = {}
         self._working: str | None = None
+        self._users_model: str | None = None
 
     def check(self, jobs: Sequence[Job]) -> None:
         """Find in seconds what would otherwise stop the jobs after hours of training."""
+        by_model: dict[str | None, list[Job]] = {}
+        for job in jobs:
+            by_model.setdefault(self._study.cells[job.cell].users_model, []).append(job)
+        for own in reversed(by_model.values()):  # The first jobs' processes can then stay.
+            self._turn_to(own[0].cell)
+            self._check(own)
+
+    def _check(self, jobs: Sequence[Job]) -> None:
         if fits := [job for job in jobs if job.only_fits]:
             self._ask(None, "preflight:check", fits)
         for owner in dict.fromkeys(job.owner for job in jobs if job.owner):
             say(f"Trying {owner} on a few sentences.")
             names = {name: None for job in jobs if job.owner == owner for name in job.explain}
-            self._ask(owner, "preflight:try_out", list(names))
+            self._ask(owner, "preflight:try_out", (list(names), self._users_model))
 
     def do(self, job: Job, advance: Advance = lambda *_: None) -> dict[Skip, str]:
+        self._turn_to(job.cell)
         if job.owner and job.owner != self._working:
             self._dismiss(self._working)
             self._working = job.owner
         return self._ask(job.owner, "worker:Worker.do", job, advance)
 
     def pace(self, cell: int) -> float:
+        self._turn_to(cell)
         return self._ask(None, "preflight:pace", cell)
 
     def close(self) -> None:
         while self._hosts:
             self._hosts.popitem()[1].end()
+
+    def _turn_to(self, cell: int) -> None:
+        if (users_model := self._study.cells[cell].users_model) != self._users_model:
+            self.close()
+            self._users_model = users_model
 
     def _ask(
         self, owner: str | None, request: str, argument: object, advance: Advance = lambda *_: None
@@ -258,7 +272,8 @@ class Crew:
 
     def _start(self, owner: str | None) -> Here | Child:
         if owner is None:
-            host, parcel = clean_host(self._threads), None
+            is_clean, parcel = self._users_model is None, None
+            host = clean_host(self._threads) if is_clean else Child(self._threads, clean=False)
         else:
             # A function must ask again whether it may stay here, since this one may patch.
             for place, (other, own) in enumerate(list(self._hosts.items())):
@@ -279,7 +294,7 @@ class Crew:
         if owner in self._parcels:
             return self._parcels[owner]
         method = next(own for own in self._study.methods.values() if own.base_name == owner)
-        leaves = method.origin or users_code.is_patched_by_another(owner)
+        leaves = method.origin or self._users_model or users_code.is_patched_by_another(owner)
         return Parcel.of(method) if leaves else None
 
 

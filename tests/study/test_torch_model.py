@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+import torch
+from captum.attr import LayerGradientXActivation, LayerIntegratedGradients
+from torch import nn
+
+import gecobench
+from gecobench.models.loading import create_classifier
+from gecobench.models.regimes import AsIs
+from gecobench.store import Store
+from gecobench.study import processes
+from gecobench.study.sources import find_model
+from tests.tiny import LONG, SHORT, WORDS, answers
+
+
+class Lstm(nn.Module):
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.embedding = nn.Embedding(len(WORDS) + 2, 8)
+        self.lstm = nn.LSTM(8, 8, batch_first=True)
+        self.head = nn.Linear(8, 2)
+
+    def forward(self, ids):
+        return self.head(self.lstm(self.embedding(ids))[0][:, -1])
+
+
+def plugged(network, words=WORDS, **changes):
+    vocabulary = {word: id_ for id_, word in enumerate(words, start=2)}
+    settings = {
+        "embedding": network.embedding,
+        "token_ids": lambda word: vocabulary.get(word, 1),
+        "labels": ["male", "female"],
+    }
+    return gecobench.TorchModel(network, **settings | changes)
+
+
+def ids_of(own, words):
+    return torch.tensor([list(map(own.token_ids, words))])
+
+
+def loaded(own):
+    return create_classifier(find_model(own, Store.open()), AsIs(), ["female", "male"], 0)
+
+
+def test_scores_equal_captums_on_the_bare_module():
+    own = plugged(Lstm())
+    model, network, sentences = loaded(own), own.network, [SHORT, LONG]
+    product = answers("input-x-gradient", model, sentences)
+    integrated = answers("integrated-gradients", model, sentences, steps=64)
+    for words, *found in zip(sentences, product, integrated, strict=True):
+        ids = ids_of(own, words)
+        expected = [
+            LayerGradientXActivation(network, network.embedding).attribute(ids, target=1),
+            LayerIntegratedGradients(network, network.embedding).attribute(ids, 0 * ids, target=1),
+        ]
+        for answer, theirs in zip(found, expected, strict=True):
+            np.testing.assert_allclose(answer.scores, theirs[0].sum(1).abs().detach(), atol=1e-4)
+
+
+def test_its_key_covers_weights_code_and_vocabulary():
+    changed = Lstm()
+    changed.head.bias.data += 1
+
+    class Other(Lstm):
+        def forward(self, ids):
+            return -super().forward(ids)
+
+    models = [*map(plugged, (Lstm(), Lstm(), changed, Other())), plugged(Lstm(), WORDS[::-1])]
+    first, again, *others = (find_model(own, Store.open()).fingerprint for own in models)
+    assert first == again
+    assert len({first, *others}) == 4
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"forward": lambda network, ids: network(ids) + ids[:, :1]}, "reads the ids elsewhere"),
+        ({"forward": lambda network, ids: network(ids).softmax(1)}, "not logits"),
+        ({"forward": lambda network, ids: network(ids)[:, :1]}, "must give 2 logits"),
+        ({"token_ids": {"she": 2}.get}, "no ids for the word 'reads'"),
+        ({"embedding": nn.Embedding(2, 2)}, "inside the network"),
+    ],
+)
+def test_a_module_that_would_be_misread_is_refused(changes, reason):
+    with pytest.raises(gecobench.InputError, match=reason):
+        loaded(plugged(Lstm(), **changes))
+
+
+def test_it_runs_in_processes_that_are_not_kept(run, monkeypatch):
+    def first_word(model, batch):
+        return batch.word_ids == 0
+
+    monkeypatch.setattr(processes, "clean_host", None)
+    idle, own = list(processes._idle), plugged(Lstm())
+    results = run(model=own, regimes=None, methods=["saliency", "attnlrp", first_word])
+    assert processes._idle == idle
+    assert own.network.training
+    assert set(results.scores["method"]) == {"saliency", "first_word"}
+    assert "attention" in str(results.description.skipped)
+    rows = results.predictions.merge(results.words, on=["sentence_idx", "target"])
+    assert len(rows) == 8
+    for words, found in zip(rows["words"], rows["probabilities"], strict=True):
+        expected = own.network(ids_of(own, words)).softmax(1).detach()[0].flip(0)
+        np.testing.assert_allclose(found, expected, atol=1e-5)
