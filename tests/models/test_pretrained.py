@@ -95,7 +95,7 @@ def test_a_download_brings_the_files_that_the_index_names(folder, tmp_path, monk
     move_weights(folder, "part-1.safetensors", indexed=True)
     (copy := tmp_path / "copy").mkdir()
 
-    def download(_, allow_patterns, local_files_only):
+    def download(_, revision, allow_patterns, local_files_only):
         for pattern in [] if local_files_only else allow_patterns:
             for path in folder.glob(pattern):
                 shutil.copy(path, copy)

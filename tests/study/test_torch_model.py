@@ -48,11 +48,12 @@ def test_scores_equal_captums_on_the_bare_module():
     model, network, sentences = loaded(own), own.network, [SHORT, LONG]
     product = answers("input-x-gradient", model, sentences)
     integrated = answers("integrated-gradients", model, sentences, steps=64)
+    of_probability = LayerIntegratedGradients(lambda x: network(x).softmax(1), network.embedding)
     for words, *found in zip(sentences, product, integrated, strict=True):
         ids = ids_of(own, words)
         expected = [
             LayerGradientXActivation(network, network.embedding).attribute(ids, target=1),
-            LayerIntegratedGradients(network, network.embedding).attribute(ids, 0 * ids, target=1),
+            of_probability.attribute(ids, 0 * ids, target=1),
         ]
         for answer, theirs in zip(found, expected, strict=True):
             np.testing.assert_allclose(answer.scores, theirs[0].sum(1).abs().detach(), atol=1e-4)
