@@ -13,7 +13,14 @@ from gecobench.errors import InputError
 from gecobench.progress import say
 from gecobench.results.folder import TABLES, check_writable, load_results, write_run
 from gecobench.results.results import Results
-from gecobench.results.run import CLASSIFIER, MethodRecord, ModelRecord, RegimeRecord, Run
+from gecobench.results.run import (
+    CLASSIFIER,
+    MethodRecord,
+    ModelRecord,
+    RegimeRecord,
+    Run,
+    model_title,
+)
 from gecobench.results.wording import listed
 from gecobench.scoring.metrics import METRICS, ROW
 
@@ -23,7 +30,7 @@ _MAY_DIFFER = {"limit", "device", "preset"}
 _OF_THE_REPORT = {"rank_by", "metrics", "against"}
 """Settings that decide no score. The combined run has those of its first classifier."""
 
-_OF_A_SOLE_MODEL = re.compile(r"This is .*, not the paper's model")
+_OF_A_SOLE_MODEL = re.compile(r"(This is|These are) .*, not the paper's model")
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +128,7 @@ def _study(run: Run) -> dict[str, Any]:
     """What all the runs must share, under the names that an error would give."""
     parts: dict[str, Mapping[str, Any]] = {
         "method": {
-            name: (None if run.built_in(name) else each.code, each.version or 1, each.settings)
+            name: (run.built_in(name) or each.code, each.settings)
             for name, each in run.methods.items()
         },
         "metric": dict.fromkeys(METRICS, 1) | run.metrics,
@@ -140,9 +147,9 @@ def _meanings(part: _Part) -> Iterator[tuple[tuple[str, ...], Any]]:
         for name, regime in part.regimes(model).items():
             yield (f"the regime {name}",), regime.kind
             yield (f"the regime {name}", model), regime.settings
-        # A built-in method's code follows the model, and a run records it once.
+        # A built-in method's code and version follow the model, and a run records them once.
         for name, method in run.methods.items() if len(run.models) == 1 else ():
-            yield (f"the method {name}", model), method.code
+            yield (f"the method {name}", model), (method.code, method.version or 1)
 
 
 def _description(parts: Sequence[_Part], order_of_models: Sequence[str]) -> Run:
@@ -184,7 +191,19 @@ def _description(parts: Sequence[_Part], order_of_models: Sequence[str]) -> Run:
     # Settings are now each model's own, and no title may name one of the models.
     plain = {n: r.changed(title=run.title("regime", n), settings={}) for n, r in regimes.items()}
     methods = {name: _noted(method, name, runs) for name, method in run.methods.items()}
-    return run.changed(regimes=plain, methods=methods)
+    all_notes = list(dict.fromkeys([*run.notes, *_version_notes(runs)]))
+    return run.changed(regimes=plain, methods=methods, notes=all_notes)
+
+
+def _version_notes(runs: Sequence[Run]) -> Iterator[str]:
+    for name in runs[0].methods:
+        versions = {model: run.methods[name].version or 1 for run in runs for model in run.models}
+        if len(set(versions.values())) > 1:
+            where = listed(f"{number} on {model_title(m)}" for m, number in versions.items())
+            yield (
+                f"{runs[0].title('method', name)} has version {where}. That is harmless if one "
+                "gecobench made all the runs: a version rises only on the models that it corrects."
+            )
 
 
 def _models(parts: Sequence[_Part], order: Sequence[str]) -> dict[str, ModelRecord]:

@@ -60,7 +60,7 @@ def lime(**fields):
 def test_models_keep_their_own_regimes_settings_and_notes(tmp_path):
     slow = {"c": {"title": "C", "kind": "fine-tuned", "settings": {"epochs": 9}}}
     other = replace(of("b"), run=of("b").run | {"regimes": slow})
-    other.run["methods"] = lime(code="on b", title="Reworded", note="No rule for ReLU.")
+    other.run["methods"] = lime(code="on b", version=2, title="Reworded", note="No rule for ReLU.")
     runs = of("tiny-bert", ["c", "ce"]), other, of("tiny-bert", ["zs"])
     both = synthetic.combined(tmp_path, *runs)
     run = both.description
@@ -71,6 +71,7 @@ def test_models_keep_their_own_regimes_settings_and_notes(tmp_path):
     assert [run.regimes_of(model)["c"].settings for model in run.models] == [{}, {"epochs": 9}]
     assert [run.title("regime", name) for name in run.regimes] == ["C", "CE", "ZS"]
     assert run.methods["lime"].note == "On b: No rule for ReLU."
+    assert run.notes[-1].startswith("LIME has version 1 on tiny-bert and 2 on b.")
     assert both.summary["ma_mean"].tolist() == pytest.approx(
         [mean for part in (0, 2, 1) for mean in runs[part].summary["ma_mean"]]
     )
@@ -99,7 +100,7 @@ def test_what_a_later_run_replaces_is_named(tmp_path, capsys):
     [
         (of("a", models={"a": {"fingerprint": "other weights"}}), "the model a differs"),
         (of("b", datasets={"toy": {"fingerprint": "x", "classes": ["f", "m"]}}), "dataset toy"),
-        (of("b", methods=lime(version=2)), "the method lime differs"),
+        (of("b", methods=lime(settings={"samples": 7})), "the method lime differs"),
         (of("b", methods=lime(built_in=False, code="mine")), "the method lime differs"),
     ],
 )
