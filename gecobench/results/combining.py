@@ -178,12 +178,13 @@ def _description(parts: Sequence[_Part], order_of_models: Sequence[str]) -> Run:
         datasets=dict(sorted(datasets.items())),
         models=models,
         regimes=regimes,
-        from_rounded=sorted({name for run in runs for name in run.from_rounded}),
         controls=list(controls.values()),
         cells=taken("cells"),
         skipped=taken("skipped"),
         notes=[note for note in notes if len(models) == 1 or not _OF_A_SOLE_MODEL.match(note)],
     )
+    if rounded := sorted({name for each in runs for name in each.from_rounded}):
+        run = run.changed(from_rounded=rounded)
     if (snapshots := taken("snapshots")) or first.snapshots:
         run = run.changed(snapshots=snapshots)
     if len(models) == 1:
