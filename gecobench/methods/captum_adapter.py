@@ -3,12 +3,15 @@
 import inspect
 import warnings
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from gecobench.errors import InputError
+from gecobench.methods.outputs import OUTPUTS, Output
+from gecobench.methods.registry import OUTPUT_NAMES, TOKEN_BASELINES, Choices
 from gecobench.models.batch import Batch
 from gecobench.models.classifier import Classifier
 
@@ -28,11 +31,12 @@ _OPTIONS_OF_FORM = {"return_convergence_delta", "return_input_shape"}
 def captum_method(
     attribution: Callable[..., Any], /, *, name: str | None = None, **options: Any
 ) -> Callable[[Classifier, Batch], Tensor]:
-    """A method that explains the target's logit with a captum class, one sentence at a time.
+    """A method that explains the target with a captum class, one sentence at a time.
 
     `attribution` is the class, or a function from a torch module to an instance. `options` go to
     its `attribute`. Where the class takes them, it also gets the benchmark's baseline, a feature
-    for each word, and the embedding block as its layer.
+    for each word, and the embedding block as its layer. Like a built-in method, it has the settings
+    `output` and `baseline`.
     """
     if inspect.isclass(attribution):
         _check_class(attribution)
@@ -43,6 +47,8 @@ def captum_method(
 
 
 class CaptumMethod:
+    setting_choices: ClassVar[Choices] = {"output": OUTPUT_NAMES, "baseline": TOKEN_BASELINES}
+
     def __init__(self, name: str, attribution: Callable[..., Any], options: dict[str, Any]) -> None:
         self.__name__, self.attribution, self.options = name, attribution, options
         self.keyed_by: tuple[object, ...] = ("captum", VERSION, attribution, options)
@@ -51,32 +57,60 @@ class CaptumMethod:
         if not is_captums or options.keys() & {*_OPTIONS_OF_FORM, "feature_mask"}:
             self.keyed_by += ("checked",)
 
-    def __call__(self, model: Classifier, batch: Batch) -> Tensor:
+    def __call__(
+        self, model: Classifier, batch: Batch, output: str = "logit", baseline: str = "padding"
+    ) -> Tensor:
+        if baseline != "padding":
+            batch = replace(batch, baseline_ids=model.encoding.baseline_ids(batch, baseline))
         scores = torch.zeros(batch.input_ids.shape, dtype=torch.float64)
         for row in range(len(batch)):
-            own = _explain(self.attribution, self.options, model, batch[row])
+            module = _WithLayer(model, OUTPUTS[output], batch[row])
+            own = _explain(self.attribution, self.options, module, batch[row], baseline)
             scores[row, : len(own)] = own.detach().cpu()
         return scores
 
 
 class _WithLayer(nn.Module):
-    def __init__(self, model: Classifier) -> None:
+    """The explained output of every class, up to a constant."""
+
+    def __init__(self, model: Classifier, output: Output, sentence: Batch) -> None:
         super().__init__()
         # In this order, a class that refuses a module names one of the model's own.
-        self.model, self.layer = model, nn.Identity()
+        self.model, self.layer, self._output = model, nn.Identity(), output
+        if output.is_sigmoid:
+            self.sigmoid = nn.Sigmoid()  # A module, so that DeepLift's rule finds it.
+            with torch.no_grad(), model.counter.charging(0):
+                levels = self._levels(model.embed(sentence.input_ids), sentence.attention_mask)
+            # For a likely class, p − 1 = −σ(−level) keeps the differences that p rounds away.
+            self._signs = torch.where(levels > 0, -1.0, 1.0)
 
     def forward(self, embeddings: Tensor, attention_mask: Tensor) -> Tensor:
-        return self.model(self.layer(embeddings), attention_mask)
+        levels = self._levels(self.layer(embeddings), attention_mask)
+        return (
+            self._signs * self.sigmoid(self._signs * levels) if self._output.is_sigmoid else levels
+        )
+
+    def _levels(self, embeddings: Tensor, attention_mask: Tensor) -> Tensor:
+        logits = self.model(embeddings, attention_mask)
+        classes = torch.arange(logits.shape[1], device=logits.device)
+        return torch.stack(
+            [self._output.level(logits, own.expand(len(logits))) for own in classes], 1
+        )
 
 
 def _explain(
-    attribution: Callable[..., Any], options: dict[str, Any], model: Classifier, sentence: Batch
+    attribution: Callable[..., Any],
+    options: dict[str, Any],
+    module: _WithLayer,
+    sentence: Batch,
+    baseline: str,
 ) -> Tensor:
-    module = _WithLayer(model)
+    model = module.model
     wants_layer = "layer" in inspect.signature(attribution).parameters
     explainer = attribution(module, layer=module.layer) if wants_layer else attribution(module)
     inner = getattr(explainer, "attribution_method", explainer)  # NoiseTunnel wraps another.
     _check_class(type(inner))
+    _check_settings(explainer, inner, options, baseline)
     inputs = model.embed(sentence.input_ids).requires_grad_()
     arguments = _arguments(inner, model, sentence, inputs)
     arguments |= {name: value for name, value in options.items() if name not in _OPTIONS_OF_FORM}
@@ -93,6 +127,21 @@ def _check_class(attribution: type) -> None:
     for parent in attribution.__mro__:
         if reason := _REFUSED.get(parent.__name__):
             raise InputError(f"captum's {attribution.__name__} cannot be benchmarked: {reason}")
+
+
+def _check_settings(explainer: Any, inner: Any, options: dict[str, Any], baseline: str) -> None:
+    """Some classes swallow any option, and would seem to have used a setting that they ignore."""
+    accepted = {
+        name for own in (explainer, inner) for name in inspect.signature(own.attribute).parameters
+    }
+    for name in options.keys() & CaptumMethod.setting_choices.keys() - accepted:
+        if type(inner).__module__.startswith("captum."):
+            raise InputError(
+                f"{name} is no option of captum's but a setting of the method:"
+                f" give partial(captum_method(...), {name}={options[name]!r})"
+            )
+    if baseline != "padding" and ("baselines" in options or "baselines" not in accepted):
+        raise InputError(f"{type(inner).__name__} would not use the baseline {baseline!r} here")
 
 
 def _by_token(result: Any, explainer: Any, tokens: int) -> Tensor:

@@ -1,13 +1,13 @@
-"""The target's probability when only some of a sentence's words are kept."""
+"""The explained output when only some of a sentence's words are kept."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import chain, compress
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from gecobench.methods.builtin.points import log_odds
+from gecobench.methods.outputs import OUTPUTS, Output, Values
 from gecobench.models.batch import Batch
 from gecobench.models.classifier import Classifier
 from gecobench.models.encoding import Ids
@@ -16,29 +16,31 @@ from gecobench.scoring.metrics import Metric
 Coalitions = NDArray[np.bool_]
 """A row for each perturbation and a column for each visible word, true where it is kept."""
 
-Values = NDArray[np.float64]
-Perturb = Callable[[Classifier, Batch, Coalitions], list[Ids]]
-
 
 def deleting(model: Classifier, sentence: Batch, coalitions: Coalitions) -> list[Ids]:
     words = [sentence.words[0][position] for position in sentence.visible_words(0)]
     return [model.encoding.ids(list(compress(words, kept))) for kept in coalitions.tolist()]
 
 
-def replacing(model: Classifier, sentence: Batch, coalitions: Coalitions) -> list[Ids]:
-    """The other words' tokens become the baseline's."""
-    ids, baseline = (x[0].cpu().numpy() for x in (sentence.input_ids, sentence.baseline_ids))
-    return list(map(tuple, np.where(_kept_tokens(sentence, coalitions), ids, baseline).tolist()))
+def _perturbed(
+    model: Classifier, sentence: Batch, coalitions: Coalitions, baseline: str
+) -> list[Ids]:
+    """The other words are deleted, or their tokens become the baseline's."""
+    if baseline == "deletion":
+        return deleting(model, sentence, coalitions)
+    absent = model.encoding.baseline_ids(sentence, baseline)
+    ids, others = (x[0].cpu().numpy() for x in (sentence.input_ids, absent))
+    return list(map(tuple, np.where(_kept_tokens(sentence, coalitions), ids, others).tolist()))
 
 
-def odds_of(
-    model: Classifier, batch: Batch, coalitions: Sequence[Coalitions], perturb: Perturb
+def levels_of(
+    model: Classifier, batch: Batch, coalitions: Sequence[Coalitions], output: Output, baseline: str
 ) -> list[Values]:
-    """For each sentence, the target's log-odds for each coalition. All share the same passes."""
-    sequences = [perturb(model, batch[row], own) for row, own in enumerate(coalitions)]
+    """For each sentence, the output's level for each coalition. All share the same passes."""
+    sequences = [_perturbed(model, batch[row], own, baseline) for row, own in enumerate(coalitions)]
     logits = model.logits_of_ids(list(chain.from_iterable(sequences))).double()
     return [
-        log_odds(own, target.expand(len(own))).numpy()
+        output.level(own, target.expand(len(own))).numpy()
         for own, target in zip(
             logits.split([len(own) for own in sequences]), batch.targets.cpu(), strict=True
         )
@@ -46,15 +48,11 @@ def odds_of(
 
 
 def values_of(
-    model: Classifier, batch: Batch, coalitions: Sequence[Coalitions], perturb: Perturb
+    model: Classifier, batch: Batch, coalitions: Sequence[Coalitions], output: Output, baseline: str
 ) -> list[Values]:
-    """The same as probabilities, up to a constant for each sentence."""
-    return [as_values(odds, odds[0]) for odds in odds_of(model, batch, coalitions, perturb)]
-
-
-def as_values(odds: Values, typical: float) -> Values:
-    """p, or p − 1 if the `typical` log-odds are positive, so differences survive where p ≈ 1."""
-    return -expit(-odds) if typical > 0 else expit(odds)
+    """The output itself, up to a constant for each sentence."""
+    levels = levels_of(model, batch, coalitions, output, baseline)
+    return [output.values(own, own[0]) for own in levels]
 
 
 def on_all_words(batch: Batch, row: int, scores: Values) -> Values:
@@ -70,7 +68,7 @@ def judged(
     """The values of metrics that watch the probability as words are deleted by their `scores`."""
 
     def probability(kept: Coalitions) -> Values:
-        return expit(odds_of(model, sentence, [kept], deleting)[0])
+        return expit(levels_of(model, sentence, [kept], OUTPUTS["log-odds"], "deletion")[0])
 
     visible = np.asarray(scores)[sentence.visible_words(0)]
     return {metric.name: metric.function(visible, probability) for metric in metrics}

@@ -31,6 +31,13 @@ FORMS = (
 )
 """The parameters that a method may have. Their names say what it is given."""
 
+Choices = Mapping[str, tuple[str, ...]]
+
+OUTPUT_NAMES = ("logit", "log-odds", "probability")
+TOKEN_BASELINES = ("padding", "mask", "unknown")
+_ALL_BASELINES = (*TOKEN_BASELINES, "deletion")
+_SPELT_ALSO = {"padding": ["pad"], "unknown": ["unk"], "deletion": ["delete"]}
+
 # Finding the nodes of a Gauss-Legendre rule takes memory in the square of their number.
 _MOST_STEPS = 10_000
 _MOST_SAMPLES = 1_000_000
@@ -61,6 +68,8 @@ class Method:
     backward: bool = True
     base_name: str = ""
     """Its name without a budget. For a variant of a built-in method, that method's name."""
+    choices: Choices = field(default_factory=dict)
+    """The values of each setting that picks one of a few. A user's own settings have none."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "base_name", self.base_name or self.name)
@@ -103,9 +112,25 @@ class Method:
                 if not self.settings:
                     raise InputError(f"method {self.name} has no settings, so no {name!r}")
                 raise unknown_name(f"setting of {self.name}", name, self.settings)
-            if self.built_in and (expected := _expected(self.settings[name], value, name)):
+            if (
+                self.built_in
+                and name not in self.choices
+                and (expected := _expected(self.settings[name], value, name))
+            ):
                 raise InputError(f"{name} of {self.name} must be {expected}, not {value!r}")
-        return replace(self, settings={**self.settings, **changes})
+        settings = {**self.settings, **changes}
+        chosen = {name: self._chosen(name, settings[name]) for name in self.choices}
+        return replace(self, settings=settings | chosen)
+
+    def _chosen(self, setting: str, value: object) -> str:
+        choices = {choice: _SPELT_ALSO.get(choice, ()) for choice in self.choices[setting]}
+        is_deletion = find_name(str(value), {"deletion": _SPELT_ALSO["deletion"]})
+        if is_deletion and setting == "baseline" and "deletion" not in choices:
+            raise InputError(
+                f"the baseline of {self.name} cannot be deletion, as it needs a token at every"
+                f" position. Choices: {', '.join(choices)}."
+            )
+        return match_name(f"{setting} of {self.name}", str(value), choices)
 
     def at_budget(self, budget: int) -> "Method":
         """One point of a sweep."""
@@ -149,49 +174,95 @@ def _expected(default: object, value: object, name: str) -> str | None:
 _PATENT = "The authors of LRP state that it is patented."
 
 _NO_GELU = "Captum has no GELU rule, so on BERT this is "
-_sampling = partial(Method, seeded=True)
-_perturbing = partial(_sampling, backward=False)
+
+
+def _explaining(
+    output: str,
+    name: str,
+    title: str,
+    source: str,
+    settings: Mapping[str, Any] = {},
+    *,
+    baselines: tuple[str, ...] = (),
+    **others: Any,
+) -> Method:
+    """A method with a choice of output, and perhaps of `baselines`, where the first is its own."""
+    choices = {"output": OUTPUT_NAMES} | ({"baseline": baselines} if baselines else {})
+    defaults = {setting: values[0] for setting, values in choices.items()} | {"output": output}
+    return Method(name, title, source, {**settings, **defaults}, choices=choices, **others)
+
+
+_of_logit = partial(_explaining, "logit")
+_of_probability = partial(_explaining, "probability")
+_perturbing = partial(_of_probability, baselines=_ALL_BASELINES, seeded=True, backward=False)
 _of_shap = partial(_perturbing, form=("model", "words", "target"))
 
 PAPER = (
-    Method("saliency", "Saliency", "gradient:saliency"),
-    Method("input-x-gradient", "Input×Gradient", "gradient:input_x_gradient"),
-    Method(
+    _of_logit("saliency", "Saliency", "gradient:saliency"),
+    _of_logit("input-x-gradient", "Input×Gradient", "gradient:input_x_gradient"),
+    _of_logit(
         "guided-backprop",
         "Guided Backprop",
         "gradient:guided_backprop",
         note=_NO_GELU + "the plain gradient.",
     ),
-    Method(
+    _of_logit(
         "deeplift",
         "DeepLift",
         "gradient:deeplift",
+        baselines=TOKEN_BASELINES,
         note=_NO_GELU + "nearly gradient × (input − baseline).",
         passes=lambda words, budget: 2,
     ),
-    _sampling("gradient-shap", "Gradient SHAP", "averaged:gradient_shap", {"samples": 5}),
-    Method(
+    _of_logit(
+        "gradient-shap",
+        "Gradient SHAP",
+        "averaged:gradient_shap",
+        {"samples": 5},
+        baselines=TOKEN_BASELINES,
+        seeded=True,
+    ),
+    _of_probability(
         "integrated-gradients",
         "Integrated Gradients",
         "averaged:integrated_gradients",
         {"steps": "auto", "tolerance": 0.03, "max_steps": 200},
+        baselines=TOKEN_BASELINES,
         passes=lambda words, steps: 32 if steps == "auto" else steps,
     ),
-    _perturbing("lime", "LIME", "perturbation:lime", {"samples": 100}),
+    _perturbing(
+        "lime",
+        "LIME",
+        "perturbation:lime",
+        {"samples": 100},
+        baselines=("deletion", *TOKEN_BASELINES),
+    ),
     _perturbing("kernel-shap", "Kernel SHAP", "perturbation:kernel_shap", {"samples": 25}),
-    _sampling("random", "Uniform random", "model_free:uniform_random", form=("words", "target")),
+    Method(
+        "random",
+        "Uniform random",
+        "model_free:uniform_random",
+        form=("words", "target"),
+        seeded=True,
+    ),
     Method("pattern", "Pattern Variant", "model_free:pattern_variant", form=FORMS[-1]),
 )
 
 NEWER = (
-    Method("gradient-l2", "Gradient L2", "gradient:gradient_l2"),
-    _sampling("smoothgrad", "SmoothGrad", "averaged:smoothgrad", {"samples": 20, "noise": 0.2}),
-    Method(
+    _of_logit("gradient-l2", "Gradient L2", "gradient:gradient_l2"),
+    _of_logit(
+        "smoothgrad",
+        "SmoothGrad",
+        "averaged:smoothgrad",
+        {"samples": 20, "noise": 0.2},
+        seeded=True,
+    ),
+    _perturbing(
         "occlusion",
         "Occlusion",
         "perturbation:occlusion",
+        seeded=False,
         passes=lambda words, budget: words + 1,
-        backward=False,
     ),
     _of_shap(
         "shap-kernel",
@@ -209,15 +280,17 @@ NEWER = (
         version=2,
         backward=False,
     ),
-    Method(
+    _of_logit("generic-attention", "Generic attention", "attention:generic_attention"),
+    _of_probability(
         "sequential-ig",
         "Sequential IG",
         "averaged:sequential_integrated_gradients",
         {"steps": 16},
+        baselines=("auto", *TOKEN_BASELINES),
         passes=lambda words, steps: words * steps,
     ),
-    Method("attnlrp", "AttnLRP", "lrp:attnlrp", note=_PATENT),
-    Method("cp-lrp", "CP-LRP", "lrp:cp_lrp", version=2, note=_PATENT),
+    _of_logit("attnlrp", "AttnLRP", "lrp:attnlrp", note=_PATENT),
+    _of_logit("cp-lrp", "CP-LRP", "lrp:cp_lrp", version=2, note=_PATENT),
 )
 
 BUILT_IN = {method.name: method for method in (*PAPER, *NEWER)}
@@ -302,7 +375,8 @@ def _from_function(function: Function, name: str, origin: str | None = None) -> 
         fingerprint=_fingerprint(function, name),
         origin=origin,
         passes=lambda words, budget: _ASSUMED_PASSES,
-    )
+        choices=getattr(getattr(function, "func", function), "setting_choices", {}),
+    ).with_settings({})
 
 
 def _fingerprint(function: Function, name: str) -> str:

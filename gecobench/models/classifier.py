@@ -8,8 +8,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from gecobench.errors import UnsupportedError
 from gecobench.models.batch import Batch, Words
 from gecobench.models.encoding import Encoding, Ids
+from gecobench.models.internals import AttentionWeights, Internals, outputs_of
 from gecobench.models.kernels import fast_linear_layers
 
 
@@ -78,6 +80,12 @@ class Classifier(nn.Module):
     def _fast_logits(self, embeddings: Tensor, attention_mask: Tensor) -> Tensor:
         return self._logits(embeddings, attention_mask)
 
+    def _logits_and_states(
+        self, embeddings: Tensor, attention_mask: Tensor
+    ) -> tuple[Tensor, list[Tensor]]:
+        with outputs_of(getattr(self, "layers", ())) as states:
+            return self._logits(embeddings, attention_mask), states
+
     def forward(self, embeddings: Tensor, attention_mask: Tensor) -> Tensor:
         arithmetic = self._autocast() if self._is_reduced else nullcontext()
         with self.counter.charging(len(embeddings)), arithmetic:
@@ -88,6 +96,21 @@ class Classifier(nn.Module):
         arithmetic = self._autocast() if self._is_reduced else fast_linear_layers(embeddings.device)
         with self.counter.charging(len(embeddings)), arithmetic:
             return self._fast_logits(embeddings, attention_mask).to(embeddings.dtype)
+
+    def internals(self, embeddings: Tensor, attention_mask: Tensor) -> Internals:
+        """One pass that also gives every layer's attention weights and hidden states.
+
+        Unless gradients are switched off, `torch.autograd.grad` reaches each of them.
+        """
+        if not (self.pads or attention_mask.all()):
+            raise UnsupportedError("padding sways the model, so give it sentences of one length")
+        if not embeddings.requires_grad:
+            embeddings = embeddings.detach().requires_grad_(torch.is_grad_enabled())
+        arithmetic = self._autocast() if self._is_reduced else nullcontext()
+        with self.counter.charging(len(embeddings)), arithmetic, AttentionWeights() as weights:
+            logits, states = self._logits_and_states(embeddings, attention_mask)
+        found = Internals(logits.to(embeddings.dtype), (*weights.found,), (embeddings, *states))
+        return found.checked(self.depth)
 
     def encode(
         self,

@@ -28,11 +28,20 @@ class OneLayerClassifier(Classifier):
         return (attention_mask.cumsum(dim=1) * attention_mask == 1).float()
 
     def _logits(self, embeddings: Tensor, attention_mask: Tensor) -> Tensor:
+        return self.head(self._attended(embeddings, attention_mask, slice(1))[:, 0])
+
+    def _logits_and_states(
+        self, embeddings: Tensor, attention_mask: Tensor
+    ) -> tuple[Tensor, list[Tensor]]:
+        # Every token attends here, so that methods see the shapes of any other model.
+        attended = self._attended(embeddings, attention_mask, slice(None))
+        return self.head(attended[:, 0]), [attended]
+
+    def _attended(self, embeddings: Tensor, attention_mask: Tensor, queries: slice) -> Tensor:
         tokens = embeddings[:, None]
-        attended = functional.scaled_dot_product_attention(
-            self.query(tokens[:, :, :1]),
+        return functional.scaled_dot_product_attention(
+            self.query(tokens[:, :, queries]),
             self.key(tokens),
             self.value(tokens),
             attn_mask=attention_mask.bool()[:, None, None],
-        )
-        return self.head(attended[:, 0, 0])
+        )[:, 0]

@@ -23,7 +23,7 @@ from gecobench.scoring.metrics import METRICS, MaskKind
 from gecobench.study import cache
 from gecobench.study.choices import Chosen
 from gecobench.study.grid import Study
-from gecobench.study.keys import method_identity, method_version
+from gecobench.study.keys import method_identity, method_version, stated_settings
 from gecobench.study.presets import regime_title
 from gecobench.tasks import task_of
 
@@ -102,7 +102,7 @@ def _method(method: Method, pretrained: Pretrained | None) -> MethodRecord:
         family=method.sweep_of or method.name,
         budget=budget if isinstance(budget, int) else None,
         sweep=method.sweep_of is not None,
-        settings=dict(method.settings),
+        settings=stated_settings(method),
         code=method_identity(method, pretrained)[1],
         version=method_version(method, pretrained) if method.built_in else None,
         reads_model=method.uses_model,

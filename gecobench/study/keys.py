@@ -82,6 +82,21 @@ _FIRST_METHODS = {
     "cp-lrp": "lrp:cp_lrp",
 }
 """Version 1 of these methods is stored under the place and the hash that its code first had."""
+_FIRST_CHOICES = {
+    **dict.fromkeys(
+        ("saliency", "input-x-gradient", "guided-backprop", "gradient-l2", "smoothgrad"),
+        ("logit", None),
+    ),
+    **dict.fromkeys(("attnlrp", "cp-lrp"), ("logit", None)),
+    **dict.fromkeys(("deeplift", "gradient-shap", "captum"), ("logit", "padding")),
+    **dict.fromkeys(
+        ("integrated-gradients", "kernel-shap", "occlusion", "shap-kernel", "shap-partition"),
+        ("probability", "padding"),
+    ),
+    "lime": ("probability", "deletion"),
+    "sequential-ig": ("probability", "auto"),
+}
+"""The output and the baseline that a key or a run's description means by leaving them out."""
 _FIRST_METRICS: Mapping[object, str] = {
     (("comprehensiveness", 1), ("sufficiency", 1)): "2684d280e4c503331bd80a2f6ee3473a"
 }
@@ -125,7 +140,18 @@ def _wording(regime: ZeroShot, dataset: Dataset) -> str:
 def method_key(method: Method, seed: int, pretrained: Pretrained | None = None) -> str:
     """A hash of all that the scores depend on, apart from the classifier and the data."""
     identity = method_identity(method, pretrained)
-    return digest(*identity, dict(method.settings), seed if method.seeded else None)
+    return digest(*identity, stated_settings(method), seed if method.seeded else None)
+
+
+def stated_settings(method: Method) -> dict[str, Any]:
+    """Its settings, without an output or a baseline that is the one it had before any choice."""
+    first = _FIRST_CHOICES.get(method.base_name if method.built_in else "captum", ())
+    unstated = dict(zip(("output", "baseline"), first, strict=False))
+    return {
+        name: value
+        for name, value in method.settings.items()
+        if name not in method.choices or value != unstated.get(name)
+    }
 
 
 def method_identity(method: Method, pretrained: Pretrained | None = None) -> tuple[str | None, str]:

@@ -6,10 +6,11 @@ from scipy.integrate import quad_vec
 from scipy.special import expit
 
 from gecobench.methods.builtin.quadrature import PathIntegral
+from gecobench.methods.outputs import OUTPUTS
 
 
-def integrate(odds, slopes, tolerance=0.03, max_steps=200):
-    integral, asked = PathIntegral(tolerance, max_steps), []
+def integrate(odds, slopes, tolerance=0.03, max_steps=200, output="probability"):
+    integral, asked = PathIntegral(tolerance, max_steps, OUTPUTS[output]), []
     while len(integral.wanted):
         asked += integral.wanted.tolist()
         integral.add(odds(integral.wanted), slopes(integral.wanted))
@@ -49,6 +50,17 @@ def test_the_result_is_within_the_tolerance(tokens, width):
     integral = integrate(*path)
     assert integral.error <= 0.03
     assert relative_error(integral, *path) <= 0.03
+
+
+@given(
+    st.lists(st.tuples(st.floats(0.5, 6), st.floats(0.05, 0.95)), min_size=2, max_size=5),
+    st.floats(0.015, 0.2),
+)
+def test_the_integral_of_a_level_is_each_tokens_rise(tokens, width):
+    heights, centres = np.transpose(tokens)
+    exact = heights * (expit((1 - centres) / width) - expit(-centres / width))
+    integral = integrate(*steps_up(heights, centres, width), output="log-odds")
+    assert np.abs(integral.value - exact).sum() <= 0.03 * exact.sum()
 
 
 def test_completeness_by_luck_does_not_stop_the_refinement():

@@ -11,7 +11,7 @@ from gecobench.models.one_layer import OneLayerClassifier
 from tests.tiny import FAMILIES, KINDS, LONG, SHORT, Planted, answers, classifier, scores, shares
 
 METHODS = [name for name, method in BUILT_IN.items() if method.uses_model]
-NEED_ATTENTION = ("attention-rollout", "attnlrp", "cp-lrp")
+NEED_ATTENTION = ("attention-rollout", "generic-attention", "attnlrp", "cp-lrp")
 SMALL_BUDGETS = {
     "sequential-ig": {"steps": 2},
     "shap-kernel": {"samples": 80},

@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 TABLES = ("scores", "words", "masks", "predictions", "training")
+JOINED_ALL = "generic-attention"
+"""The method that "all" has gained since the release."""
 _KEYS = ("dataset", "model", "regime", "seed", "method", "sentence_idx", "target", "epoch")
 
 
@@ -58,8 +60,13 @@ def assert_holds_table(found, expected, *, tolerance=1e-9):
 def assert_holds_run(results, folder, tables=TABLES):
     """`seconds` are compared too, and no computation would take the same time again."""
     for name in tables:
-        assert_holds_table(getattr(results, name), pd.read_parquet(folder / f"{name}.parquet"))
-    assert_holds_table(results.summary, pd.read_csv(folder / "summary.csv"))
+        found = _released_methods(getattr(results, name))
+        assert_holds_table(found, pd.read_parquet(folder / f"{name}.parquet"))
+    assert_holds_table(_released_methods(results.summary), pd.read_csv(folder / "summary.csv"))
+
+
+def _released_methods(table):
+    return table[table["method"] != JOINED_ALL] if "method" in table else table
 
 
 def _sorted(table, keys):

@@ -11,6 +11,7 @@ import gecobench
 from tests.release import commands
 from tests.release.commands import gecobench_command
 from tests.release.comparing import (
+    JOINED_ALL,
     TABLES,
     assert_holds,
     assert_holds_run,
@@ -37,13 +38,14 @@ STUDIES = [
 @pytest.mark.parametrize("study", STUDIES)
 def test_the_store_gives_the_releases_scores_with_nothing_computed(study, home, released):
     results = gecobench.run(f"{study}.toml")
-    # The release ran no method on random weights, so those rows alone are new.
+    # The release ran no method on random weights, and lacked one. Those rows alone are new.
     new = [home / "cache" / name for name in changed_files(home / "cache", released / "cache")]
-    controls = results.run["controls"]
-    assert {path.parent.parent.name for path in new} <= {"attributions"}
-    assert sum(len(pd.read_parquet(path)) for path in new) == sum(
-        own.get("n", 0) for own in controls
-    )
+    controls = sum(own.get("n", 0) for own in results.run["controls"])
+    joined = (results.scores["method"] == JOINED_ALL).sum()
+    kinds = {"attributions": controls + joined, "faithfulness": joined}
+    assert {path.parent.parent.name for path in new} <= kinds.keys()
+    for kind, rows in kinds.items():
+        assert sum(len(pd.read_parquet(p)) for p in new if p.parent.parent.name == kind) == rows
     assert_holds_run(results, released / "runs" / study)
     described = read_json(released / "runs" / study / "run.json")
     # Only a saved run has a format and tables. Versions, keys and wording are free to change.

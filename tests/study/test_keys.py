@@ -3,12 +3,14 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import pytest
+from captum.attr import DeepLift
 
 import gecobench
-from gecobench.methods.registry import BUILT_IN
+from gecobench.methods.registry import BUILT_IN, find_method
 from gecobench.models.pretrained import find_pretrained
 from gecobench.models.regimes import AsIs, OneLayer, ZeroShot
 from gecobench.store import Store
@@ -91,6 +93,42 @@ def test_a_new_version_keeps_its_key_where_it_gives_the_same(tmp_path, family, c
         for name, method in BUILT_IN.items()
         if keys.method_key(method, 0, pretrained) != keys.method_key(replace(method, version=1), 0)
     ]
+
+
+def test_only_the_first_output_and_baseline_keep_a_methods_key():
+    for method in (*BUILT_IN.values(), find_method(gecobench.captum_method(DeepLift))):
+        variants = [
+            method.with_settings(dict(zip(method.choices, values, strict=True)))
+            for values in product(*method.choices.values())
+        ]
+        assert len({keys.method_key(own, 0) for own in variants}) == len(variants)
+        others = {name: v for name, v in method.settings.items() if name not in method.choices}
+        if method.name != "generic-attention":  # It never was without a choice.
+            assert keys.stated_settings(method) == others
+
+
+def test_a_users_own_setting_called_output_stays_in_the_key():
+    def mine(words, target, output="logit"): ...
+
+    assert keys.stated_settings(find_method(mine)) == {"output": "logit"}
+
+
+@pytest.mark.usefixtures("here")
+def test_a_run_describes_a_changed_output_and_skips_a_missing_token(run, tiny_model):
+    variants = {
+        "odds": {"from": "occlusion", "output": "Log-Odds", "baseline": "padding"},
+        "masked": {"from": "occlusion", "baseline": "mask"},
+    }
+    results = run(
+        model=tiny_model("gpt2"), regimes="zs", methods=["occlusion", *variants], method=variants
+    )
+    assert {name: own["settings"] for name, own in results.run["methods"].items()} == {
+        "occlusion": {},
+        "odds": {"output": "log-odds"},
+        "masked": {"baseline": "mask"},
+    }
+    ((method, reason),) = [(own["method"], own["reason"]) for own in results.run["skipped"]]
+    assert (method, reason) == ("masked", "the model has no mask token to serve as the baseline")
 
 
 def test_a_changed_default_is_another_classifier(key):

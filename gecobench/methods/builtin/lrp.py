@@ -14,7 +14,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from gecobench.errors import UnsupportedError
-from gecobench.methods.builtin.points import logit
+from gecobench.methods.outputs import OUTPUTS
 from gecobench.models.batch import Batch
 from gecobench.models.classifier import Classifier
 
@@ -25,17 +25,17 @@ _BILINEAR = {"Mul": 0, "Mm": 0, "Bmm": 0, "Div": 1}
 _CURVED = re.compile(r"Soft|Sigmoid|Tanh|Gelu|Silu|Elu|Erf|Exp$|Log|Pow|qrt|Norm|Reciprocal")
 
 
-def attnlrp(model: Classifier, batch: Batch) -> Tensor:
+def attnlrp(model: Classifier, batch: Batch, *, output: str = "logit") -> Tensor:
     """Achtibat et al., 2024: a product's factors share its relevance equally.
 
     So ¼ of the gradient goes into queries and keys, ½ into values, and ½ into each side of a gate.
     """
-    return _relevance(model, batch, _Rules(queries_and_keys=0.25, values=0.5, gate=0.5))
+    return _relevance(model, batch, output, _Rules(queries_and_keys=0.25, values=0.5, gate=0.5))
 
 
-def cp_lrp(model: Classifier, batch: Batch) -> Tensor:
+def cp_lrp(model: Classifier, batch: Batch, *, output: str = "logit") -> Tensor:
     """Ali et al., 2022: attention weights and gates are held constant."""
-    return _relevance(model, batch, _Rules(queries_and_keys=0, values=1, gate=0))
+    return _relevance(model, batch, output, _Rules(queries_and_keys=0, values=1, gate=0))
 
 
 def steps_without_a_rule(model: Classifier, batch: Batch) -> set[str]:
@@ -56,10 +56,11 @@ def steps_without_a_rule(model: Classifier, batch: Batch) -> set[str]:
     return found
 
 
-def _relevance(model: Classifier, batch: Batch, rules: "_Rules") -> Tensor:
+def _relevance(model: Classifier, batch: Batch, output: str, rules: "_Rules") -> Tensor:
     inputs, logits = _forward(model, batch, rules)
-    (gradient,) = torch.autograd.grad(logit(logits, batch.targets).sum(), inputs)
-    return inputs * gradient
+    levels = OUTPUTS[output].level(logits, batch.targets)
+    (gradient,) = torch.autograd.grad(levels.sum(), inputs)
+    return OUTPUTS[output].chained(inputs * gradient, levels)
 
 
 def _forward(model: Classifier, batch: Batch, rules: "_Rules") -> tuple[Tensor, Tensor]:

@@ -1,4 +1,4 @@
-"""Methods that watch the target's probability as words are removed.
+"""Methods that watch the explained output as words are removed.
 
 LIME and Kernel SHAP draw and fit as their libraries do. Only the model's passes in between are
 ours, so that many sentences' perturbations can share them.
@@ -13,39 +13,33 @@ from lime.lime_text import LimeTextExplainer
 from sklearn.linear_model import LinearRegression
 from torch import Tensor
 
-from gecobench.methods.coalitions import (
-    Coalitions,
-    Values,
-    deleting,
-    on_all_words,
-    replacing,
-    values_of,
-)
+from gecobench.methods.coalitions import Coalitions, on_all_words, values_of
+from gecobench.methods.outputs import OUTPUTS, Values
 from gecobench.models.batch import Batch
 from gecobench.models.classifier import Classifier
 
 
-def occlusion(model: Classifier, batch: Batch) -> Tensor:
-    """p(sentence) − p(sentence with one word replaced by the baseline)."""
+def occlusion(model: Classifier, batch: Batch, *, output: str, baseline: str) -> Tensor:
+    """The fall in the output when one word is removed."""
     coalitions = [~np.eye(words + 1, words, -1, dtype=bool) for words in _sizes(batch)]
-    values = values_of(model, batch, coalitions, replacing)
+    values = values_of(model, batch, coalitions, OUTPUTS[output], baseline)
     return _spread(batch, [own[0] - own[1:] for own in values])
 
 
-def lime(model: Classifier, batch: Batch, *, samples: int) -> Tensor:
-    """lime's weighted ridge regression, with a feature for each position and real deletion."""
+def lime(model: Classifier, batch: Batch, *, samples: int, output: str, baseline: str) -> Tensor:
+    """lime's weighted ridge regression, with a feature for each position."""
     coalitions = [
         _lime_sample(words, samples, seed)
         for words, seed in zip(_sizes(batch), batch.seeds, strict=True)
     ]
-    values = values_of(model, batch, coalitions, deleting)
+    values = values_of(model, batch, coalitions, OUTPUTS[output], baseline)
     return _spread(batch, list(map(_lime_fit, coalitions, values)))
 
 
 def kernel_shap(
-    model: Classifier, batch: Batch, *, samples: int
+    model: Classifier, batch: Batch, *, samples: int, output: str, baseline: str
 ) -> tuple[Tensor, dict[str, list[bool]]]:
-    """Captum's Kernel SHAP, with words replaced by the baseline and the fit in double precision.
+    """Captum's Kernel SHAP, with the fit in double precision.
 
     A sentence is underdetermined if its coalitions cannot tell all its words apart. It then gets
     the solution of least norm.
@@ -54,7 +48,7 @@ def kernel_shap(
         _shapley_sample(words, samples, seed)
         for words, seed in zip(_sizes(batch), batch.seeds, strict=True)
     ]
-    values = values_of(model, batch, coalitions, replacing)
+    values = values_of(model, batch, coalitions, OUTPUTS[output], baseline)
     underdetermined = [np.linalg.matrix_rank(1.0 * own) < own.shape[1] for own in coalitions]
     scores = _spread(batch, list(map(_shapley_fit, coalitions, values)))
     return scores, {"underdetermined": underdetermined}

@@ -9,26 +9,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from gecobench.methods.outputs import Output
 from gecobench.models.batch import Batch
 from gecobench.models.classifier import Classifier
-
-Output = Callable[[Tensor, Tensor], Tensor]
-"""One number a sentence, from its logits and its target."""
-
-
-def logit(logits: Tensor, targets: Tensor) -> Tensor:
-    return logits.gather(1, targets[:, None])[:, 0]
-
-
-def log_odds(logits: Tensor, targets: Tensor) -> Tensor:
-    """ln(p / (1 − p)), which keeps its precision where the probability p rounds to 1."""
-    others = logits.scatter(1, targets[:, None], -torch.inf)
-    return logit(logits, targets) - others.logsumexp(dim=1)
-
-
-def probability_slope(odds: Tensor) -> Tensor:
-    """p (1 − p), which turns a gradient of the log-odds into one of the probability."""
-    return odds.sigmoid() * (-odds).sigmoid()
 
 
 def gauss_legendre(steps: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -48,8 +31,9 @@ class Evaluated:
 
     part: slice
     rows: Tensor
-    outputs: Tensor
+    levels: Tensor
     gradients: Tensor
+    """Those of the output's level."""
 
 
 def evaluate(
@@ -66,10 +50,10 @@ def evaluate(
         width = max(lengths[row] for row in rows[part])
         inputs = points(part, own)[:, :width].detach().requires_grad_()
         logits = model.fast_forward(inputs, batch.attention_mask[own, :width])
-        outputs = output(logits, batch.targets[own])
-        (gradients,) = torch.autograd.grad(outputs.sum(), inputs)
+        levels = output.level(logits, batch.targets[own])
+        (gradients,) = torch.autograd.grad(levels.sum(), inputs)
         padding = (0, 0, 0, batch.input_ids.shape[1] - width)
-        yield Evaluated(part, own, outputs.detach(), functional.pad(gradients, padding))
+        yield Evaluated(part, own, levels.detach(), functional.pad(gradients, padding))
 
 
 def along_paths(
@@ -80,7 +64,7 @@ def along_paths(
     alphas: Sequence[float],
     output: Output,
 ) -> tuple[Tensor, Tensor]:
-    """At each start + α (end − start): the output, and each token's share of its slope in α."""
+    """At each start + α (end − start): the level, and each token's share of its slope in α."""
     start, end = ends
     change = end - start
     steps = torch.tensor(alphas, dtype=start.dtype, device=start.device)[:, None, None]
@@ -88,8 +72,8 @@ def along_paths(
     def points(part: slice, own: Tensor) -> Tensor:
         return torch.addcmul(start[own], steps[part], change[own])
 
-    outputs, slopes = [], []
+    levels, slopes = [], []
     for done in evaluate(model, batch, rows, points, output):
-        outputs.append(done.outputs)
+        levels.append(done.levels)
         slopes.append(torch.linalg.vecdot(done.gradients, change[done.rows]))
-    return torch.cat(outputs).cpu().double(), torch.cat(slopes).cpu().double()
+    return torch.cat(levels).cpu().double(), torch.cat(slopes).cpu().double()

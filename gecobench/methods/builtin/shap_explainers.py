@@ -1,4 +1,4 @@
-"""The shap library's own explainers. Absent words are replaced by the baseline."""
+"""The shap library's own explainers."""
 
 import warnings
 from collections.abc import Callable
@@ -8,7 +8,8 @@ import shap
 from numpy.typing import NDArray
 from shap.maskers._text import partition_tree
 
-from gecobench.methods.coalitions import Values, as_values, odds_of, on_all_words, replacing
+from gecobench.methods.coalitions import levels_of, on_all_words
+from gecobench.methods.outputs import OUTPUTS, Output, Values
 from gecobench.models.batch import Batch, Words
 from gecobench.models.classifier import Classifier
 
@@ -17,7 +18,14 @@ _SCALE = 2.0**470
 
 
 def shap_kernel(
-    model: Classifier, words: Words, target: int, *, samples: int, l1_reg: bool
+    model: Classifier,
+    words: Words,
+    target: int,
+    *,
+    samples: int,
+    l1_reg: bool,
+    output: str,
+    baseline: str,
 ) -> Values:
     """KernelExplainer. With 2ⁿ − 2 samples for n words, these are the exact Shapley values.
 
@@ -25,7 +33,8 @@ def shap_kernel(
     """
     sentence = model.encode([words], [target])
     present = np.ones(len(sentence.visible_words(0)))
-    explainer = shap.KernelExplainer(_game(model, sentence), 0 * present[None])
+    game = _game(model, sentence, OUTPUTS[output], baseline)
+    explainer = shap.KernelExplainer(game, 0 * present[None])
     with warnings.catch_warnings(action="ignore"):
         scores = explainer.shap_values(
             present, nsamples=samples, l1_reg=l1_reg and "num_features(10)", silent=True
@@ -33,11 +42,13 @@ def shap_kernel(
     return on_all_words(sentence, 0, scores / _SCALE)
 
 
-def shap_partition(model: Classifier, words: Words, target: int, *, samples: int) -> Values:
+def shap_partition(
+    model: Classifier, words: Words, target: int, *, samples: int, output: str, baseline: str
+) -> Values:
     """PartitionExplainer: Owen values over the tree that shap builds for text."""
     sentence = model.encode([words], [target])
     visible = [words[position] for position in sentence.visible_words(0)]
-    game = _game(model, sentence)
+    game = _game(model, sentence, OUTPUTS[output], baseline)
     if len(visible) == 1:
         return on_all_words(sentence, 0, np.diff(game(np.array([[0], [1]]))) / _SCALE)
     explainer = shap.PartitionExplainer(game, _Words(visible))
@@ -58,13 +69,15 @@ class _Words(shap.maskers.Masker):
         return (mask[None].copy(),)
 
 
-def _game(model: Classifier, sentence: Batch) -> Callable[[np.ndarray], Values]:
+def _game(
+    model: Classifier, sentence: Batch, output: Output, baseline: str
+) -> Callable[[np.ndarray], Values]:
     typical: float | None = None
 
     def game(kept: np.ndarray) -> Values:
         nonlocal typical
-        (odds,) = odds_of(model, sentence, [kept.astype(bool)], replacing)
-        typical = odds[0] if typical is None else typical
-        return _SCALE * as_values(odds, typical)
+        (levels,) = levels_of(model, sentence, [kept.astype(bool)], output, baseline)
+        typical = levels[0] if typical is None else typical
+        return _SCALE * output.values(levels, typical)
 
     return game
