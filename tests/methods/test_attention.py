@@ -6,6 +6,7 @@ import torch
 
 from gecobench import UnsupportedError
 from tests.architectures import SENTENCES, load, save
+from tests.test_docs import ROOT, blocks
 from tests.tiny import KINDS, LONG, SHORT, Planted, answers, classifier
 
 
@@ -79,6 +80,17 @@ def test_the_one_layer_model_equals_its_formula(tiny_model):
     expected = batch.collect((slope * attention).clamp(min=0)[:, 0])[0]
     np.testing.assert_allclose(found, expected, atol=1e-7)
     assert not x.requires_grad
+
+
+def test_the_docs_example_is_the_built_in_method(tiny_model):
+    (example,) = (own for own in blocks(ROOT / "docs/your-method.md", "python") if "chefer" in own)
+    exec(example.partition("methods =")[0], names := {})
+    model = classifier(tiny_model("modernbert"))
+    own, built_in = (
+        answers(method, model, [LONG, SHORT], [0, 2])[1].scores
+        for method in (names["chefer"], "generic-attention")
+    )
+    np.testing.assert_allclose(own, built_in, atol=1e-6)
 
 
 def test_a_model_whose_attention_cannot_be_read_is_unsupported(tiny_model):
