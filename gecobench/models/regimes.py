@@ -32,16 +32,16 @@ class Trained(_Settings):
 
     learning_rate: float = Field(gt=0)
     epochs: int = Field(ge=1)
-    patience: int | None = Field(None, ge=1)
+    patience: int | None = Field(default=None, ge=1)
     """Stop after this many epochs without a better validation loss."""
-    batch_size: int = Field(32, ge=1)
-    warmup: float = Field(0.1, ge=0, lt=1)
-    weight_decay: float = Field(0, ge=0)
+    batch_size: int = Field(default=32, ge=1)
+    warmup: float = Field(default=0.1, ge=0, lt=1)
+    weight_decay: float = Field(default=0, ge=0)
     dropout: bool = False
-    validation_share: float = Field(0.2, gt=0, lt=1)
+    validation_share: float = Field(default=0.2, gt=0, lt=1)
     as_accurate_as: str | None = None
     """Another regime. Training stops at the first step that reaches its validation accuracy."""
-    snapshots: int = Field(0, ge=0, le=1000, strict=True)
+    snapshots: int = Field(default=0, ge=0, le=1000, strict=True)
     """How many points of the training are kept, and explained like any classifier."""
 
     def snapshot_steps(self, training_rows: int) -> list[int]:
@@ -63,9 +63,9 @@ class Lora(Trained):
     """The head is trained, and each target's matrix W becomes W + (alpha / rank) B A."""
 
     kind: Literal["lora"] = "lora"
-    rank: int = Field(4, ge=1, le=1024, strict=True)
-    alpha: float = Field(8.0, gt=0)
-    targets: tuple[Target, ...] = Field(("query", "value"), min_length=1)
+    rank: int = Field(default=4, ge=1, le=1024, strict=True)
+    alpha: float = Field(default=8.0, gt=0)
+    targets: tuple[Target, ...] = Field(default=("query", "value"), min_length=1)
     train: ClassVar[tuple[str, ...]] = ("head",)
 
 
@@ -73,7 +73,7 @@ class OneLayer(Trained):
     """One attention head, trained from scratch. Only the tokenizer comes from the model."""
 
     kind: Literal["one-layer"] = "one-layer"
-    width: int = Field(64, ge=1, le=8192)
+    width: int = Field(default=64, ge=1, le=8192)
 
 
 class ZeroShot(_Settings):

@@ -31,6 +31,7 @@ _CLASS_FOR_TASK = {
     "FEATURE_EXTRACTION": "AutoModel",
 }
 _HEADS = ("classifier.weight", "classifier.out_proj.weight", "score.weight")
+_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 _PEFT_PREFIX = "base_model.model."
 _SAFELY = {"use_safetensors": True, "trust_remote_code": False, "dtype": torch.float32}
 
@@ -113,7 +114,7 @@ def _check_code(network: nn.Module, tokenizer: Any) -> None:
         name or "the network": module for name, module in network.named_modules()
     }
     for name, part in parts.items():
-        hooks = (own.values() for key, own in vars(part).items() if key.endswith("_hooks"))
+        hooks = (getattr(part, kind, {}).values() for kind in _HOOKS)
         replaced = (own for key, own in vars(part).items() if callable(getattr(type(part), key, 0)))
         for code in (type(part), *(hook for own in hooks for hook in own), *replaced):
             home = getattr(code, "__module__", None) or ""

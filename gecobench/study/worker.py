@@ -143,7 +143,9 @@ class Worker:
             if (fit := restore_fit(model, entry, cell.step)) is None:
                 self._fit(model, cell, goal)
                 fit = restore_fit(model, entry, cell.step)
-            return fit and (fit, self._predictions(model.requires_grad_(False), cell, fit))
+            if fit is None:
+                return None
+            return fit, self._predictions(model.requires_grad_(False), cell, fit)
 
     def _restored(self, model: Classifier, cell: Cell, entry: Entry) -> Fitted | None:
         """What a clean process fitted, provided that it computes the same in this one."""

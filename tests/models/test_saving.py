@@ -66,7 +66,7 @@ def test_an_adapter_that_cannot_be_rebuilt_is_refused(tiny_model, tmp_path):
 
 def test_objects_are_their_saved_folder_and_stay_untouched(tiny_model, tmp_path):
     network, tokenizer = objects(tiny_model())
-    network.train()
+    network.train().enable_input_require_grads()  # A hook of transformers' own.
     config, state = network.config.to_dict(), copy.deepcopy(network.state_dict())
     first = find((network, tokenizer))
     assert network.training
