@@ -72,12 +72,12 @@ def read_toml(
         raise too_deep from None
     except ValueError:
         raise InputError(f"{path}: not a TOML {what}: a number is too long; shorten it") from None
-    if _is_too_deep(values):
+    if is_too_deep(values):
         raise too_deep
     return values
 
 
-def _is_too_deep(values: dict[str, Any]) -> bool:
+def is_too_deep(values: dict[str, Any]) -> bool:
     level: list[Any] = [values]
     for _ in range(_DEEPEST + 1):
         parts = (part.values() if isinstance(part, dict) else part for part in level)

@@ -26,7 +26,7 @@ from gecobench.results.external import with_added
 from gecobench.results.results import Results
 from gecobench.results.run import CLASSIFIER, Run
 from gecobench.scoring.metrics import ROW, model_free_metrics
-from gecobench.validation import _is_too_deep
+from gecobench.validation import is_too_deep
 
 FORMAT_VERSION = 1
 
@@ -118,7 +118,7 @@ def read_description(folder: Path) -> Run:
     version = run.get("format_version") if isinstance(run, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(f"{path}: has format {version}, which needs a newer gecobench")
-    if version == FORMAT_VERSION and "tables" in run and not _is_too_deep(run):
+    if version == FORMAT_VERSION and "tables" in run and not is_too_deep(run):
         with suppress(ValidationError):
             return Run.model_validate(run)
     raise _BrokenDescriptionError(folder, "not the description of a gecobench run")
