@@ -30,6 +30,9 @@ _MAY_DIFFER = {"limit", "device", "preset"}
 _OF_THE_REPORT = {"rank_by", "metrics", "against"}
 """Settings that decide no score. The combined run has those of its first classifier."""
 
+_JOINED_ALL = {"generic-attention"}
+"""Methods that older runs of "all" lack. They are kept, and listed apart in the ranking."""
+
 _OF_A_SOLE_MODEL = re.compile(r"(This is|These are) .*, not the paper's model")
 
 
@@ -130,6 +133,7 @@ def _study(run: Run) -> dict[str, Any]:
         "method": {
             name: (run.built_in(name) or each.code, each.settings)
             for name, each in run.methods.items()
+            if name not in _JOINED_ALL
         },
         "metric": dict.fromkeys(METRICS, 1) | run.metrics,
         "user's metric": run.users_metrics,
@@ -141,6 +145,8 @@ def _study(run: Run) -> dict[str, Any]:
 def _meanings(part: _Part) -> Iterator[tuple[tuple[str, ...], Any]]:
     """What the runs that use a name must mean by it: everywhere, or on one model."""
     run = part.run
+    for name in _JOINED_ALL & run.methods.keys():
+        yield (f"the method {name}",), run.methods[name].settings
     for name in part.names("dataset"):
         yield (f"the dataset {name}",), (run.datasets[name].fingerprint, run.datasets[name].mask)
     for model in part.names("model"):
@@ -178,6 +184,7 @@ def _description(parts: Sequence[_Part], order_of_models: Sequence[str]) -> Run:
         datasets=dict(sorted(datasets.items())),
         models=models,
         regimes=regimes,
+        methods={name: m for each in runs for name, m in each.methods.items()} | first.methods,
         controls=list(controls.values()),
         cells=taken("cells"),
         skipped=taken("skipped"),
@@ -197,7 +204,7 @@ def _description(parts: Sequence[_Part], order_of_models: Sequence[str]) -> Run:
 
 
 def _version_notes(runs: Sequence[Run]) -> Iterator[str]:
-    for name in runs[0].methods:
+    for name in [name for name in runs[0].methods if all(name in run.methods for run in runs)]:
         versions = {model: run.methods[name].version or 1 for run in runs for model in run.models}
         if len(set(versions.values())) > 1:
             where = listed(f"{number} on {model_title(m)}" for m, number in versions.items())
@@ -221,6 +228,7 @@ def _models(parts: Sequence[_Part], order: Sequence[str]) -> dict[str, ModelReco
 
 def _noted(method: MethodRecord, name: str, runs: Sequence[Run]) -> MethodRecord:
     """With every run's note on it, since a note may hold for one model only."""
+    runs = [run for run in runs if name in run.methods]
     if len({run.methods[name].note for run in runs}) == 1:
         return method
     notes = (

@@ -88,25 +88,11 @@ def test_a_run_folder_loads_whole(name, released):
     assert_holds(results.run, read_json(folder / "run.json"), but=("format_version", "code"))
 
 
-all_has_grown = pytest.mark.xfail(
-    raises=gecobench.InputError,
-    strict=True,
-    reason=f'combine refuses a run of "all" that has {JOINED_ALL} beside one that lacks it',
-)
-
-
-@pytest.mark.parametrize("study", ["regimes", pytest.param("methods", marks=all_has_grown)])
+@pytest.mark.parametrize("study", ["regimes", "methods"])
 def test_an_old_run_combines_with_a_new_one(study, released):
     gecobench.run(f"{study}.toml", datasets="three", out="new")
     gecobench.combine(f"runs/{study}", "new", out="whole")
     assert_holds_run(gecobench.load_results("whole"), released / "runs" / study)
-
-
-def test_an_old_run_combines_with_one_that_names_its_methods(released):
-    methods = list(read_json("runs/methods/run.json")["methods"])
-    gecobench.run("methods.toml", datasets="three", methods=methods, out="new")
-    gecobench.combine("runs/methods", "new", out="whole")
-    assert_holds_run(gecobench.load_results("whole"), released / "runs/methods")
 
 
 def test_added_attributions_outlive_a_rerun_and_cover_its_further_rows():

@@ -52,6 +52,7 @@ _BUILT_IN = {
     "sequential-ig": Look("#332288", "d"),
     "attnlrp": Look("#882255", "v"),
     "cp-lrp": Look("#882255", "p"),
+    "generic-attention": Look("#999933", "h"),
 }
 _VIVID = ("#EE7733", "#0077BB", "#EE3377", "#33BBEE", "#CC3311")
 _MARKERS = "os^DvP<X"
