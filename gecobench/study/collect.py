@@ -101,13 +101,13 @@ class _Collection:
             predicted[row_id(row)] = record["prediction"] = int(np.argmax(record["probabilities"]))
         self._note(cell, stored.notes)
 
-        identity = keys | {"key": cell.key, "weights": cache.weights_id(cell.key, fit)}
+        identity: Record = keys | {"key": cell.key, "weights": cache.weights_id(cell.key, fit)}
         if cell.step is None:
             self.cells.append(CellRecord(**identity, labels=list(cell.other_labels or ()) or None))
             self.predictions.append(self._table(keys, test, records))
             self.scores += self._explanations(cell, fit, keys, predicted)
         else:
-            accuracy = np.mean([predicted[row_id(row)] == row.target for row in test])
+            accuracy = float(np.mean([predicted[row_id(row)] == row.target for row in test]))
             self.snapshots.append(SnapshotRecord(**identity, step=cell.step, accuracy=accuracy))
             self.early_scores += self._explanations(
                 cell, fit, keys | {"step": cell.step}, predicted

@@ -32,7 +32,9 @@ print([method_key(find_method(m), 0) for m in (*BUILT_IN, gecobench.captum_metho
 @pytest.fixture
 def key(toy, tiny_model):
     study = Study.of(read_settings(None, {"data": toy, "model": tiny_model()}))
-    return lambda regime: keys.classifier_key(*study.datasets, study.pretrained, regime, 0, None)
+    return lambda regime: keys.classifier_key(
+        *study.datasets, *study.models.values(), regime, 0, None
+    )
 
 
 def test_moving_and_renaming_code_changes_no_key(tmp_path, capsys):
@@ -72,7 +74,7 @@ def test_only_corrected_classifiers_get_new_keys(
 
     def all_keys():
         return {
-            name: keys.classifier_key(*study.datasets, study.pretrained, regime, 0, None)
+            name: keys.classifier_key(*study.datasets, *study.models.values(), regime, 0, None)
             for name, regime in (KINDS | {"as-is": AsIs()}).items()
         }
 
