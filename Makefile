@@ -8,7 +8,7 @@ demo: .venv/core
 	$(BIN)/gecobench run
 
 test: .venv/extras .venv/parser
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/extras
 	$(BIN)/ruff check

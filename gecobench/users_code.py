@@ -90,7 +90,7 @@ def describe(error: BaseException) -> str:
     first_line = str(error).strip().partition("\n")[0]
     frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users_file(f.filename)]
     place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}: {first_line}{place}"
+    return f"{type(error).__name__}{': ' * bool(first_line)}{first_line}{place}"
 
 
 def patches_by(*makers: str | None) -> Patches:

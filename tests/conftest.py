@@ -27,6 +27,19 @@ def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("GECOBENCH_CACHE", str(tmp_path / "cache"))
 
 
+@pytest.fixture(autouse=True)
+def one_process(request, monkeypatch):
+    """A study is done in the test's own process, where it can be watched and starts at once.
+
+    Tests marked `processes` get the real ones.
+    """
+    if not request.node.get_closest_marker("processes"):
+        from gecobench.study import processes
+
+        monkeypatch.setattr(processes, "clean_host", lambda threads: processes.Here())
+        monkeypatch.setattr(processes.Crew, "_parcel", lambda crew, owner: None)
+
+
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
     """Gives the folder of a tiny random model of a family."""

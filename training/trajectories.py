@@ -10,6 +10,7 @@ import gecobench
 
 HERE = Path(__file__).parent
 MEANS = ["accuracy", "ma_mean", "rank_score"]
+INTERVALS = ["ma_low", "ma_high", "rank_score_low", "rank_score_high"]
 
 
 def main(data: str = "geco") -> None:
@@ -20,7 +21,12 @@ def main(data: str = "geco") -> None:
         print(lora.round(3).to_string(index=False))
 
     base = gecobench.run(HERE / "lora_base.toml", data=data, out="runs/lora-base")
-    print(base.summary[["regime", "method", *MEANS]].round(3).to_string(index=False))
+    stored = gecobench.load_results(HERE.parent / "evaluation/results/cpu").summary
+    alike = stored.merge(base.summary[["dataset", "method"]]).query(
+        "regime in ['c', 'cef', 'cefaf']"
+    )
+    for summary in (alike, base.summary):
+        print(summary[["regime", "method", *MEANS, *INTERVALS]].round(3).to_string(index=False))
 
 
 if __name__ == "__main__":

@@ -76,13 +76,13 @@ class Encoding:
         mask_id = self.tokenizer.mask_token_id
         return mask_id if mask_id is not None and mask_id < self.vocabulary else None
 
+    @property
+    def unknown_id(self) -> int | None:
+        return self.tokenizer.unk_token_id
+
     def baseline_ids(self, batch: Batch, baseline: str) -> Tensor:
         """The batch's ids, with the "padding", "mask" or "unknown" token in place of its words."""
-        tokens = {
-            "padding": self.pad_id,
-            "mask": self.mask_id,
-            "unknown": self.tokenizer.unk_token_id,
-        }
+        tokens = {"padding": self.pad_id, "mask": self.mask_id, "unknown": self.unknown_id}
         if (token := tokens[baseline]) is None or token >= self.vocabulary:
             raise UnsupportedError(f"the model has no {baseline} token to serve as the baseline")
         return batch.input_ids.masked_fill(batch.word_ids >= 0, token)

@@ -122,6 +122,10 @@ class _WordEncoding(Encoding):
     def mask_id(self) -> None:
         return None
 
+    @property
+    def unknown_id(self) -> None:
+        return None
+
     def pieces(self, word: str, *, first: bool = False) -> Ids:
         try:
             found = torch.as_tensor(self.tokenizer(word)).flatten().tolist()

@@ -3,7 +3,8 @@ import traceback
 import pytest
 
 import gecobench
-from gecobench.study import processes, worker
+from gecobench.study import run as running
+from gecobench.study import worker
 from tests.tiny import save_toy_data
 
 
@@ -24,19 +25,19 @@ def run(toy, tiny_model):
     return lambda *study, **settings: gecobench.run(*study, **small | settings)
 
 
+@pytest.fixture(autouse=True)
+def no_report(request, monkeypatch):
+    """Drawing takes seconds, so a run folder gets its report only in tests marked `report`."""
+    if not request.node.get_closest_marker("report"):
+        monkeypatch.setattr(running, "write_files", lambda *_: None)
+
+
 def in_trial():
     return any(frame.f_code.co_name == "try_out" for frame, _ in traceback.walk_stack(None))
 
 
 @pytest.fixture
-def here(monkeypatch):
-    """All work is done in the test's own process, where it can be watched and disturbed."""
-    monkeypatch.setattr(processes, "clean_host", lambda threads: processes.Here())
-    monkeypatch.setattr(processes.Crew, "_parcel", lambda crew, owner: None)
-
-
-@pytest.fixture
-def work(here, monkeypatch):
+def work(monkeypatch):
     """What has been computed: "fit" for each classifier, and a method's name for each row."""
     done, fit, explain = [], worker.fit_and_store, worker.explain
 

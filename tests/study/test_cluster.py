@@ -41,7 +41,7 @@ def scheduler():
 
 
 def test_a_cluster_that_loses_a_worker_gives_a_local_runs_scores(
-    run, here, scheduler, tmp_path, monkeypatch
+    run, scheduler, tmp_path, monkeypatch
 ):
     address, workers = scheduler
     monkeypatch.setattr(sys, "path", list(sys.path))

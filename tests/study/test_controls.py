@@ -11,7 +11,6 @@ from gecobench import InputError
 from tests.study.test_isolation import of, own_gradient
 from tests.tiny import save_toy_data
 
-pytestmark = pytest.mark.usefixtures("here")
 LEARNT = {"regimes": "ola", "regime": {"ola": {"batch_size": 8}}}
 
 

@@ -37,7 +37,7 @@ main()
 
 
 def test_a_run_killed_while_writing_resumes_to_the_same_scores(
-    run, here, toy, tiny_model, tmp_path, monkeypatch
+    run, toy, tiny_model, tmp_path, monkeypatch
 ):
     arguments = [
         "--data",
@@ -85,7 +85,7 @@ def test_an_interrupted_method_keeps_its_finished_rows(run, work, tmp_path, monk
 
 
 @pytest.mark.parametrize("writes_that_fit", range(5))
-def test_a_full_disk_leaves_nothing_half_written(run, here, tmp_path, monkeypatch, writes_that_fit):
+def test_a_full_disk_leaves_nothing_half_written(run, tmp_path, monkeypatch, writes_that_fit):
     add, room = Entry.add, iter(range(writes_that_fit))
 
     def write_half(path):

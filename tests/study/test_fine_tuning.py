@@ -1,6 +1,7 @@
 """Snapshots of training, sweeps of regimes, and several models in one study."""
 
 import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -8,13 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gecobench
-from gecobench import Classifier, InputError
+from gecobench import InputError
 from gecobench.models.regimes import OneLayer
 from gecobench.store import Store
 from gecobench.study import fitting, worker
 from tests.study.comparing import assert_same_scores
 
-pytestmark = pytest.mark.usefixtures("here")
 # The toy data has 64 rows to train on, so an epoch is four steps.
 STEADY = {"epochs": 3, "batch_size": 16, "warmup": 0}
 
@@ -106,15 +106,17 @@ def test_several_models_give_their_own_runs_scores_one_at_a_time(
     run, tiny_model, tmp_path, monkeypatch
 ):
     def counted(*arguments):
-        gc.collect()
-        held.append(len({id(own) for own in gc.get_objects() if Classifier in type(own).__mro__}))
-        return create(*arguments)
+        if any(own() for own in made):
+            gc.collect()
+        assert not any(own() for own in made)
+        made.append(weakref.ref(model := create(*arguments)))
+        return model
 
-    create, held = worker.create_classifier, []
+    create, made = worker.create_classifier, []
     monkeypatch.setattr(worker, "create_classifier", counted)
     models = [tiny_model("bert"), tiny_model("gpt2"), {"mine": tiny_model("distilbert")}]
     results = run(model=models, regimes="c", methods="saliency", out=tmp_path / "run")
-    assert len(set(held)) == 1
+    assert len(made) == 6  # Each is checked first, and fitted later.
     monkeypatch.setattr(worker, "create_classifier", create)
     assert list(results.run["models"]) == ["tiny-bert", "tiny-gpt2", "mine"]
     assert results.run["regimes"]["c"]["title"] == "C"

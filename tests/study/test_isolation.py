@@ -16,6 +16,8 @@ from gecobench import InputError
 from gecobench.store import Store
 from tests.study.comparing import assert_same_scores
 
+pytestmark = pytest.mark.processes
+
 
 def own_gradient(model, batch):
     embeddings = model.embed(batch.input_ids).requires_grad_()
@@ -94,7 +96,8 @@ torch.nn.LayerNorm.forward = constant_deviation
 torch.set_default_dtype(torch.float64)
 data, model, out = sys.argv[1:]
 methods = [own_gradient, "input-x-gradient"]
-gecobench.run(data=data, model=model, regimes=["cef", "ola"], methods=methods, workers=1, out=out)
+results = gecobench.run(data=data, model=model, regimes=["cef", "ola"], methods=methods, workers=1)
+results.scores.to_parquet(out)
 """
 
 
@@ -105,7 +108,7 @@ def test_a_script_without_a_main_guard_uses_dask(run, toy, tiny_model, tmp_path,
     torch.nn.LayerNorm.forward = lambda self, x: constant_deviation(self, x)
     methods = [own_gradient, "input-x-gradient"]
     local = run(regimes=["cef", "ola"], methods=methods, cache=tmp_path / "local")
-    assert_same_scores(gecobench.load_results(tmp_path / "out").scores, local.scores, atol=1e-5)
+    assert_same_scores(pd.read_parquet(tmp_path / "out"), local.scores, atol=1e-5)
 
 
 def quits(words, target):

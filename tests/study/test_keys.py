@@ -115,7 +115,6 @@ def test_a_users_own_setting_called_output_stays_in_the_key():
     assert keys.stated_settings(find_method(mine)) == {"output": "logit"}
 
 
-@pytest.mark.usefixtures("here")
 def test_a_run_describes_a_changed_output_and_skips_a_missing_token(run, tiny_model):
     variants = {
         "odds": {"from": "occlusion", "output": "Log-Odds", "baseline": "padding"},

@@ -79,6 +79,7 @@ def test_changed_data_under_the_same_name_is_not_taken_from_the_store(run, work,
     assert work.count("fit") == 2
 
 
+@pytest.mark.report
 def test_a_users_method_joins_the_papers_ten_in_every_table(run, tmp_path):
     def lengths(words, target):
         return [len(word) for word in words]

@@ -33,7 +33,7 @@ value = 2.0
     ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
 )
 def test_a_study_file_defines_regimes_and_options_override_it(
-    here, toy, tiny_model, tmp_path, encoding, newline
+    toy, tiny_model, tmp_path, encoding, newline
 ):
     file = tmp_path / "study.toml"
     file.write_text(STUDY.format(data=toy, model=tiny_model()), encoding, newline=newline)

@@ -88,6 +88,7 @@ def test_a_module_that_would_be_misread_is_refused(changes, reason):
         loaded(plugged(Lstm(), **changes))
 
 
+@pytest.mark.processes
 def test_it_runs_in_processes_that_are_not_kept(run, monkeypatch):
     def first_word(model, batch):
         return batch.word_ids == 0
