@@ -1,6 +1,8 @@
 """A finished study's results, read from the store."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -30,9 +32,14 @@ _EPOCH = ["epoch", "train_loss", "validation_loss", "validation_accuracy", "seco
 
 def collect(study: Study) -> Results:
     found = _Collection(study)
+    controls: dict[tuple[str, str], list[Cell]] = defaultdict(list)
     for cell in study.cells:
-        add = found.add_control if cell.is_control else found.add
-        add(cell)
+        if cell.is_control:
+            controls[cell.dataset.name, cell.pretrained.name].append(cell)
+        else:
+            found.add(cell)
+    for draws in controls.values():
+        found.add_control(draws)
     if not found.scores:
         first = found.skipped[0]
         raise InputError(f"nothing can run: {first.method or first.regime}: {first.reason}")
@@ -113,17 +120,20 @@ class _Collection:
                 cell, fit, keys | {"step": cell.step}, predicted
             )
 
-    def add_control(self, cell: Cell) -> None:
+    def add_control(self, draws: Sequence[Cell]) -> None:
         """Each user's method's rank score on random weights."""
-        name, rows = cell.dataset.name, cell.rows
+        cell, rows = draws[0], [row for draw in draws for row in draw.rows]
+        name = cell.dataset.name
         masks = self._table({"dataset": name}, rows, [{"mask": list(row.mask)} for row in rows])
         for method in filter(cell.runs, self.study.methods.values()):
             record = ControlRecord(dataset=name, model=cell.pretrained.name, method=method.name)
-            if reason := self.study.skips.get(cell.skip(method)):
+            reasons = (self.study.skips.get(draw.skip(method)) for draw in draws)
+            if reason := next(filter(None, reasons), None):
                 self.controls.append(record.changed(skipped=reason))
                 continue
-            found = self._read(cache.attributions_of(self.study, cell, Fit(), method), rows)
-            table = self._table({"dataset": name}, rows, found)
+            stored = [cache.attributions_of(self.study, draw, Fit(), method) for draw in draws]
+            found = chain.from_iterable(map(self._read, stored, (draw.rows for draw in draws)))
+            table = self._table({"dataset": name}, rows, list(found))
             scores = add_metrics(table, masks, {name: mask_kind(cell.dataset)}, [RANK_SCORE])
             groups = group_numbers(scores["sentence_idx"])
             sample = Sample.of(scores[RANK_SCORE.name], groups, np.zeros(len(rows)))

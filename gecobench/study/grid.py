@@ -29,6 +29,7 @@ Skip = tuple[str, str | None]
 CONTROL_VERSION = 1
 """Raise it with any change to how a control's weights are drawn."""
 _CONTROL_GROUPS = 20
+_CONTROL_DRAWS = 4
 _RESOLVED = ("data", "model", "methods", "method", "metrics", "rank_by")
 """Settings that may hold users' objects, which must not travel with a study."""
 _ANY_FINE_TUNING = FineTuned(train=("head",), learning_rate=1, epochs=1)
@@ -63,7 +64,7 @@ class Cell:
         """A snapshot shares it with the finished classifier."""
         reference = self.reference.key if self.reference else None
         key = classifier_key(self.dataset, self.pretrained, self.regime, self.seed, reference)
-        return digest("control", CONTROL_VERSION, key) if self.is_control else key
+        return digest("control", CONTROL_VERSION, key, self.seed) if self.is_control else key
 
     @cached_property
     def snapshots(self) -> list[int]:
@@ -152,7 +153,7 @@ class Study:
         return [cell for place in places for cell in self._cells_of(*place)]
 
     def _cells_of(self, model: str, dataset: Dataset) -> Iterator[Cell]:
-        """Each classifier with its snapshots, and then a control if a method needs one."""
+        """Each classifier with its snapshots, and then the controls if a method needs one."""
         seeds = range(self.settings.seeds)
         cells = [self._cell(model, dataset, name, s) for name in self.regimes[model] for s in seeds]
         for cell in cells:
@@ -160,7 +161,7 @@ class Study:
             yield from (replace(cell, step=step) for step in cell.snapshots)
         own_task = [cell for cell in cells if not cell.other_labels]
         if own_task and any(method.needs_control for method in self.methods.values()):
-            yield _control(own_task)
+            yield from _controls(own_task)
 
     def _cell(self, model: str, dataset: Dataset, name: str, seed: int) -> Cell:
         regime, rows = self.regimes[model][name].regime, self.explained[dataset.name]
@@ -180,21 +181,23 @@ def _sample(dataset: Dataset, limit: int | None) -> list[Row]:
     return sorted(sample_groups(dataset.test, limit), key=lambda row: len(row.words))
 
 
-def _control(cells: list[Cell]) -> Cell:
-    """The architecture of the most ordinary of a dataset's classifiers."""
+def _controls(cells: list[Cell]) -> Iterator[Cell]:
+    """The architecture of the most ordinary of a dataset's classifiers, with random weights.
+
+    Masks hold few different words, which one draw of weights can favour by luck. So the groups are
+    shared out among several draws.
+    """
     unusual = {"as-is": 1, "one-layer": 2, "zero-shot": 3}
     like = min(cells, key=lambda cell: unusual.get(cell.regime.kind, 0))
     regime = like.regime if like.regime.kind in unusual else _ANY_FINE_TUNING
-    rows = _sample(like.dataset, _CONTROL_GROUPS)
-    return replace(
-        like,
-        regime_name="random weights",
-        regime=regime,
-        seed=0,
-        rows=rows,
-        reference=None,
-        is_control=True,
+    control = replace(
+        like, regime_name="random weights", regime=regime, reference=None, is_control=True
     )
+    rows = _sample(like.dataset, _CONTROL_GROUPS)
+    groups = sorted({row.sentence_idx for row in rows}, key=digest)
+    for draw in range(min(_CONTROL_DRAWS, len(groups))):
+        own = [row for row in rows if row.sentence_idx in groups[draw::_CONTROL_DRAWS]]
+        yield replace(control, seed=draw, rows=own)
 
 
 def _check_size(dataset: Dataset, regimes: list[Regime]) -> None:
