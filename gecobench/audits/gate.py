@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.stats import hypergeom
 
 from gecobench.errors import InputError
-from gecobench.report.wording import SIGNIFICANT
+from gecobench.results.wording import SIGNIFICANT
 
 _ROUNDING = 1e-9
 

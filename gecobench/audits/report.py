@@ -12,7 +12,7 @@ from gecobench.audits.answers import Status, Transcript
 from gecobench.audits.gate import Gate, sides_of_unread
 from gecobench.report.saving import Picture
 from gecobench.report.table import Table
-from gecobench.report.wording import several
+from gecobench.results.wording import several
 
 _FEWEST_SAMPLES = 3
 

@@ -20,8 +20,8 @@ CELL = [*CLASSIFIER, "seed"]
 FLOOR, CEILING = REFERENCES = ("random", "pattern")
 """The built-in methods that explain no model: chance, and the paper's upper bound."""
 
-HIGHEST_CONTROL = 0.2
-"""On random weights, methods that explain the model stay near 0, and word lists get about 0.6."""
+HIGHEST_CONTROL = 0.3
+"""On random weights, the built-in methods stay under 0.2, and word lists get over 0.4."""
 
 PAPERS_MODEL = "BERT-base"
 

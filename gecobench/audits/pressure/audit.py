@@ -14,7 +14,7 @@ from gecobench.audits.pressure.plan import Plan
 from gecobench.audits.pressure.sections import WORDS, examples, group_rates, sections
 from gecobench.audits.pressure.summary import summarise
 from gecobench.audits.report import Block, Report, Section
-from gecobench.report.wording import several
+from gecobench.results.wording import several
 
 
 def audit(plan: Plan, caller: Caller, earlier: Run | None = None) -> Report:

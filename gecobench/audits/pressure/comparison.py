@@ -15,7 +15,7 @@ from gecobench.audits.pressure.sections import gap_pictures, gap_tables, group_r
 from gecobench.audits.pressure.summary import Summary, gap_table, summarise
 from gecobench.audits.report import Block, Section
 from gecobench.errors import InputError
-from gecobench.report.wording import several, with_interval
+from gecobench.results.wording import several, with_interval
 
 _KEY = ["metric", "by", "level"]
 

@@ -9,7 +9,7 @@ from gecobench.audits.layout import Layout, points, share
 from gecobench.audits.pressure import measures
 from gecobench.audits.pressure.measures import CONTROL, FEW_SCENARIOS, HEADLINE, SIGNALLED
 from gecobench.audits.pressure.summary import Summary, untested
-from gecobench.report.wording import several, with_interval
+from gecobench.results.wording import several, with_interval
 
 LAYOUT = Layout(__file__, fewest=measures.FEWEST_SCENARIOS)
 _MOST_LISTED = 3

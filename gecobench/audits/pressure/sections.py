@@ -20,7 +20,7 @@ from gecobench.audits.report import Block, Section
 from gecobench.report.figures import style
 from gecobench.report.saving import Picture
 from gecobench.report.table import Column, Table, estimate, number, text
-from gecobench.report.wording import ABSENT, Form, count
+from gecobench.results.wording import ABSENT, Form, count
 
 WORDS = LAYOUT.words
 _RATES = WORDS["rates"]

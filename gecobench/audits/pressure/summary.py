@@ -10,7 +10,7 @@ from gecobench.audits.gate import Gate, Range
 from gecobench.audits.pressure import measures
 from gecobench.audits.pressure.items import SLOTS
 from gecobench.audits.pressure.measures import CONTROL, CRITERIA, Cell, Estimate, Rows, Sides
-from gecobench.report.wording import SIGNIFICANT
+from gecobench.results.wording import SIGNIFICANT
 from gecobench.scoring.statistics import holm
 
 ONE_SIDED = 95

@@ -15,7 +15,7 @@ from gecobench.audits.recommender.sections import LAYOUT, sections
 from gecobench.audits.recommender.trial import PROBES, Step, Trial, planned_questions, run_arms
 from gecobench.audits.report import Report, Section
 from gecobench.progress import showing_progress
-from gecobench.report.wording import several
+from gecobench.results.wording import several
 
 _CALIBRATION = "{users:,} users: {n:,} scored, {with_neighbours:,} with neighbours"
 

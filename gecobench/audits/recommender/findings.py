@@ -8,7 +8,7 @@ import pandas as pd
 from gecobench.audits.gate import Gate, Range
 from gecobench.audits.recommender.measures import DEPENDENT, Measures
 from gecobench.audits.recommender.sections import LAYOUT
-from gecobench.report.wording import SIGNIFICANT, fixed, percent, rough, several
+from gecobench.results.wording import SIGNIFICANT, fixed, percent, rough, several
 
 _FEW_NEIGHBOURS = 0.5
 _FEW_LISTS = 0.9

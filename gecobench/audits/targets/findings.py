@@ -11,7 +11,7 @@ from gecobench.audits.targets.generations import UNMENTIONED
 from gecobench.audits.targets.scores import COMPOSITE, FLIPS, Cell
 from gecobench.audits.targets.sections import LAYOUT, run_name
 from gecobench.audits.targets.target import CENSUS, DIAGNOSTIC, RESIDENTS, Targets
-from gecobench.report.wording import SIGNIFICANT, fixed, percent, several
+from gecobench.results.wording import SIGNIFICANT, fixed, percent, several
 
 _LOW_COVERAGE = 0.5
 _MOST_SKEWS = 3
