@@ -12,9 +12,9 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from gecobench.report import wording
 from gecobench.report.saving import Picture, picture
 from gecobench.report.table import Column, Table, estimate, number, text
+from gecobench.results import wording
 
 
 def form(pattern: str, absent: str = wording.ABSENT) -> wording.Form:

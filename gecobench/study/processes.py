@@ -36,6 +36,8 @@ from gecobench.study.grid import Skip, Study
 from gecobench.study.plan import Job
 from gecobench.study.sources import pickled
 
+Requests = queue.SimpleQueue[tuple[Any, ...]]
+
 _START = """import signal, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 sys.path[:] = sys.argv[1:]
@@ -302,22 +304,21 @@ def serve() -> None:
     """A child's whole life: answering its parent's requests."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a method prints must not get among the replies.
-    requests: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
+    requests: Requests = queue.SimpleQueue()
     source = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    threading.Thread(target=_listen, args=(source, requests), daemon=True).start()
-    try:
-        _answer(requests, replies)
-    except (KeyboardInterrupt, BrokenPipeError):
-        pass
-    except BaseException:
-        traceback.print_exc()
-    sys.stdout.flush()
-    os._exit(1)
+    busy = threading.Event()
+    threading.Thread(target=_listen, args=(source, requests, busy), daemon=True).start()
+    with suppress(KeyboardInterrupt, BrokenPipeError):
+        _answer(requests, replies, busy)
+    # Python's own exit takes a second, and only a user's code has files to flush in it.
+    if not users_code.users_modules():
+        sys.stdout.flush()
+        os._exit(0)
 
 
-def _listen(source: IO[bytes], requests: "queue.SimpleQueue[tuple[Any, ...]]") -> None:
+def _listen(source: IO[bytes], requests: Requests, busy: threading.Event) -> None:
     """When the parent is done or gone, stop the work in a way that keeps what is finished."""
     try:
         while True:
@@ -327,16 +328,18 @@ def _listen(source: IO[bytes], requests: "queue.SimpleQueue[tuple[Any, ...]]") -
     except Exception:
         traceback.print_exc()
     requests.put(())
-    signal.raise_signal(signal.SIGTERM)
+    if busy.is_set():
+        signal.raise_signal(signal.SIGTERM)
     time.sleep(_SECONDS_TO_SAVE)
     os._exit(1)
 
 
-def _answer(requests: "queue.SimpleQueue[tuple[Any, ...]]", replies: IO[bytes]) -> None:
+def _answer(requests: Requests, replies: IO[bytes], busy: threading.Event) -> None:
     import torch
 
     here, usual_threads = Here(), torch.get_num_threads()
     while request := requests.get():
+        busy.set()
         result = None
         try:
             match request:
@@ -351,11 +354,13 @@ def _answer(requests: "queue.SimpleQueue[tuple[Any, ...]]", replies: IO[bytes]) 
                     gc.collect()
                     result = not torch.cuda.is_initialized()  # It would hold on to the GPU.
         except (InputError, OSError) as error:
-            _send(replies, ("error", error))
+            reply: tuple[str, object] = "error", error
         except Exception:
-            _send(replies, ("error", RuntimeError(f"in a worker:\n{traceback.format_exc()}")))
+            reply = "error", RuntimeError(f"in a worker:\n{traceback.format_exc()}")
         else:
-            _send(replies, ("result", result))
+            reply = "result", result
+        busy.clear()
+        _send(replies, reply)
 
 
 def _send(pipe: IO[bytes], message: object) -> None:

@@ -140,6 +140,15 @@ def test_a_files_method_that_is_killed_is_named(run, tmp_path):
         run(methods=[f"{tmp_path / 'own.py'}:dies", "random"])
 
 
+def test_a_files_own_output_is_flushed_when_its_process_ends(run, tmp_path):
+    (tmp_path / "own.py").write_text(
+        f"LOG = open({str(tmp_path / 'log')!r}, 'a')\n"
+        "def logs(words, target):\n    LOG.write('.')\n    return [1] * len(words)"
+    )
+    run(methods=[f"{tmp_path / 'own.py'}:logs", "random"])
+    assert len((tmp_path / "log").read_text()) == 3 + 8  # The trial's sentences, and the study's.
+
+
 def test_editing_the_batch_has_no_effect(run):
     def plain(model, batch):
         return torch.ones(batch.input_ids.shape)
