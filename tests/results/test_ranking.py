@@ -119,7 +119,7 @@ def test_the_verdict_gives_the_margin_in_the_metrics_direction():
         ({"reads_model": False}, [], False, "takes no model"),
         ({"reads_model": False, "sees_split": True}, [], False, "given the whole split"),
         ({}, [control(0.7, -0.1), control(0.6, 0.4, "b")], False, "0.600 [0.400, 1.000] on b"),
-        ({}, [control(0.3, -0.1)], True, "its control is inconclusive"),
+        ({}, [control(0.4, -0.1)], True, "its control is inconclusive"),
         ({}, [control(None, None).changed(skipped="It fails.")], True, "weights (It fails)"),
         ({}, [], True, "unchecked, as it was not run on random weights"),
         ({"added": True}, [], True, "unchecked, as it was computed elsewhere"),
