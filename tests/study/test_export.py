@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from safetensors import SafetensorError
 
 import gecobench
 
@@ -36,3 +37,14 @@ def test_an_exported_model_predicts_as_in_the_run(run, tiny_model, tmp_path, fam
         gecobench.export(tmp_path / "run", tmp_path / "models")
     with pytest.raises(gecobench.InputError, match="lacks the weights"):
         gecobench.export(tmp_path / "run", tmp_path / "more", cache=tmp_path / "empty")
+
+
+def test_a_full_disk_gets_one_line_and_leaves_no_half_model(run, tmp_path, monkeypatch):
+    def write_to_a_full_disk(tensors, path):
+        raise SafetensorError("I/O error: No space left on device (os error 28)")
+
+    run(regimes="ola", methods="random", out=tmp_path / "run")
+    monkeypatch.setattr("gecobench.study.export.save_file", write_to_a_full_disk)
+    with pytest.raises(OSError, match=r"cannot write .*seed-0: .*No space left.*make room"):
+        gecobench.export(tmp_path / "run", tmp_path / "models")
+    assert not [path for path in (tmp_path / "models").rglob("*") if path.is_file()]
