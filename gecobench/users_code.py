@@ -64,6 +64,12 @@ def users_modules() -> dict[ModuleType, Path]:
     }
 
 
+def name_of(function: object) -> str:
+    """A function's name, also behind a partial, or the class's name for a callable object."""
+    inner = getattr(function, "func", function)
+    return getattr(function, "__name__", None) or getattr(inner, "__name__", type(inner).__name__)
+
+
 def function_in_file(file: Path, name: str) -> Callable[..., Any]:
     """Run the file as it is now, with its neighbours importable, and take `name` from it."""
     path = file.expanduser().resolve()

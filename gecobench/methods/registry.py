@@ -17,7 +17,7 @@ from gecobench.errors import InputError, unknown_name
 from gecobench.hashing import digest
 from gecobench.methods.fingerprint import OpaqueError, fingerprint
 from gecobench.progress import say
-from gecobench.users_code import describe, function_in_file, noting_patches, patches_by
+from gecobench.users_code import describe, function_in_file, name_of, noting_patches, patches_by
 from gecobench.validation import find_name, match_name
 
 Function = Callable[..., Any]
@@ -342,8 +342,7 @@ def plug_in_names() -> list[str]:
 
 
 def _name_of(function: Function) -> str:
-    inner = getattr(function, "func", function)
-    name = getattr(function, "__name__", None) or getattr(inner, "__name__", type(inner).__name__)
+    name = name_of(function)
     if name == "<lambda>":
         raise InputError(
             "a method needs a name for the tables: define it with def, or give {'Name': method}"

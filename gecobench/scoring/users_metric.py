@@ -12,7 +12,7 @@ import numpy as np
 
 from gecobench.errors import InputError
 from gecobench.scoring.metrics import Metric, SentenceError
-from gecobench.users_code import describe, function_in_file
+from gecobench.users_code import describe, function_in_file, name_of
 
 SentenceMetric = Callable[[np.ndarray, np.ndarray], Any]
 """From the words' absolute scores, which sum to 1, and their boolean mask, to a number. NaN leaves
@@ -25,7 +25,7 @@ def names_a_file(text: str) -> bool:
 
 def users_metric(wanted: str | SentenceMetric) -> Metric:
     """The metric of a function, or of "FILE.py:FUNCTION"."""
-    function, name = _in_file(wanted) if isinstance(wanted, str) else (wanted, _name_of(wanted))
+    function, name = _in_file(wanted) if isinstance(wanted, str) else (wanted, name_of(wanted))
     if not callable(function):
         raise InputError(f"a metric is a name or a function, not {reprlib.repr(function)}")
     if name == "<lambda>":
@@ -43,11 +43,6 @@ def _in_file(text: str) -> tuple[Any, str]:
         raise InputError(f"name the function in the file too, as in {text}:my_metric")
     file, _, name = text.rpartition(":")
     return function_in_file(Path(file), name), name
-
-
-def _name_of(function: object) -> str:
-    inner = getattr(function, "func", function)
-    return getattr(function, "__name__", None) or getattr(inner, "__name__", type(inner).__name__)
 
 
 def _each(function: SentenceMetric, name: str, scores: np.ndarray, masks: np.ndarray) -> np.ndarray:
