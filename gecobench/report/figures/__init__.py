@@ -3,6 +3,9 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from matplotlib.figure import Figure
+
+from gecobench.errors import unknown_name
 from gecobench.report.figures import bias, classifiers, regimes, scores
 from gecobench.report.figures.grid import Chart, Grid
 from gecobench.report.figures.style import house_style
@@ -40,17 +43,29 @@ _OTHERS: list[Plan] = [
 ]
 
 
-def pictures(results: Results, *, complete: bool) -> list[Picture]:
+def figure(results: Results, name: str, width: str | None = None) -> Figure:
+    """The whole figure `name`, as wide as a "column" or a "page", or as its panels ask."""
+    with house_style():
+        grids = (grid for plan in [*_OF_EVERY_RUN, *_OTHERS] for grid in plan(results))
+        names = []
+        for grid in filter(lambda grid: grid.panels, grids):
+            if grid.name == name:
+                return _marked(grid, results).whole(width)
+            names.append(grid.name)
+    raise unknown_name("figure", name, names)
+
+
+def pictures(results: Results, *, complete: bool, width: str | None = None) -> list[Picture]:
     """Every figure that the results allow, or only those that `gecobench run` draws."""
     with house_style():
-        drawn = charts(results, complete=complete)
+        drawn = charts(results, complete=complete, width=width)
         return [picture(each.name, each.title, each.caption, each.figure) for each in drawn]
 
 
-def charts(results: Results, *, complete: bool) -> Iterator[Chart]:
+def charts(results: Results, *, complete: bool, width: str | None = None) -> Iterator[Chart]:
     for plan in [*_OF_EVERY_RUN, *_OTHERS] if complete else _OF_EVERY_RUN:
         for grid in plan(results):
-            yield from _marked(grid, results).charts()
+            yield from _marked(grid, results).charts(width)
 
 
 def _marked(grid: Grid, results: Results) -> Grid:

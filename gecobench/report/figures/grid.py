@@ -27,8 +27,10 @@ from gecobench.report.figures.style import (
 )
 from gecobench.results.run import CLASSIFIER, Run
 from gecobench.results.wording import place
+from gecobench.validation import match_name
 
 ROW_HEIGHT = 0.125
+_WIDTHS = {"column": ONE_COLUMN, "page": TWO_COLUMNS}
 _PAGE_HEIGHT = 9.2
 _MARGIN, _RIGHT, _LEGEND_ROW = 0.05, 0.14, 0.14
 
@@ -77,11 +79,16 @@ class Grid:
     legend: Sequence[tuple[str, Artist]] = field(default_factory=list)
     notes: Sequence[str] = ()
 
-    def charts(self) -> Iterator[Chart]:
+    def whole(self, width: str | None = None) -> Figure:
+        """The figure in one piece, however tall."""
+        layout = _Layout(self, width)
+        return layout.draw([line for page in layout.pages() for line in page])
+
+    def charts(self, width: str | None = None) -> Iterator[Chart]:
         """The figure, or several if it is taller than a page."""
         if not self.panels:
             return
-        layout = _Layout(self)
+        layout = _Layout(self, width)
         pages = layout.pages()
         for number, lines in enumerate(pages, 1):
             name = self.name if number == 1 else f"{self.name}-{number}"
@@ -118,12 +125,14 @@ class _Line:
 
 
 class _Layout:
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, grid: Grid, width: str | None) -> None:
         self.grid = grid
         self.bands = [list(band) for _, band in groupby(grid.panels, lambda panel: panel.heading)]
         longest = max(map(len, self.bands))
-        self.columns = ceil(longest / ceil(longest / grid.most_columns))
-        self.width = ONE_COLUMN if self.columns == 1 else TWO_COLUMNS
+        width = width and match_name("width", width, list(_WIDTHS))
+        most = 1 if width == "column" else grid.most_columns
+        self.columns = ceil(longest / ceil(longest / most))
+        self.width = _WIDTHS[width or ("column" if self.columns == 1 else "page")]
         self.labels = [shortened(label, min(1.9, self.width * 0.45)) for label in grid.rows]
         ticks = max(map(width_of, self.labels)) + 0.08 if self.labels else grid.first_label_room
         self.left = _MARGIN + 0.16 * bool(grid.y_label) + (grid.label_room or ticks)
