@@ -68,7 +68,7 @@ def bias_tables(results: Results) -> list[Table]:
 
 def ranking(results: Results) -> Iterator[Table]:
     run, overall = results.description, results.overall
-    data, metric = overall.table, overall.metric
+    data, metric = results.ranking(), overall.metric
     if data.empty:
         return
     caption = (

@@ -33,11 +33,11 @@ def prediction_gaps(results: Results) -> pd.DataFrame:
 
 def attribution_gaps(results: Results, metric: Metric = MASS_ACCURACY) -> pd.DataFrame:
     """The difference in a metric, on the pairs whose rows both count."""
-    run = results.description
-    rows = results.marked[results.marked["counted"] & run.model_based(results.marked)]
+    run, marked = results.description, results.whole.marked
+    rows = marked[marked["counted"] & run.model_based(marked)]
     pairs = _pairs(rows, [*CELL, "method"], [metric.name])
     gaps = pairs[f"{metric.name}_first"] - pairs[f"{metric.name}_second"]
-    return run.in_order(differences(pairs, [*CLASSIFIER, "method", *_PAIR], gaps))
+    return results.shown(run.in_order(differences(pairs, [*CLASSIFIER, "method", *_PAIR], gaps)))
 
 
 def prediction_sensitivity(results: Results) -> pd.DataFrame:

@@ -60,6 +60,8 @@ def check_writable(out: str | Path) -> None:
 
 def write_run(results: Results, out: str | Path) -> Results:
     """Save `results`, and return them with any attributions that were added to the folder."""
+    if results.whole is not results:
+        raise InputError(f"{out}: a selection is not saved as a run, which would lose the rest")
     folder = Path(out)
     with _RUN.writing(folder) as files:
         results = with_added(_with_one_id_type(results), folder)

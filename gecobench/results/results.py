@@ -1,18 +1,20 @@
 """Everything a study found."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from gecobench.results.admission import Refusals, is_admitted, refusals
-from gecobench.results.contrasts import contrast_table
+from gecobench.errors import InputError
+from gecobench.results.admission import Refusals, is_admitted, refusals, refused_in
+from gecobench.results.contrasts import contrast_table, other_side
 from gecobench.results.leaderboard import choose_rival, rank_methods
 from gecobench.results.ranking import Ranking, rank
 from gecobench.results.rescoring import Wanted, find_metric, rescored, rescored_snapshots
-from gecobench.results.run import Run
+from gecobench.results.run import CLASSIFIER, Run
+from gecobench.results.selection import AXES, Names, Selection
 from gecobench.results.summary import (
     accuracy_table,
     choice_of_rows,
@@ -162,6 +164,35 @@ class Results:
         kept = tuple(functions.values())
         return replace(self, run=run, scores=scores, snapshots=snapshots, functions=kept)
 
+    def select(
+        self,
+        *,
+        methods: Names = None,
+        regimes: Names = None,
+        datasets: Names = None,
+        models: Names = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> "Results":
+        """A view of these entries, in the order given. `labels` renames any in figures and tables.
+
+        Ranks, references and corrections for multiple tests still cover the methods left out.
+        """
+        wanted = dict(zip(AXES, (datasets, models, regimes, methods), strict=True))
+        return _view(self.whole, self.selection.narrowed(self.whole.description, wanted, labels))
+
+    @property
+    def whole(self) -> "Results":
+        """These results before any `select`."""
+        return self
+
+    @property
+    def selection(self) -> Selection:
+        return Selection()
+
+    def shown(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The selected lines of a table that was computed from `whole`, in the selected order."""
+        return table
+
     def _asked(self, metric: Wanted | Metric | None, against: str | None) -> "Results":
         usual = metric is None and against is None
         return self if usual else self.using(rank_by=metric, against=against)
@@ -189,3 +220,102 @@ class Results:
     def __repr__(self) -> str:
         sizes = (f"{axis}={len(self.run[axis])}" for axis in ("datasets", "regimes", "methods"))
         return f"Results({', '.join(sizes)}, attributions={len(self.scores)})"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _View(Results):
+    """A selection's rows. Its statistics are lines of the whole run's, so that no test is lost."""
+
+    _whole: Results
+    _selection: Selection
+
+    @property
+    def whole(self) -> Results:
+        return self._whole
+
+    @property
+    def selection(self) -> Selection:
+        return self._selection
+
+    def shown(self, table: pd.DataFrame) -> pd.DataFrame:
+        # Without a choice of methods, lines keep their order within a classifier, such as by rank.
+        axes = AXES if "method" in self.selection.names else CLASSIFIER
+        return self.description.in_order(table[self.selection.holds(table)], axes)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        return self.shown(self.whole.summary)
+
+    @cached_property
+    def accuracy(self) -> pd.DataFrame:
+        return self.shown(self.whole.accuracy)
+
+    @cached_property
+    def not_admitted(self) -> Refusals:
+        """Also a hidden classifier that a shown one is contrasted with."""
+        if not (refused := self.whole.not_admitted):
+            return refused
+        named = pd.concat([self.accuracy[CLASSIFIER], other_side(self.contrasts())])
+        return refused_in(named, refused)
+
+    @cached_property
+    def marked(self) -> pd.DataFrame:
+        held = self.selection.holds(self.whole.scores).to_numpy()
+        rows = self.whole.marked[held[self.whole.marked.index]]
+        return rows.set_axis((held.cumsum() - 1)[rows.index])
+
+    @cached_property
+    def overall(self) -> Ranking:
+        """Of all methods, on the selected classifiers."""
+        if len(self.predictions) == len(self.whole.predictions):
+            return self.whole.overall
+        return replace(self.whole, **_held(self.whole, self.selection, CLASSIFIER)).overall
+
+    def ranking(
+        self, metric: Wanted | Metric | None = None, against: str | None = None
+    ) -> pd.DataFrame:
+        return self.shown(super().ranking(metric, against))
+
+    def leaderboard(
+        self, against: str | None = None, metric: Metric = MASS_ACCURACY
+    ) -> pd.DataFrame:
+        return self.shown(self.whole.leaderboard(self._named(against, "method"), metric))
+
+    def contrasts(self, against: str | None = None) -> pd.DataFrame:
+        return self.shown(self.whole.contrasts(self._named(against, "regime", "model")))
+
+    @cached_property
+    def trajectory(self) -> pd.DataFrame:
+        return self.shown(self.whole.trajectory)
+
+    def using(self, *, against: str | None = None, **choices: Any) -> Results:
+        whole = self.whole.using(against=self._named(against, "method"), **choices)
+        return _view(whole, self.selection)
+
+    def _named(self, text: str | None, *axes: str) -> str | None:
+        for axis in axes:
+            text = text and self.selection.named(self.whole.description, axis, text)
+        return text
+
+    def __repr__(self) -> str:
+        sizes = (f"{a}s={self.scores[a].nunique()}" for a in ("dataset", "regime", "method"))
+        return f"Results({', '.join(sizes)}, attributions={len(self.scores)}, selected)"
+
+
+def _view(whole: Results, selection: Selection) -> Results:
+    given = {each.name: getattr(whole, each.name) for each in fields(whole)}
+    given |= _held(whole, selection, AXES) | {"run": selection.described(whole.description)}
+    if given["scores"].empty:
+        chosen = "; ".join(f"{axis}s {', '.join(own)}" for axis, own in selection.names.items())
+        raise InputError(f"this run has no attributions for the selection ({chosen})")
+    return _View(**given, _whole=whole, _selection=selection)
+
+
+def _held(whole: Results, selection: Selection, axes: Iterable[str]) -> dict[str, Any]:
+    """The rows of each stored table that are selected on these axes."""
+    tables = {each.name: getattr(whole, each.name) for each in fields(whole)}
+    return {
+        name: table[selection.holds(table, axes)].reset_index(drop=True)
+        for name, table in tables.items()
+        if isinstance(table, pd.DataFrame)
+    }

@@ -187,6 +187,8 @@ class Run(_Record):
     added_notes: list[str] = []
     tables: dict[str, str] = {}
     """The SHA-256 of each table's file, once the run is saved."""
+    labels: dict[str, dict[str, str]] = {}
+    """In a selection, which is never saved: by axis, what the user calls an entry."""
 
     def to_json(self) -> dict[str, Any]:
         """Only the fields that were given, so that a description is written as it was read."""
@@ -225,6 +227,8 @@ class Run(_Record):
 
     def title(self, axis: str, name: str) -> str:
         """How an entry is written in reports. No two share a title."""
+        if label := self.labels.get(axis, {}).get(name):
+            return label
         titles = self._titles(axis)
         own = titles.get(name, name)
         return own if list(titles.values()).count(own) == 1 else name

@@ -23,6 +23,13 @@ NOT_ADMITTED = "†"
 CURVES_ROWS = "all explained rows that have a mask, whatever the prediction"
 """Which rows a trajectory covers, to follow "on"."""
 
+_CORPORA = {
+    "GECO, by Wilming": "GECO",
+    "gecobench's starter corpus": "the starter corpus",
+    "BLiMP": "BLiMP",
+}
+"""By what a dataset's provenance says of it."""
+
 
 def fixed(value: float) -> str:
     return ABSENT if isnan(value) else f"{value:z.3f}"
@@ -73,12 +80,40 @@ def listed(names: Iterable[str]) -> str:
 
 def place(run: Run, dataset: str, model: str | None = None, regime: str | None = None) -> str:
     """A dataset, with any regime given, and the model unless the run has only the paper's."""
-    parts = [dataset]
+    parts = [run.title("dataset", dataset)]
     if model is not None and not run.is_of_papers_model:
         parts.append(run.title("model", model))
     if regime is not None:
         parts.append(run.title("regime", regime))
     return ", ".join(parts)
+
+
+def basis(run: Run, rows: pd.DataFrame) -> str:
+    """What numbers rest on, as in "BERT-base on GECO, 40 test sentences in each of 2 datasets."
+
+    `rows` are `results.scores` for what was explained, `results.predictions` for the whole test
+    split, or a part of either. A sentence counts once, however many methods and regimes have it.
+    """
+    if rows.empty:
+        return "No test sentences."
+    present = {*rows["model"].unique()}
+    models = listed(run.title("model", name) for name in run.models if name in present)
+    sizes = rows.drop_duplicates(["dataset", "sentence_idx", "target"])["dataset"].value_counts()
+    datasets = [name for name in run.datasets if name in sizes]
+    corpora = listed(dict.fromkeys(_corpus(run, name) for name in datasets))
+    sample = several(sizes.max(), "test sentence")
+    if sizes.min() < sizes.max():
+        sample = f"{sizes.min():,} to {sample}"
+    if len(datasets) > 1:
+        sample += f" in each of {len(datasets)} datasets"
+    elif corpora != (only := run.title("dataset", datasets[0])):
+        corpora += f" ({only})"
+    return f"{models} on {corpora}, {sample}, {several(rows['seed'].nunique(), 'seed')}."
+
+
+def _corpus(run: Run, dataset: str) -> str:
+    known = (name for mark, name in _CORPORA.items() if mark in run.datasets[dataset].provenance)
+    return next(known, run.title("dataset", dataset))
 
 
 def contrast_label(run: Run, regime: str, between: str, against: str) -> str:
