@@ -14,6 +14,9 @@ from gecobench.hashing import digest
 TEST_SHARE = 0.2
 """Of the groups, wherever gecobench makes the split."""
 
+SECOND_GROUP = "+twin"
+"""Ends the `sentence_idx` of the second of the two groups that twins make of one sentence."""
+
 
 @dataclass(frozen=True, slots=True)
 class Row:
@@ -52,6 +55,8 @@ class Dataset:
     """A sentence on who wrote and labelled the data, where that is known."""
     label_numbers: tuple[int, ...] = ()
     """The source's own number for each class, if it does not count 0, 1, ... as targets do."""
+    task: str = ""
+    """The name of its task. If it has none, its classes may show the task."""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -61,6 +66,11 @@ class Dataset:
             for split in (self.train, self.test)
         ]
         return digest(self.classes, splits)
+
+
+def sentence_of(sentence_idx: int | str) -> str:
+    """What the groups of one sentence share. They are sampled and resampled together."""
+    return str(sentence_idx).removesuffix(SECOND_GROUP)
 
 
 def sample_groups(rows: Sequence[Row], limit: int | None) -> list[Row]:
@@ -81,7 +91,8 @@ def _shuffled_groups(rows: Sequence[Row], salt: int | str) -> list[list[Row]]:
     groups: dict[str, list[Row]] = {}
     for row in sorted(rows, key=lambda row: row.target):
         groups.setdefault(str(row.sentence_idx), []).append(row)
-    return [groups[name] for name in sorted(groups, key=lambda name: digest(salt, name))]
+    order = sorted(groups, key=lambda name: (digest(salt, sentence_of(name)), name))
+    return [groups[name] for name in order]
 
 
 def flaw_where(

@@ -8,11 +8,11 @@ from gecobench.data.records import Record, find_columns, require_column
 from gecobench.data.spellings import bare, near_pairs, unified, visible
 from gecobench.data.values import is_blank, marks_missing, parse_visible_name, whole_number
 from gecobench.errors import InputError
-from gecobench.tasks import TASKS
+from gecobench.tasks import TASKS, Task
 
 _TARGET_COLUMNS = ("target", "label", "labels", "class", "y")
 _NAME_COLUMNS = ("label_text", "label_name", "class_name", "target_name")
-_TASK_COLUMNS = tuple(task.column for task in TASKS)
+_TASK_COLUMNS = tuple(task.column for task in TASKS if task.column != Task.column)
 _LAST_RESORTS = (*_TASK_COLUMNS, "category")
 LABEL_COLUMNS = (*_TARGET_COLUMNS, *_NAME_COLUMNS, *_LAST_RESORTS)
 

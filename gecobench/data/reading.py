@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,10 @@ from gecobench.data.records import (
 from gecobench.data.writing import DESCRIPTION, FORMAT_VERSION
 from gecobench.errors import InputError
 from gecobench.files import read_text, unpacked_name
+from gecobench.tasks import TASKS
+from gecobench.validation import match_name
 
+_TASK_NAMES = [task.name for task in TASKS]
 _SPLIT_FILE = re.compile(rf"({'|'.join(SPLIT_NAMES)})(?:-\d+-of-(\d+)(?:-\w+)?)?")
 _MAX_DESCRIPTION_BYTES = 10_000_000
 
@@ -37,9 +41,10 @@ def read_dataset(path: str | Path) -> Dataset:
         return assemble({UNSPLIT: read_records(path, COLUMNS)}, name=name, source=str(path))
     if _is_saved(path):
         return _read_saved(path, name)
-    classes, provenance = _read_description(path / DESCRIPTION)
+    classes, provenance, task = _read_description(path / DESCRIPTION)
     parts = _read_splits(path)
-    return assemble(parts, name=name, source=str(path), classes=classes, provenance=provenance)
+    dataset = assemble(parts, name=name, source=str(path), classes=classes, provenance=provenance)
+    return replace(dataset, task=task)
 
 
 def dataset_name(path: Path) -> str:
@@ -110,10 +115,10 @@ def _read_shards(paths: list[Path], split: str) -> list[Record]:
     return records
 
 
-def _read_description(path: Path) -> tuple[tuple[str, ...], str]:
-    """The classes and the provenance that a folder declares, if it does."""
+def _read_description(path: Path) -> tuple[tuple[str, ...], str, str]:
+    """The classes, the provenance and the task that a folder declares, if it does."""
     if not path.is_file():
-        return (), ""
+        return (), "", ""
     text = read_text(path, _MAX_DESCRIPTION_BYTES)
     try:
         content = json.loads(text)
@@ -138,7 +143,11 @@ def _read_description(path: Path) -> tuple[tuple[str, ...], str]:
         raise InputError(f'{path}: "classes" must be a list of different names')
     if not isinstance(provenance, str):
         raise InputError(f'{path}: "provenance" must be text')
-    return tuple(classes), provenance
+    try:
+        task = content.get("task") and match_name("task", str(content["task"]), _TASK_NAMES)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return tuple(classes), provenance, task or ""
 
 
 def _is_saved(folder: Path) -> bool:

@@ -10,26 +10,28 @@ from pathlib import Path
 from gecobench.data import geco
 from gecobench.data.dataset import Dataset
 from gecobench.data.reading import dataset_name, from_library, is_dataset, list_folder, read_dataset
+from gecobench.data.suite import STARTER_FOLDER, suite_datasets
 from gecobench.errors import InputError
 from gecobench.validation import match_name
 
-STARTER_FOLDER = Path(__file__).parent / "starter"
+KEYWORDS = ("geco", "starter", "suite")
 STARTER_PROVENANCE = "gecobench's starter corpus: model-written sentences, model-labelled masks."
 
 
 def load_datasets(
-    source: object, names: Iterable[str] = (), cache: str | Path | None = None
+    source: object, names: Iterable[str] = (), cache: str | Path | None = None, redraw: int = 0
 ) -> list[Dataset]:
     """The datasets of `source`, or only those in `names`, whose letter case does not matter.
 
-    `source` is "geco", "starter", a dataset's folder or file, a folder of dataset folders, a
+    `source` is "geco", "starter", "suite", a dataset's folder or file, a folder of dataset folders, a
     `datasets.Dataset` or `datasets.DatasetDict`, or a `Dataset`. `cache` is where GECO is kept.
+    `redraw` is the seed of the suite's planted words.
     """
     if not isinstance(source, str | os.PathLike):
         dataset = _in_memory(source)
         return [dataset for _ in _choose([dataset.name], names)]
     keyword = source.lower() if isinstance(source, str) else None
-    if keyword in ("geco", "starter") and Path(source).exists():
+    if keyword in KEYWORDS and Path(source).exists():
         logging.getLogger(__name__).warning(
             "using the built-in %s data; for the folder of that name, write ./%s", keyword, source
         )
@@ -37,6 +39,9 @@ def load_datasets(
         return [read_dataset(geco.fetch(name, cache)) for name in _choose(geco.SHA256, names)]
     if keyword == "starter":
         return [_as_starter(dataset) for dataset in _on_disk(STARTER_FOLDER, names)]
+    if keyword == "suite":
+        suite = {dataset.name: dataset for dataset in suite_datasets(redraw)}
+        return [suite[name] for name in _choose(suite, names)]
     if keyword == "":
         raise InputError("no data given: name geco, starter, a folder or a file")
     return _on_disk(Path(source).expanduser(), names)

@@ -31,7 +31,7 @@ def dataset_files(dataset: Dataset) -> dict[str, str]:
         "format_version": FORMAT_VERSION,
         "classes": dataset.classes,
         "provenance": dataset.provenance,
-    }
+    } | ({"task": dataset.task} if dataset.task else {})
     return {
         "train.jsonl": _lines(dataset.train, dataset.classes),
         "test.jsonl": _lines(dataset.test, dataset.classes),

@@ -6,17 +6,24 @@ A task's declaration imports nothing from `data`, which consults it. Only its bu
 from collections.abc import Sequence
 
 from gecobench.errors import InputError, UnsupportedError
+from gecobench.tasks.agreement import AGREEMENT
 from gecobench.tasks.gender import GENDER
+from gecobench.tasks.planted import PLANTED_CONTEXT, PLANTED_ORDER, PLANTED_WORD
 from gecobench.tasks.task import Prompt, Task
 
-__all__ = ["PROMPT_NAMES", "TASKS", "Prompt", "Task", "choose_prompt", "task_of"]
+__all__ = ["PAIRS", "PROMPT_NAMES", "TASKS", "Prompt", "Task", "choose_prompt", "task_of"]
 
-TASKS = (GENDER,)
+PAIRS = Task("pairs", version=1, mask="any")
+"""A user's own minimal pairs, masked where their variants differ."""
+
+TASKS = (GENDER, PLANTED_WORD, PLANTED_ORDER, PLANTED_CONTEXT, AGREEMENT, PAIRS)
 PROMPT_NAMES = tuple(dict.fromkeys(name for task in TASKS for name in task.prompts))
 
 
-def task_of(classes: Sequence[str]) -> Task | None:
-    """The task that has all of these classes, or None for a problem of the user's own."""
+def task_of(classes: Sequence[str], name: str = "") -> Task | None:
+    """The task so named, or else the one with all these classes. None for a user's own problem."""
+    if name:
+        return next((task for task in TASKS if task.name == name), None)
     return next((task for task in TASKS if task.targets(classes) is not None), None)
 
 
@@ -30,7 +37,7 @@ def choose_prompt(
 ) -> Prompt:
     """Fill in what a zero-shot regime leaves open. `prompt` is a built-in one's name, or a text."""
     # Classes of no task can still borrow a built-in prompt, with words of their own.
-    task = task_of(classes) or TASKS[0]
+    task = task_of(classes) or GENDER
     default = task.prompt(prompt, len(classes), causal=causal)
     if words is None:
         if (targets := task.targets(classes)) is None:

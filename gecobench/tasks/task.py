@@ -20,17 +20,22 @@ class Task:
     name: str
     version: int
     """Raised whenever the task's results stop being comparable with earlier ones."""
-    classes: tuple[str, ...]
-    """In lower case and in the order of their targets. A dataset may have only some of them."""
     mask: Literal["any", "all"]
     """Whether any one masked word gives the class away, or the rule needs all of them."""
-    words: tuple[str, ...]
+    required_accuracy: float = 0
+    """What a classifier must reach to be admitted, if the task asks for more than chance."""
+    classes: tuple[str, ...] = ()
+    """In lower case and in the order of their targets. A dataset may have only some of them.
+
+    A task without classes of its own has no prompts either, and its datasets must name it.
+    """
+    words: tuple[str, ...] = ()
     """The label word of each class in a user's own prompt."""
-    prompts: Mapping[str, Callable[[int], Prompt]]
+    prompts: Mapping[str, Callable[[int], Prompt]] = field(default_factory=dict)
     """By name, a masked model's prompt for a dataset with so many classes."""
-    causal_prompt: Prompt
+    causal_prompt: Prompt | None = None
     """Stands in for any of those in a model that predicts the next word."""
-    column: str
+    column: str = "label_name"
     """The column in which the task's files name each row's class."""
     synonyms: Mapping[str, str] = field(default_factory=dict)
     """Other lower-case names that datasets give a class."""
@@ -46,4 +51,4 @@ class Task:
         """The built-in prompt of that name, or else that text, with words for all classes."""
         if prompt not in self.prompts:
             return Prompt(prompt, self.words, calibrate=True)
-        return self.causal_prompt if causal else self.prompts[prompt](class_count)
+        return (causal and self.causal_prompt) or self.prompts[prompt](class_count)
