@@ -100,6 +100,10 @@ def validated(
     except ValidationError as error:
         # A misspelt key is also a missing one, and the spelling is the better clue.
         first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        if first["loc"] and (meant := _meant(model, values, name := str(first["loc"][0]))):
+            raise InputError(
+                f"{where}{name}: cannot be {values[name]!r}. Did you mean the setting {meant!r}?"
+            ) from None
         cause, given = first["msg"].removeprefix("Value error, "), first["input"]
         place = _place(first["loc"], values, missing=first["type"] == "missing")
         if worded := {**_CAUSES, **causes}.get(first["type"]):
@@ -107,6 +111,18 @@ def validated(
         elif repr(given) not in cause and not isinstance(given, Mapping):
             cause += f" (got {given!r})"
         raise InputError(f"{where}{place}: {cause}" if place else f"{where}{cause}") from None
+
+
+def _meant(model: type[BaseModel], values: Mapping[str, Any], name: str) -> str | None:
+    """The plural or the singular of a setting, if that exists and would take its value."""
+    other = name.removesuffix("s") if name.endswith("s") else f"{name}s"
+    if other not in model.model_fields or name not in values:
+        return None
+    try:
+        model.model_validate({**values, other: values[name]})
+    except ValidationError as error:
+        return None if any(each["loc"][:1] == (other,) for each in error.errors()) else other
+    return other
 
 
 def _place(steps: Sequence[int | str], value: Any, *, missing: bool) -> str:
