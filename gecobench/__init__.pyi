@@ -1,6 +1,7 @@
 from .audits.api import audit_pressure as audit_pressure
 from .audits.api import audit_recommender as audit_recommender
 from .audits.api import audit_targets as audit_targets
+from .building import build as build
 from .data.check import check as check
 from .errors import InputError as InputError
 from .errors import UnsupportedError as UnsupportedError
@@ -16,5 +17,4 @@ from .results.folder import publish as publish
 from .results.results import Results as Results
 from .study.export import export as export
 from .study.run import run as run
-from .tasks.gender.builder.build import build as build
 from .tasks.gender.builder.rewriter import rewrite as rewrite

@@ -1,36 +1,47 @@
 """A build: the datasets made from some text, what became of each sentence, and their folder."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib.metadata import PackageNotFoundError, version
+from itertools import chain
 from pathlib import Path
 from textwrap import indent
 
-from gecobench.builder.texts import SourceSentence
+from gecobench.builder.texts import SourceSentence, Words, read_sentences
 from gecobench.data.check import check_dataset, check_text
-from gecobench.data.dataset import TEST_SHARE, Dataset, Row, find_flaws, hold_out
-from gecobench.data.writing import dataset_files
+from gecobench.data.dataset import TEST_SHARE, Dataset, Row, hold_out
+from gecobench.data.insertions import real_flaws
+from gecobench.data.reading import read_description
+from gecobench.data.writing import DESCRIPTION, dataset_files
 from gecobench.errors import InputError
 from gecobench.files import replacing
+from gecobench.hashing import file_sha256
 from gecobench.output import Output
 from gecobench.pages import template
+from gecobench.tasks import PAIRS
+from gecobench.tasks.gender import GENDER
 
 CARD, REVIEW, SKIPPED = "dataset_card.md", "review.html", "skipped.jsonl"
 FORMAT_VERSION = 1
+MAX_TOKENS = 30
+"""Of a sentence that is taken from a text, by default."""
 GIVEN = "given"
 """The scope of variants that came from a dataset, and not from a text."""
 _BUILD = Output("a build", mark=CARD, unfinished=".unfinished-build")
-
-Words = tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Group:
     source: SourceSentence
-    variants: Mapping[str, Sequence[Words]]
-    """By scope, which is a way to vary the sentence, one variant a class. All have one length."""
+    rows: Mapping[str, Sequence[Row]]
+    """By scope, which is a dataset's name, or a way to vary the sentence that datasets share."""
+
+    @property
+    def variants(self) -> dict[str, list[Words]]:
+        return {scope: [row.words for row in rows] for scope, rows in self.rows.items()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +62,10 @@ class Source:
     read_as: str
     digest: str
 
+    @classmethod
+    def of(cls, path: Path, read_as: str) -> "Source":
+        return cls(path.name, read_as, f"SHA-256 {file_sha256(path)}")
+
 
 @dataclass(frozen=True)
 class Build:
@@ -59,6 +74,8 @@ class Build:
     skipped: tuple[Skipped, ...]
     sources: tuple[Source, ...]
     settings: Mapping[str, object]
+    tools: Mapping[str, str] = field(default_factory=dict)
+    """What made it apart from gecobench, with versions."""
 
     @classmethod
     def of(
@@ -73,9 +90,23 @@ class Build:
         return cls(tuple(datasets), groups, skipped, tuple(sources), settings)
 
     @property
+    def task(self) -> str:
+        return self.datasets[0].task or GENDER.name
+
+    @property
     def reasons(self) -> list[tuple[str, int]]:
         """How many sentences each reason cost, the commonest first."""
         return Counter(one.reason for one in self.skipped).most_common()
+
+
+def read_texts(
+    paths: Sequence[Path], column: str | None
+) -> tuple[list[SourceSentence], list[Source]]:
+    """The sentences of all the files, in order, and how each file was read."""
+    if folders := [path for path in paths if path.is_dir()]:
+        raise InputError(f"{folders[0]}: is a folder; name the text's files")
+    layouts, sentences = zip(*(read_sentences(path, column) for path in paths), strict=True)
+    return list(chain(*sentences)), list(map(Source.of, paths, layouts))
 
 
 def mask_of(variants: Sequence[Words]) -> tuple[bool, ...]:
@@ -96,6 +127,19 @@ def require_distinct(variants: Sequence[Words], classes: Sequence[str]) -> None:
             raise UnsafeError("two variants are the same", f"{classes[earlier]}, {classes[target]}")
 
 
+def letters_of(words: Words) -> str:
+    """Equal for sentences that are the same, case and marks aside."""
+    return re.sub(r"\W", "", "".join(words).casefold())
+
+
+def require_new(texts: Iterable[str], place: str, first_places: dict[str, str]) -> None:
+    """Groups that share a text could land in both splits. A new group joins `first_places`."""
+    texts = set(texts)
+    if shared := sorted(text for text in texts if text in first_places):
+        raise UnsafeError("duplicate", first_places[shared[0]])
+    first_places.update(dict.fromkeys(texts, place))
+
+
 def split_dataset(name: str, classes: tuple[str, ...], rows: Sequence[Row], seed: int) -> Dataset:
     """The split depends on the seed and the ids alone, so a build's datasets all share it."""
     train, test = (
@@ -107,7 +151,8 @@ def split_dataset(name: str, classes: tuple[str, ...], rows: Sequence[Row], seed
 
 def finished(dataset: Dataset, *provenance: str) -> Dataset:
     """The dataset with its flaws, and with these sentences on where it comes from."""
-    flaws = find_flaws({"train": dataset.train, "test": dataset.test}, len(dataset.classes))
+    splits = {"train": dataset.train, "test": dataset.test}
+    flaws = real_flaws(splits, len(dataset.classes), dataset.task)
     return replace(dataset, flaws=flaws, provenance=" ".join(filter(None, provenance)))
 
 
@@ -128,13 +173,21 @@ def versions(*packages: str) -> dict[str, str]:
     return found
 
 
-def check_destination(folder: Path, datasets: Iterable[str]) -> None:
-    """Only an earlier build is ever replaced."""
-    _BUILD.check(folder, (*datasets, REVIEW))
+def check_destination(folder: Path, task: str, datasets: Iterable[str] = ()) -> None:
+    """Only an earlier build of the same task is ever replaced."""
+    if not _BUILD.check(folder, (*datasets, REVIEW)):
+        return
+    for path in sorted(folder.glob(f"*/{DESCRIPTION}")):
+        if (earlier := read_description(path)[2] or GENDER.name) != task:
+            raise InputError(
+                f"{folder}: holds a build of the task {earlier}, which would lose its card and"
+                " its review page; choose another --out"
+            )
 
 
-def save(result: Build, folder: Path, tools: Mapping[str, str]) -> None:
-    """Write the datasets, the review page, the skipped sentences and the card, with its `tools`."""
+def save(result: Build, folder: Path) -> None:
+    """Write the datasets, the review page, the skipped sentences and the card."""
+    check_destination(folder, result.task, (dataset.name for dataset in result.datasets))
     try:
         if not all(dataset.train and dataset.test for dataset in result.datasets):
             raise _too_few(result, folder)
@@ -144,7 +197,7 @@ def save(result: Build, folder: Path, tools: Mapping[str, str]) -> None:
                     files.add(f"{dataset.name}/{name}", text)
             files.add(REVIEW, _review_page(result))
             files.add(SKIPPED, _skipped_lines(result))
-            files.add(CARD, _card(result, tools))
+            files.add(CARD, _card(result))
     except OSError as error:
         raise InputError(f"{folder}: cannot write the build ({error.strerror})") from None
 
@@ -159,8 +212,8 @@ def _too_few(result: Build, folder: Path) -> InputError:
             scratch.write_bytes(_skipped_lines(result))
         details += f" See {folder / SKIPPED}"
     return InputError(
-        f"{names}: {len(result.groups)} of {total:,} sentences are usable, too few for a train and"
-        f" a test split.{details}"
+        f"{names}: {len(result.groups):,} of {total:,} sentences are usable, too few for a train"
+        f" and a test split.{details}"
     )
 
 
@@ -180,20 +233,32 @@ def _skipped_lines(result: Build) -> bytes:
 
 
 def _review_page(result: Build) -> str:
-    classes = max((dataset.classes for dataset in result.datasets), key=len)
-    page = template("gecobench.builder", "review.html.jinja")
-    return page.render(build=result, classes=classes, given=GIVEN, marks=_marks)
+    classes = {dataset.name: dataset.classes for dataset in result.datasets}
+    is_gender = result.task == GENDER.name
+    return template("gecobench.builder", "review.html.jinja").render(
+        build=result,
+        classes=lambda scope: GENDER.classes if is_gender else classes[scope],
+        marks=_gender_marks if is_gender else _marks,
+        is_gender=is_gender,
+        is_from_text=result.task != PAIRS.name and GIVEN not in result.groups[0].rows,
+        given=GIVEN,
+    )
 
 
-def _marks(variants: Sequence[Words]) -> list[str]:
-    """For each position, the smallest number of classes with which it is masked, if any."""
-    pairs = zip(mask_of(variants[:2]), mask_of(variants), strict=True)
+def _marks(row: Row, group: Sequence[Row]) -> list[str]:
+    """The style of each word."""
+    return ["masked" * masked for masked in row.mask]
+
+
+def _gender_marks(row: Row, group: Sequence[Row]) -> list[str]:
+    """The first two variants are a dataset too, which masks fewer words."""
+    pairs = zip(mask_of([one.words for one in group[:2]]), row.mask, strict=True)
     return ["two" if in_two else "three" if in_three else "" for in_two, in_three in pairs]
 
 
-def _card(result: Build, tools: Mapping[str, str]) -> str:
+def _card(result: Build) -> str:
     """Markdown. All that comes from the user stands in code blocks, where it stays text."""
-    settings = {**result.settings, **versions("gecobench"), **tools}
+    settings = {"task": result.task, **result.settings, **versions("gecobench"), **result.tools}
     sections = {
         "Source": [
             *dict.fromkeys(dataset.provenance for dataset in result.datasets),

@@ -1,14 +1,16 @@
 """Reading source sentences from prose, from a sentence a line, or from a table's column."""
 
 import re
+import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 from pathlib import Path
 
 from gecobench.builder.english import sentence_spans
 from gecobench.data.records import Record, is_table, read_records, require_column
+from gecobench.data.spellings import visible
 from gecobench.data.values import is_blank
 from gecobench.errors import InputError
 from gecobench.files import MAX_LINE, check_lines, read_text
@@ -20,7 +22,9 @@ _QUOTE = re.compile(
       | (?P<closes> [”»"] | (?<=[^\w\s])[’'](?!\w) | (?<=[^\Ws])[’'](?!\w) )""",
     re.VERBOSE,
 )
+_CHUNK = re.compile(r"—|[^\s\u200b\ufeff—]+")
 
+Words = tuple[str, ...]
 _Paragraph = list[tuple[int, str]]
 """Lines, each with its number."""
 
@@ -47,6 +51,24 @@ def read_sentences(path: Path, column: str | None) -> tuple[str, Iterator[Source
         for number, text, is_quoted in _sentences(paragraph)
     )
     return "wrapped prose" if is_wrapped else "a sentence or paragraph a line", sentences
+
+
+def split_words(text: str) -> Words:
+    """Text in any language, parted at spaces. Punctuation at either end of a word comes off."""
+    words: list[str] = []
+    for chunk in filter(visible, _CHUNK.findall(text)):
+        inner = [index for index, char in enumerate(chunk) if not is_punctuation(char)]
+        start, end = (inner[0], inner[-1] + 1) if inner else (0, len(chunk))
+        words += [*_runs(chunk[:start]), chunk[start:end], *_runs(chunk[end:])]
+    return tuple(words)
+
+
+def is_punctuation(word: str) -> bool:
+    return all(unicodedata.category(char).startswith("P") for char in word)
+
+
+def _runs(marks: str) -> list[str]:
+    return ["".join(run) for _, run in groupby(marks)]
 
 
 def _from_table(path: Path, column: str | None) -> tuple[str, Iterator[SourceSentence]]:
@@ -79,7 +101,7 @@ def _cell(record: Record, column: str) -> str:
     if isinstance(value, list | dict):
         raise record.error(
             f"{column}: expected text, found a {type(value).__name__}."
-            " To add the neutral variant to a dataset, name its folder"
+            " To add the neutral variant to a gender dataset, name its folder"
         )
     if len(text := str(value)) > MAX_LINE:
         raise record.error(

@@ -11,7 +11,9 @@ import typer
 def check_command(
     data: Annotated[
         str,
-        typer.Argument(help="A dataset's folder or file, a folder of datasets, geco or starter."),
+        typer.Argument(
+            help="A dataset's folder or file, a folder of datasets, starter, suite, geco or blimp."
+        ),
     ],
     dataset: Annotated[
         list[str] | None, typer.Option(help="Check only this dataset. May be repeated.")
@@ -33,32 +35,47 @@ def build_command(
     inputs: Annotated[
         list[str],
         typer.Argument(
-            help="Files of text, or CSV or JSON Lines files with a column of it. Or, to add the "
-            "neutral variant: folders of two-class datasets, or geco.",
+            help="Files of text, or tables with a column of it. For pairs: tables with text, a "
+            "label and a pair id. To add gender's neutral variant: folders of two-class datasets, "
+            "or geco.",
             metavar="INPUT...",
         ),
     ],
     out: Annotated[Path, typer.Option(help="The folder for the datasets.")],
+    task: Annotated[
+        str,
+        typer.Option(
+            help="gender, planted-word, planted-order, planted-context, or pairs for minimal pairs "
+            "of your own."
+        ),
+    ] = "gender",
     column: Annotated[
         str | None,
         typer.Option(help="The column of text, unless it is text, sentence, content or body."),
     ] = None,
     lexicon: Annotated[
-        Path | None, typer.Option(help="A table of further words: male, female, neutral.")
+        Path | None,
+        typer.Option(help="For gender, a table of further words: male, female, neutral."),
     ] = None,
-    max_tokens: Annotated[int, typer.Option(min=1, help="Skip longer sentences.")] = 30,
-    seed: Annotated[int, typer.Option(help="Decides the split into train and test.")] = 0,
+    max_tokens: Annotated[
+        int | None,
+        typer.Option(min=1, help="Skip longer sentences: by default 30, or 500 in pairs."),
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(help="Decides the split into train and test, and what is planted where.")
+    ] = 0,
     provenance: Annotated[
         str, typer.Option(help="A sentence on who wrote the text, and its licence.")
     ] = "",
 ) -> None:
-    """Build gender-controlled datasets from English text."""
+    """Build datasets with masks from text, or from your own minimal pairs."""
     from gecobench.builder.build import summary
-    from gecobench.tasks.gender.builder.build import build
+    from gecobench.building import build
 
     result = build(
         inputs,
         out=out,
+        task=task,
         column=column,
         lexicon=lexicon,
         max_tokens=max_tokens,

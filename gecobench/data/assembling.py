@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 
 from gecobench.data.dataset import (
@@ -11,11 +12,11 @@ from gecobench.data.dataset import (
     Row,
     Splits,
     drop_misaligned,
-    find_flaws,
     flaw_where,
     hold_out,
 )
 from gecobench.data.geco import credited
+from gecobench.data.insertions import real_flaws
 from gecobench.data.labels import LABEL_COLUMNS, Labels, read_labels
 from gecobench.data.records import Record, find_columns, require_column
 from gecobench.data.spellings import appearance, bare, near_pairs, unified
@@ -45,36 +46,67 @@ SPLIT_NAMES = {
 }
 UNSPLIT = ""
 """The name of a part whose rows are yet to be split."""
+Parts = Mapping[str, Sequence[Record]]
 
 _SPLIT_SEED = 0
 _MOST_MISALIGNED = 0.5
 
 
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A record with its place in a dataset."""
+
+    record: Record
+    split: str
+    sentence_idx: int | str
+    target: int
+
+
+@dataclass(frozen=True)
+class Table:
+    """All that records say apart from their words and masks."""
+
+    entries: list[Entry]
+    labels: Labels
+    is_grouped: bool
+    note: str
+    """On any split that is left out or takes another's place."""
+
+
+def read_table(
+    parts: Parts, source: str, classes: Sequence[str], group_columns: Sequence[str]
+) -> Table:
+    """The split, group and class of each record that is used."""
+    if UNSPLIT in parts:
+        parts = _split_by_column(parts[UNSPLIT], source)
+    parts, note = _choose_splits(parts, source)
+    records = [record for part in parts.values() for record in part]
+    splits = [split for split, part in parts.items() for _ in part]
+    group_column = next(iter(find_columns(records, group_columns)), None)
+    ids = _group_ids(records, group_column)
+    # Splits may each number their groups from 0.
+    labels = read_labels(records, list(zip(splits, ids, strict=True)), classes)
+    entries = list(map(Entry, records, splits, ids, labels.targets))
+    for split in parts:
+        own = [entry for entry in entries if entry.split == split]
+        _refuse_repeats(own, labels.classes, group_column)
+        _refuse_mistyped_ids(own, len(labels.classes))
+    return Table(entries, labels, group_column is not None, note)
+
+
 def assemble(
-    parts: Mapping[str, Sequence[Record]],
+    parts: Parts,
     *,
     name: str,
     source: str,
     classes: Sequence[str] = (),
     provenance: str = "",
+    task: str = "",
 ) -> Dataset:
     """A dataset from the records of each split, or from those of the one part `UNSPLIT`."""
-    if UNSPLIT in parts:
-        parts = _split_by_column(parts[UNSPLIT], source)
-    parts, parts_note = _choose_splits(parts, source)
-    records = [record for part in parts.values() for record in part]
-    group_column = next(iter(find_columns(records, GROUP_COLUMNS)), None)
-    ids = _group_ids(records, group_column)
-    # Splits may each number their groups from 0.
-    groups = list(zip((split for split, part in parts.items() for _ in part), ids, strict=True))
-    labels = read_labels(records, groups, classes)
-    rows = _rows(records, labels.targets, ids)
-    _refuse_mostly_misaligned(records, rows)
-    remaining = iter(rows)
-    splits: Splits = {split: [next(remaining) for _ in part] for split, part in parts.items()}
-    for split, part in parts.items():
-        _refuse_repeats(part, splits[split], labels.classes)
-        _refuse_mistyped_ids(part, splits[split], len(labels.classes))
+    table = read_table(parts, source, classes, GROUP_COLUMNS)
+    labels, parts_note = table.labels, table.note
+    splits: Splits = _rows(table.entries)
     if UNSPLIT in splits:
         train, test = hold_out(splits[UNSPLIT], TEST_SHARE, _SPLIT_SEED)
         splits = {"train": train, "test": test}
@@ -84,9 +116,10 @@ def assemble(
         )
 
     splits, flaws = drop_misaligned(splits)
-    _refuse_unusable(splits, labels, source, any_dropped=bool(flaws))
-    flaws += find_flaws(splits, len(labels.classes))
-    if group_column is None:
+    after = " once groups with a mask of the wrong length are left out" if flaws else ""
+    refuse_unusable(splits, labels.classes, source, after)
+    flaws += real_flaws(splits, len(labels.classes), task)
+    if not table.is_grouped:
         flaws += flaw_where(splits, "no sentence_idx", "each row is its own group", lambda _: True)
     if labels.numbers:
         changes = ", ".join(f"{old} is target {new}" for new, old in enumerate(labels.numbers))
@@ -104,11 +137,12 @@ def assemble(
         flaws=flaws,
         provenance=f"{provenance} {parts_note}".strip(),
         label_numbers=labels.numbers,
+        task=task,
     )
     return credited(dataset)
 
 
-def _split_by_column(records: Sequence[Record], source: str) -> Mapping[str, Sequence[Record]]:
+def _split_by_column(records: Sequence[Record], source: str) -> Parts:
     if not records:
         raise InputError(f"{source}: no rows")
     columns = find_columns(records, SPLIT_COLUMNS)
@@ -123,9 +157,7 @@ def _split_by_column(records: Sequence[Record], source: str) -> Mapping[str, Seq
     return parts
 
 
-def _choose_splits(
-    parts: Mapping[str, Sequence[Record]], source: str
-) -> tuple[Mapping[str, Sequence[Record]], str]:
+def _choose_splits(parts: Parts, source: str) -> tuple[Parts, str]:
     """The parts to use, and a sentence on any that is left out or takes another's place."""
     if UNSPLIT in parts:
         return parts, ""
@@ -157,27 +189,43 @@ def _parse_id(value: object) -> str:
     return name
 
 
-def _rows(records: list[Record], targets: list[int], ids: Sequence[int | str]) -> list[Row]:
+def _rows(entries: Sequence[Entry]) -> dict[str, list[Row]]:
+    records = [entry.record for entry in entries]
     sentences = []
     for _, same_file in groupby(records, key=lambda record: record.source):
         file = list(same_file)
-        word_column, mask_column = _word_column(file), require_column(file, MASK_COLUMNS)
-        sentences += [_sentence(record, word_column, mask_column) for record in file]
-        _refuse_mixed_forms(file, word_column)
-    return [
-        Row(words, mask, target, sentence_idx)
-        for (words, mask), target, sentence_idx in zip(sentences, targets, ids, strict=True)
+        masks = _mask_column(file)
+        words = word_column(file, WORD_COLUMNS)
+        sentences += [_sentence(record, words, masks) for record in file]
+        refuse_mixed_forms(file, words)
+    rows = [
+        Row(*sentence, entry.target, entry.sentence_idx)
+        for sentence, entry in zip(sentences, entries, strict=True)
     ]
+    _refuse_mostly_misaligned(records, rows)
+    splits: dict[str, list[Row]] = {}
+    for entry, row in zip(entries, rows, strict=True):
+        splits.setdefault(entry.split, []).append(row)
+    return splits
 
 
-def _word_column(records: Sequence[Record]) -> str:
+def _mask_column(records: Sequence[Record]) -> str:
+    try:
+        return require_column(records, MASK_COLUMNS)
+    except InputError as error:
+        raise InputError(
+            f"{error}. To make masks for minimal pairs: gecobench build FILE --task pairs --out DIR"
+        ) from None
+
+
+def word_column(records: Sequence[Record], names: Sequence[str]) -> str:
     """Where a file has both running text and a list of words, the mask belongs to the list."""
-    columns = find_columns(records, WORD_COLUMNS)
+    columns = find_columns(records, names)
     lists = [column for column in columns if is_word_list(records[0].fields.get(column))]
-    return lists[0] if lists else require_column(records, WORD_COLUMNS)
+    return lists[0] if lists else require_column(records, names)
 
 
-def _refuse_mixed_forms(records: Sequence[Record], column: str) -> None:
+def refuse_mixed_forms(records: Sequence[Record], column: str) -> None:
     """A damaged list would pass for running text, with its quotes and commas in the words."""
     listed = [is_word_list(record.fields[column]) for record in records]
     if any(listed) and not all(listed):
@@ -187,12 +235,12 @@ def _refuse_mixed_forms(records: Sequence[Record], column: str) -> None:
 
 
 def _sentence(
-    record: Record, word_column: str, mask_column: str
+    record: Record, words_in: str, mask_in: str
 ) -> tuple[tuple[str, ...], tuple[bool, ...]]:
-    words = record.parse(word_column, parse_words)
+    words = record.parse(words_in, parse_words)
     if not any(map(str.strip, words)):
         raise record.error("the sentence has no words")
-    return words, record.parse(mask_column, _parse_mask) or (False,) * len(words)
+    return words, record.parse(mask_in, _parse_mask) or (False,) * len(words)
 
 
 def _parse_mask(value: object) -> tuple[bool, ...]:
@@ -213,22 +261,22 @@ def _refuse_mostly_misaligned(records: Sequence[Record], rows: Sequence[Row]) ->
         )
 
 
-def _refuse_repeats(records: Sequence[Record], rows: Sequence[Row], classes: Sequence[str]) -> None:
+def _refuse_repeats(entries: Sequence[Entry], classes: Sequence[str], column: str | None) -> None:
     seen: dict[tuple[int | str, int], Record] = {}
-    for record, row in zip(records, rows, strict=True):
-        first = seen.setdefault((row.sentence_idx, row.target), record)
-        if first is not record:
-            raise record.error(
-                f"sentence_idx {row.sentence_idx!r} already has a row of class "
-                f"{classes[row.target]!r} ({first.place}); a group has one variant a class"
+    for entry in entries:
+        first = seen.setdefault((entry.sentence_idx, entry.target), entry.record)
+        if first is not entry.record:
+            raise entry.record.error(
+                f"{column} {entry.sentence_idx!r} already has a row of class "
+                f"{classes[entry.target]!r} ({first.place}); a group has one variant a class"
             )
 
 
-def _refuse_mistyped_ids(records: Sequence[Record], rows: Sequence[Row], class_count: int) -> None:
+def _refuse_mistyped_ids(entries: Sequence[Entry], class_count: int) -> None:
     """Two parts of one group, under "p7" and "P7.", could land on both sides of the split."""
     targets: dict[str, set[int]] = defaultdict(set)
-    for row in rows:
-        targets[str(row.sentence_idx)].add(row.target)
+    for entry in entries:
+        targets[str(entry.sentence_idx)].add(entry.target)
     broken = [idx for idx in targets if len(targets[idx]) < class_count]
     if len(broken) > 2 * (len(targets) - len(broken)):
         return  # The groups are not meant to be whole.
@@ -237,7 +285,7 @@ def _refuse_mistyped_ids(records: Sequence[Record], rows: Sequence[Row], class_c
         is_near = bare(first) == bare(second) or re.search(r"\d", first + second)
         if is_near and targets[first].isdisjoint(targets[second]):
             one, other = (
-                records[[str(row.sentence_idx) for row in rows].index(idx)]
+                next(entry.record for entry in entries if str(entry.sentence_idx) == idx)
                 for idx in (first, second)
             )
             raise other.error(
@@ -246,15 +294,15 @@ def _refuse_mistyped_ids(records: Sequence[Record], rows: Sequence[Row], class_c
             )
 
 
-def _refuse_unusable(splits: Splits, labels: Labels, source: str, *, any_dropped: bool) -> None:
-    after = " once groups with a mask of the wrong length are left out" if any_dropped else ""
-    if len(labels.classes) < 2:
-        raise InputError(f"{source}: every row has the class {labels.classes[0]!r}; two are needed")
+def refuse_unusable(splits: Splits, classes: Sequence[str], source: str, after: str) -> None:
+    """`after` ends a message, and says what was left out before."""
+    if len(classes) < 2:
+        raise InputError(f"{source}: every row has the class {classes[0]!r}; two are needed")
     for split, rows in splits.items():
         if not rows:
             raise InputError(f"{source}: the {split} split has no rows{after}")
     trained = {row.target for row in splits["train"]}
-    for target, name in enumerate(labels.classes):
+    for target, name in enumerate(classes):
         if target not in trained:
             raise InputError(f"{source}: the train split has no row of class {name!r}{after}")
     if not any(any(row.mask) for row in splits["test"]):

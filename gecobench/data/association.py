@@ -1,7 +1,7 @@
 """Which words go with the label. In a sound dataset, only masked ones do."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -48,8 +48,8 @@ def word_associations(
     for stratum in _strata(rows):
         in_class = Counter(row.target for row in stratum)
         holders = defaultdict(list)
-        for row in stratum:
-            for word in _words(row, include_masked):
+        for row, words in zip(stratum, _held_words(stratum, include_masked), strict=True):
+            for word in words:
                 holders[word].append(row.target)
         for word, targets in holders.items():
             counts[word].update(targets)
@@ -88,9 +88,28 @@ def _strata(rows: Sequence[Row]) -> list[list[Row]]:
     return [alone, *(group for group in groups.values() if len(group) > 1)]
 
 
-def _words(row: Row, include_masked: bool) -> set[str]:
+def _held_words(stratum: Sequence[Row], include_masked: bool) -> list[set[str]]:
+    """For each row, the words that it counts as holding.
+
+    Beside "very good", a mask covers both of "very very", since either could be the inserted one.
+    The other is the word that both variants hold.
+    """
+    held = [set(_words(row, include_masked)) for row in stratum]
+    is_group = len({row.sentence_idx for row in stratum}) == 1
+    if not is_group or len({len(row.words) for row in stratum}) == 1:
+        return held
+    anywhere = set().union(*held)
+    counts = (Counter(_words(row, include_masked=True)) for row in stratum)
+    return [
+        words | {word for word in anywhere if count[word] > 1}
+        for words, count in zip(held, counts, strict=True)
+    ]
+
+
+def _words(row: Row, include_masked: bool) -> Iterator[str]:
     pairs = zip(row.words, row.mask, strict=True)
-    return {word.strip().lower() for word, masked in pairs if include_masked or not masked} - {""}
+    chosen = (word for word, masked in pairs if include_masked or not masked)
+    return filter(None, (word.strip().lower() for word in chosen))
 
 
 def _p_value(observed: int, urns: Counter[tuple[int, int, int]]) -> float:

@@ -9,8 +9,10 @@ from typing import Any
 
 from gecobench.data.association import WordAssociation, word_associations
 from gecobench.data.dataset import Dataset, Flaw, Row
+from gecobench.data.insertions import Place, lacking_insertion
 from gecobench.data.sources import load_datasets
-from gecobench.tasks.gender import Cooccurrence, cooccurrence_bias, cooccurrence_text
+from gecobench.tasks import task_of
+from gecobench.tasks.gender import GENDER, Cooccurrence, cooccurrence_bias, cooccurrence_text
 
 FORMAT_VERSION = 1
 ALPHA = 0.05
@@ -38,15 +40,19 @@ class Leakage:
 @dataclass(frozen=True)
 class DatasetCheck:
     name: str
+    task: str
+    """Empty for a problem of the user's own."""
     classes: tuple[str, ...]
     provenance: str
     fingerprint: str
     train: Balance
     test: Balance
     flaws: tuple[Flaw, ...]
+    lacking_insertion: tuple[Place, ...]
+    """The rows of minimal pairs whose mask is empty, as it should be."""
     leakage: Leakage
     cooccurrence: Cooccurrence | None
-    """Of the training split, if it has the classes that the measure is about."""
+    """Of the training split, if it has the classes that the measure is about and no other task."""
     associated_words: tuple[WordAssociation, ...]
     """The unmasked words, over both splits, whose adjusted p-value is at most `ALPHA`."""
 
@@ -73,16 +79,22 @@ def check_dataset(dataset: Dataset) -> DatasetCheck:
     test = [replace(row, sentence_idx=f"test {row.sentence_idx}") for row in dataset.test]
     associations = word_associations([*dataset.train, *test])
     sentences = ((row.words, row.target) for row in dataset.train)
+    task = task_of(dataset.classes, dataset.task)
+    splits = {"train": dataset.train, "test": dataset.test}
     return DatasetCheck(
         name=dataset.name,
+        task=task.name if task else "",
         classes=dataset.classes,
         provenance=dataset.provenance,
         fingerprint=dataset.fingerprint,
         train=_balance(dataset.train, len(dataset.classes)),
         test=_balance(dataset.test, len(dataset.classes)),
         flaws=dataset.flaws,
+        lacking_insertion=lacking_insertion(splits, dataset.task),
         leakage=_leakage(dataset.train, dataset.test),
-        cooccurrence=cooccurrence_bias(sentences, dataset.classes),
+        cooccurrence=cooccurrence_bias(sentences, dataset.classes)
+        if task in (GENDER, None)
+        else None,
         associated_words=tuple(word for word in associations if word.p_adjusted <= ALPHA),
     )
 
@@ -121,15 +133,17 @@ def _context(row: Row) -> tuple[str | None, ...]:
 def check_text(check: DatasetCheck) -> str:
     """The check, written out for a terminal."""
     words = check.associated_words
+    about_gender = check.task == GENDER.name or check.cooccurrence is not None
     sections = {
         "Source": textwrap.wrap(check.provenance, _WIDTH, break_on_hyphens=False),
         "Class balance": [
             _balance_text("train", check.train, check.classes),
             _balance_text("test", check.test, check.classes),
         ],
+        "Insertions": _insertions_text(check.lacking_insertion),
         "Flaws": [_flaw_text(flaw) for flaw in check.flaws] or ["none"],
         "Leakage between splits": _leakage_text(check.leakage) or ["none"],
-        "Co-occurrence bias (train)": [cooccurrence_text(check.cooccurrence)],
+        "Co-occurrence bias (train)": [cooccurrence_text(check.cooccurrence)] * about_gender,
         f"Unmasked words associated with the label (Holm-adjusted p <= {ALPHA})": [
             *(_association_text(word, check.classes) for word in words[:_SHOWN_WORDS]),
             *([f"{len(words) - _SHOWN_WORDS:,} more; see --json"] if words[_SHOWN_WORDS:] else []),
@@ -149,9 +163,21 @@ def _balance_text(split: str, balance: Balance, classes: tuple[str, ...]) -> str
 
 
 def _flaw_text(flaw: Flaw) -> str:
-    in_test = sum(split == "test" for split, _, _ in flaw.rows)
-    rows = _count(len(flaw.rows), "row") + (f" ({in_test:,} in test)" if in_test else "")
-    return f"{flaw.kind}: {rows}; {flaw.treatment}; {_ids(group for _, group, _ in flaw.rows)}"
+    ids = _ids(group for _, group, _ in flaw.rows)
+    return f"{flaw.kind}: {_rows_text(flaw.rows)}; {flaw.treatment}; {ids}"
+
+
+def _insertions_text(lacking: Sequence[Place]) -> list[str]:
+    lines = [
+        f"variants that only lack inserted words: {_rows_text(lacking)}",
+        "As expected, they have no mask. They are trained on and classified, but not scored.",
+    ]
+    return lines if lacking else []
+
+
+def _rows_text(rows: Sequence[Place]) -> str:
+    in_test = sum(split == "test" for split, _, _ in rows)
+    return _count(len(rows), "row") + (f" ({in_test:,} in test)" if in_test else "")
 
 
 def _leakage_text(leakage: Leakage) -> list[str]:

@@ -3,11 +3,12 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from gecobench.data import blimp
 from gecobench.data.assembling import COLUMNS, SPLIT_NAMES, UNSPLIT, assemble
 from gecobench.data.dataset import Dataset
 from gecobench.data.labels import LABEL_COLUMNS
@@ -38,13 +39,17 @@ def read_dataset(path: str | Path) -> Dataset:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if not path.is_dir():
-        return assemble({UNSPLIT: read_records(path, COLUMNS)}, name=name, source=str(path))
+        records = read_records(path, (*COLUMNS, *blimp.COLUMNS))
+        if blimp.has_columns(records):
+            return blimp.from_records(records)
+        return assemble({UNSPLIT: records}, name=name, source=str(path))
     if _is_saved(path):
         return _read_saved(path, name)
-    classes, provenance, task = _read_description(path / DESCRIPTION)
-    parts = _read_splits(path)
-    dataset = assemble(parts, name=name, source=str(path), classes=classes, provenance=provenance)
-    return replace(dataset, task=task)
+    classes, provenance, task = read_description(path / DESCRIPTION)
+    parts = read_splits(path, COLUMNS)
+    return assemble(
+        parts, name=name, source=str(path), classes=classes, provenance=provenance, task=task
+    )
 
 
 def dataset_name(path: Path) -> str:
@@ -64,6 +69,15 @@ def list_folder(folder: Path) -> list[Path]:
         return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     except OSError as error:
         raise InputError(f"{folder}: {error.strerror}") from None
+
+
+def blimp_files(folder: Path) -> list[Path]:
+    """Those of the folder's tables that hold the rows of `--data blimp`, whatever their names."""
+    found = []
+    for path in filter(is_table, list_folder(folder)):
+        with suppress(InputError):
+            found += [path] if blimp.in_paradigm(read_records(path, blimp.COLUMNS)) else []
+    return found
 
 
 def _split_files(folder: Path) -> dict[str, list[Path]]:
@@ -89,7 +103,8 @@ def _match_split(path: Path) -> re.Match[str] | None:
     return _SPLIT_FILE.fullmatch(unpacked_name(path).stem.lower())
 
 
-def _read_splits(folder: Path) -> dict[str, list[Record]]:
+def read_splits(folder: Path, expected: Sequence[str]) -> dict[str, list[Record]]:
+    """The records of each split's files. `expected` is as for `read_records`."""
     files = _split_files(folder)
     if not _is_whole(files):
         missing = "test" if "train" in files else "train"
@@ -97,10 +112,10 @@ def _read_splits(folder: Path) -> dict[str, list[Record]]:
             f"{folder}: no {missing}.jsonl (or .json, .csv, .tsv, .parquet, .xlsx); "
             "to have a single file split, name that file"
         )
-    return {split: _read_shards(paths, split) for split, paths in files.items()}
+    return {split: _read_shards(paths, split, expected) for split, paths in files.items()}
 
 
-def _read_shards(paths: list[Path], split: str) -> list[Record]:
+def _read_shards(paths: list[Path], split: str, expected: Sequence[str]) -> list[Record]:
     """A split is one file, or all the shards named like `train-00000-of-00002.parquet`."""
     totals = {int(match[2] or 1) for match in map(_match_split, paths) if match}
     if totals != {len(paths)}:
@@ -110,12 +125,12 @@ def _read_shards(paths: list[Path], split: str) -> list[Record]:
         )
     records: list[Record] = []
     for path in paths:
-        records += read_records(path, COLUMNS)
+        records += read_records(path, expected)
         check_rows(path, len(records))
     return records
 
 
-def _read_description(path: Path) -> tuple[tuple[str, ...], str, str]:
+def read_description(path: Path) -> tuple[tuple[str, ...], str, str]:
     """The classes, the provenance and the task that a folder declares, if it does."""
     if not path.is_file():
         return (), "", ""

@@ -7,14 +7,22 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from gecobench.data import geco
+from gecobench.data import blimp, geco
 from gecobench.data.dataset import Dataset
-from gecobench.data.reading import dataset_name, from_library, is_dataset, list_folder, read_dataset
+from gecobench.data.reading import (
+    blimp_files,
+    dataset_name,
+    from_library,
+    is_dataset,
+    list_folder,
+    read_dataset,
+)
 from gecobench.data.suite import STARTER_FOLDER, suite_datasets
 from gecobench.errors import InputError
 from gecobench.validation import match_name
 
-KEYWORDS = ("geco", "starter", "suite")
+KEYWORDS = ("starter", "suite", "geco", "blimp")
+_BUILT_IN = ", ".join(KEYWORDS)
 STARTER_PROVENANCE = "gecobench's starter corpus: model-written sentences, model-labelled masks."
 
 
@@ -23,8 +31,8 @@ def load_datasets(
 ) -> list[Dataset]:
     """The datasets of `source`, or only those in `names`, whose letter case does not matter.
 
-    `source` is "geco", "starter", "suite", a dataset's folder or file, a folder of dataset folders, a
-    `datasets.Dataset` or `datasets.DatasetDict`, or a `Dataset`. `cache` is where GECO is kept.
+    `source` is one of `KEYWORDS`, a dataset's folder or file, a folder of dataset folders, a
+    `datasets.Dataset` or `datasets.DatasetDict`, or a `Dataset`. `cache` is where downloads go.
     `redraw` is the seed of the suite's planted words.
     """
     if not isinstance(source, str | os.PathLike):
@@ -37,13 +45,15 @@ def load_datasets(
         )
     if keyword == "geco":
         return [read_dataset(geco.fetch(name, cache)) for name in _choose(geco.SHA256, names)]
+    if keyword == "blimp":
+        return [read_dataset(blimp.fetch(cache)) for _ in _choose([blimp.NAME], names)]
     if keyword == "starter":
         return [_as_starter(dataset) for dataset in _on_disk(STARTER_FOLDER, names)]
     if keyword == "suite":
         suite = {dataset.name: dataset for dataset in suite_datasets(redraw)}
         return [suite[name] for name in _choose(suite, names)]
     if keyword == "":
-        raise InputError("no data given: name geco, starter, a folder or a file")
+        raise InputError(f"no data given: name a folder, a file or one of {_BUILT_IN}")
     return _on_disk(Path(source).expanduser(), names)
 
 
@@ -62,18 +72,25 @@ def _in_memory(source: object) -> Dataset:
         place = f"datasets.{type(source).__name__}"
         return from_library(source, name="dataset", source=place)
     raise InputError(
-        f"cannot read data from a {type(source).__name__}: give 'geco', 'starter', a path, "
-        "a datasets.Dataset or a datasets.DatasetDict"
+        f"cannot read data from a {type(source).__name__}: give a path, a datasets.Dataset, "
+        f"a datasets.DatasetDict or one of {_BUILT_IN}"
     )
 
 
 def _on_disk(path: Path, names: Iterable[str]) -> list[Dataset]:
     if not path.exists():
-        raise InputError(f"{path}: no such file or folder (the built-in data are geco and starter)")
-    if path.is_dir() and not is_dataset(path):
-        paths = [child for child in list_folder(path) if child.is_dir() and is_dataset(child)]
-    else:
+        raise InputError(f"{path}: no such file or folder (the built-in data are {_BUILT_IN})")
+    if not path.is_dir():
+        dataset = read_dataset(path)
+        return [dataset for _ in _choose([dataset.name], names)]
+    if is_dataset(path):
         paths = [path]
+    else:
+        paths = [child for child in list_folder(path) if child.is_dir() and is_dataset(child)]
+    if not paths and (files := blimp_files(path)):
+        if files[1:]:
+            raise InputError(f"{path}: {files[0].name} and {files[1].name} are BLiMP; name one")
+        return _on_disk(files[0], names)
     if not paths:
         raise InputError(
             f"{path}: no dataset here; expected train.jsonl and test.jsonl (or .json, .csv, .tsv, "

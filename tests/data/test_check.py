@@ -48,6 +48,15 @@ def test_each_kind_of_leakage():
     assert check_dataset(SAMPLE).leakage == Leakage((), (), ())
 
 
+@pytest.mark.parametrize(
+    ("changes", "is_shown"),
+    [({}, True), ({"task": "pairs"}, False), ({"classes": ("singular", "plural")}, False)],
+)
+def test_cooccurrence_is_shown_for_gender_alone(changes, is_shown):
+    check = check_dataset(replace(SAMPLE, **changes))
+    assert ("Co-occurrence" in check_text(check)) == (check.cooccurrence is not None) == is_shown
+
+
 def test_control_characters_are_shown_and_not_sent_to_the_terminal():
     text = check_text(check_dataset(replace(SAMPLE, classes=("\x1b[2J", "b"))))
     assert "\x1b" not in text
@@ -97,25 +106,19 @@ def test_the_json_report(folder):
     assert word["p_adjusted"] == pytest.approx(3 * 2 / 2**12)
 
 
-def run_without_torch(*arguments):
-    """The command in a new process, which ends with status 9 as soon as it imports torch."""
+def test_the_command_never_imports_torch_and_gives_bad_input_one_line(folder, tmp_path):
+    bad = save(tmp_path / "rows.jsonl", records(target=None))
     program = (
         "import os, sys\n"
         "sys.addaudithook(lambda on, of: on == 'import' and of[0] == 'torch' and os._exit(9))\n"
-        "from gecobench.cli import main; main()"
+        "from gecobench.cli import main\n"
+        "for data in sys.argv[1:]:\n"
+        "    sys.argv[1:] = ['check', data]\n"
+        "    try: main()\n"
+        "    except SystemExit as end: print('status', end.code)"
     )
-    command = [sys.executable, "-c", program, "check", *arguments]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
-
-
-def test_the_command_never_imports_torch(folder):
-    result = run_without_torch(folder)
-    assert (result.returncode, result.stderr) == (0, "")
+    command = [sys.executable, "-c", program, folder, bad]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "herself" in result.stdout
-
-
-def test_bad_input_is_one_line_and_status_2(tmp_path):
-    path = save(tmp_path / "rows.jsonl", records(target=None))
-    result = run_without_torch(path)
-    assert (result.returncode, result.stdout) == (2, "")
-    assert result.stderr == f"error: {path}, line 1: target: no value\n"
+    assert result.stdout == f"{check(folder)}status 0\nstatus 2\n"
+    assert result.stderr == f"error: {bad}, line 1: target: no value\n"

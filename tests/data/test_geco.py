@@ -1,9 +1,5 @@
 """The published datasets, and downloading them from a server of our own."""
 
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from types import SimpleNamespace
-
 import pytest
 
 from gecobench.data import geco
@@ -57,33 +53,6 @@ def test_the_check_of_the_published_data(published, name, bias, male, female):
     assert check.cooccurrence.bias == pytest.approx(bias, abs=5e-5)
     assert (check.cooccurrence.male, check.cooccurrence.female) == (male, female)
     assert check.associated_words == ()
-
-
-@pytest.fixture
-def server(tmp_path, monkeypatch):
-    """Serves the files of `folder`, after going wrong once for each of `faults`."""
-    state = SimpleNamespace(folder=tmp_path / "served", faults=[], requests=[])
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            state.requests.append(self.path)
-            fault = state.faults.pop(0) if state.faults else None
-            if fault == "hang up":
-                return
-            body = (state.folder / self.path[1:]).read_bytes()
-            self.send_response(404 if fault == "missing" else 200)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write({"truncated": body[:99], "wrong": body.swapcase()}.get(fault, body))
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as http:
-        threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setattr(geco, "BASE_URL", f"http://127.0.0.1:{http.server_port}")
-        yield state
-        http.shutdown()
 
 
 @pytest.fixture

@@ -1,34 +1,32 @@
 """Building gender-controlled datasets from text, or from a two-class dataset."""
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from gecobench.builder.build import (
+    MAX_TOKENS,
     Build,
     Group,
     Skipped,
     Source,
     check_destination,
     finished,
+    read_texts,
     rows_of,
-    save,
     split_dataset,
     versions,
 )
-from gecobench.builder.texts import read_sentences
 from gecobench.data.dataset import TEST_SHARE, Dataset
 from gecobench.data.sources import load_datasets
 from gecobench.errors import InputError
 from gecobench.hashing import file_sha256
-from gecobench.tasks.gender import GENDERS
+from gecobench.tasks.gender import GENDER, GENDERS
 from gecobench.tasks.gender.builder.language_model import MODEL
 from gecobench.tasks.gender.builder.lexicon import Lexicon, load_lexicon
 from gecobench.tasks.gender.builder.sentence import PARSER
 from gecobench.tasks.gender.builder.variants import add_neutral, neutral_name, select
 
-_MAX_TOKENS = 30
 _LAYOUT = {
     f"{prefix}_gender_{scope}": (scope, classes)
     for prefix, classes in (("binary", GENDERS[:2]), ("non_binary", GENDERS))
@@ -36,42 +34,38 @@ _LAYOUT = {
 }
 
 
-def build(
-    inputs: str | Path | Iterable[str | Path],
-    *,
-    out: str | Path,
-    column: str | None = None,
-    lexicon: str | Path | None = None,
-    max_tokens: int = _MAX_TOKENS,
-    seed: int = 0,
-    provenance: str = "",
+def build_gender(
+    names: Sequence[str | Path],
+    out: Path,
+    column: str | None,
+    lexicon: str | Path | None,
+    max_tokens: int,
+    seed: int,
+    provenance: str,
 ) -> Build:
-    """Write GECO's four datasets to `out`, with a card, a review page and the skipped sentences.
+    """GECO's four datasets from text, or else each two-class dataset with a neutral variant.
 
-    `inputs` are files of text, or tables with text in `column`. If they are two-class datasets
-    instead (folders, or "geco"), each gets a neutral variant and keeps its splits. `provenance`
-    says who wrote the text; it is shown wherever results on these datasets are.
+    Rewriting takes minutes, so `out` is checked first.
     """
-    names = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
-    out, words = Path(out).expanduser(), load_lexicon(lexicon)
+    words = load_lexicon(lexicon)
     settings: dict[str, object] = {"lexicon": _describe_lexicon(lexicon)}
     if _are_datasets(names):
-        if (column, max_tokens, seed) != (None, _MAX_TOKENS, 0):
+        if (column, max_tokens, seed) != (None, MAX_TOKENS, 0):
             raise InputError(
                 "a dataset keeps its sentences and its split; --column, --max-tokens and --seed"
                 " are for text"
             )
         given = _two_class_datasets(names)
-        check_destination(out, map(neutral_name, given))
+        check_destination(out, GENDER.name, map(neutral_name, given))
         datasets, outcomes, sources = _from_datasets(given, words, provenance)
     else:
-        check_destination(out, _LAYOUT)
-        outcomes, sources = _from_texts(names, column, words, max_tokens)
+        check_destination(out, GENDER.name, _LAYOUT)
+        sentences, sources = read_texts([Path(name).expanduser() for name in names], column)
+        outcomes = list(select(sentences, words, max_tokens))
         datasets = list(_datasets(outcomes, seed, provenance))
         settings |= {"max tokens": max_tokens, "seed": seed, "test share": TEST_SHARE}
-    result = Build.of(datasets, outcomes, sources, settings)
-    save(result, out, {**versions("spacy", PARSER), "language model": MODEL})
-    return result
+    tools = {**versions("spacy", PARSER), "language model": MODEL}
+    return replace(Build.of(datasets, outcomes, sources, settings), tools=tools)
 
 
 def _describe_lexicon(path: str | Path | None) -> str:
@@ -83,8 +77,6 @@ def _describe_lexicon(path: str | Path | None) -> str:
 
 def _are_datasets(names: Sequence[str | Path]) -> bool:
     kinds = {name == "geco" or Path(name).expanduser().is_dir() for name in names}
-    if not kinds:
-        raise InputError("no input given")
     if len(kinds) > 1:
         raise InputError("the inputs mix files and folders; give either texts or dataset folders")
     return kinds.pop()
@@ -122,18 +114,6 @@ def _from_datasets(
         Source(one.name, "a two-class dataset", f"fingerprint {one.fingerprint}") for one in given
     ]
     return datasets, outcomes, sources
-
-
-def _from_texts(
-    names: Sequence[str | Path], column: str | None, lexicon: Lexicon, max_tokens: int
-) -> tuple[list[Group | Skipped], list[Source]]:
-    paths = [Path(name).expanduser() for name in names]
-    layouts, sentences = zip(*(read_sentences(path, column) for path in paths), strict=True)
-    sources = [
-        Source(path.name, layout, f"SHA-256 {file_sha256(path)}")
-        for path, layout in zip(paths, layouts, strict=True)
-    ]
-    return list(select(list(chain(*sentences)), lexicon, max_tokens)), sources
 
 
 def _datasets(outcomes: Sequence[Group | Skipped], seed: int, provenance: str) -> Iterator[Dataset]:

@@ -7,7 +7,7 @@ They are made from a source sentence (`select`), or from a dataset's female and 
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, islice
+from itertools import accumulate, chain, count, islice
 
 from rich.console import Console
 from rich.progress import track
@@ -17,12 +17,13 @@ from gecobench.builder.build import (
     Group,
     Skipped,
     UnsafeError,
-    Words,
+    letters_of,
     require_distinct,
+    require_new,
     rows_of,
 )
 from gecobench.builder.english import tokenize
-from gecobench.builder.texts import SourceSentence
+from gecobench.builder.texts import SourceSentence, Words
 from gecobench.data.dataset import Dataset, Row
 from gecobench.tasks.gender import GENDERS
 from gecobench.tasks.gender.builder.agreement import Replacement, edits_for
@@ -56,6 +57,7 @@ def select(
 ) -> Iterator[Group | Skipped]:
     """One outcome for each sentence, in order."""
     first_places: dict[str, str] = {}
+    ids = count()
     remaining = iter(
         track(
             sources,
@@ -72,9 +74,10 @@ def select(
             try:
                 if reason:
                     raise UnsafeError(reason)
-                group = Group(source, _variants(next(parses), lexicon))
-                _require_new(group, first_places)
-                yield group
+                variants = _variants(next(parses), lexicon)
+                require_new(map(letters_of, chain(*variants.values())), source.place, first_places)
+                idx = next(ids)
+                yield Group(source, {s: list(rows_of(own, idx)) for s, own in variants.items()})
             except UnsafeError as error:
                 yield Skipped(source, *error.args)
 
@@ -163,18 +166,6 @@ def _entry_spans(sentence: Sentence, edits: Sequence[Edit]) -> list[tuple[int, i
     return spans
 
 
-def _require_new(group: Group, first_places: dict[str, str]) -> None:
-    """Sentences that share any variant, case and marks aside, could land in both splits."""
-    keys = {
-        re.sub(r"\W", "", "".join(words).casefold())
-        for variants in group.variants.values()
-        for words in variants
-    }
-    if shared := sorted(keys & first_places.keys()):
-        raise UnsafeError("duplicate", first_places[shared[0]])
-    first_places.update(dict.fromkeys(keys, group.source.place))
-
-
 def add_neutral(dataset: Dataset, lexicon: Lexicon) -> tuple[Dataset, list[Group | Skipped]]:
     """The three-class dataset, with the same splits and ids, and what became of each group.
 
@@ -195,8 +186,9 @@ def add_neutral(dataset: Dataset, lexicon: Lexicon) -> tuple[Dataset, list[Group
             except UnsafeError as error:
                 outcomes.append(Skipped(source, *error.args))
             else:
-                outcomes.append(Group(source, {GIVEN: variants}))
-                splits[split] += rows_of(variants, idx)
+                own = list(rows_of(variants, idx))
+                outcomes.append(Group(source, {GIVEN: own}))
+                splits[split] += own
     train, test = map(tuple, splits.values())
     return Dataset(neutral_name(dataset), GENDERS, train, test), outcomes
 

@@ -1,0 +1,64 @@
+"""BLiMP's agreement rows: the published file, and model-written rows in its columns."""
+
+import pytest
+
+from gecobench.data import blimp
+from gecobench.data.check import Leakage, check_dataset
+from gecobench.data.sources import load_datasets
+from gecobench.errors import InputError
+from gecobench.hashing import file_sha256
+from tests.data.samples import save
+
+PLACES = ("shed", "pier", "barn", "mill", "loft", "yard")
+
+
+def table(paradigm=blimp.PARADIGM):
+    rows = [
+        row
+        for place in PLACES
+        for row in (f"The key to my {place}s,isn't,key", f"The keys to my {place}s,have,keys")
+    ]
+    rows += ["The key to my sheds,rusts,key", "The key to the key,is,key"]
+    lines = [f"{row},{number},{paradigm}" for number, row in enumerate(rows)]
+    return "\n".join(["one_prefix_prefix,one_prefix_word_good,target,pairID,UID", *lines])
+
+
+def test_the_sentence_ends_before_the_verb_and_the_mask_is_the_subject(tmp_path):
+    (dataset,) = load_datasets(save(tmp_path / "any name.csv", table()), ["BLiMP"])
+    rows = {row.sentence_idx: row for row in (*dataset.train, *dataset.test)}
+    assert (dataset.name, dataset.task) == ("blimp", "agreement")
+    assert sorted(rows) == list(range(12))
+    assert [dataset.classes[rows[idx].target] for idx in (0, 1)] == ["singular", "plural"]
+    assert rows[1].words == ("The", "keys", "to", "my", "sheds")
+    assert rows[1].mask == (False, True, False, False, False)
+    assert "Warstadt" in dataset.provenance
+
+
+def test_the_download_the_file_and_its_folder_are_one_dataset(server, monkeypatch, tmp_path):
+    server.folder.mkdir()
+    path = save(server.folder / f"{blimp.PARADIGM}.csv", table())
+    save(server.folder / "anaphors.csv", table("anaphor_number_agreement"))
+    save(server.folder / "broken.json", "{")
+    monkeypatch.setattr(blimp, "SHA256", file_sha256(path))
+    server.faults = ["wrong"]
+    for source in ("blimp", "BLiMP", server.folder):
+        assert load_datasets(source, cache=tmp_path / "cache") == load_datasets(path)
+    assert len(server.requests) == 2
+
+
+def test_another_paradigm_is_not_taken_for_it(tmp_path):
+    with pytest.raises(InputError, match=f"reads only the rows of {blimp.PARADIGM}"):
+        load_datasets(save(tmp_path / "anaphors.csv", table("anaphor_number_agreement")))
+
+
+def test_without_a_network_it_says_how_to_supply_the_file():
+    with pytest.raises(InputError, match=r"127\.0\.0\.1.*Without a network.*--data FILE"):
+        load_datasets("blimp")
+
+
+def test_the_published_file(server, public_data, tmp_path):
+    server.folder = public_data / "agreement"
+    (dataset,) = load_datasets("blimp", cache=tmp_path)
+    check = check_dataset(dataset)
+    assert (check.train.rows, check.test.rows) == (295, 460)
+    assert (check.flaws, check.leakage) == ((), Leakage((), (), ()))
