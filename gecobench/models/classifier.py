@@ -1,18 +1,24 @@
 """The one interface through which every method sees every model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from gecobench.errors import UnsupportedError
+from gecobench.errors import InputError, UnsupportedError
 from gecobench.models.batch import Batch, Words
 from gecobench.models.encoding import Encoding, Ids
 from gecobench.models.internals import AttentionWeights, Internals, outputs_of
 from gecobench.models.kernels import fast_linear_layers
+from gecobench.models.origin import Origin
+
+if TYPE_CHECKING:
+    from gecobench.notebook.explaining import Explanation
 
 
 class PassCounter:
@@ -52,6 +58,8 @@ class Classifier(nn.Module):
         self.depth = 1
         """How many layers a pass goes through."""
         self.counter = PassCounter()
+        self.origin: Origin | None = None
+        """Only one that `Results.classifier` has loaded has it. A method is never given it."""
 
     @property
     def passes(self) -> int:
@@ -158,6 +166,32 @@ class Classifier(nn.Module):
                 start, width = index, length
         if lengths:
             yield slice(start, len(lengths))
+
+    def explain(
+        self,
+        sentence: str | Words | Mapping[str, Any] | pd.Series,
+        methods: object = "occlusion",
+        *,
+        target: int | str | None = None,
+        method: Mapping[str, Mapping[str, Any]] | None = None,
+    ) -> "Explanation":
+        """Word scores for a text, a list of words, or a row such as one of `rows()`.
+
+        `methods` and `method` are as in `gecobench.run`. Without `target`, the predicted class is
+        explained, or for a row its true class, as in the run.
+        """
+        from gecobench.notebook.explaining import explain
+
+        return explain(self, self._origin(), sentence, methods, target, method)
+
+    def rows(self, split: str = "test") -> pd.DataFrame:
+        """Its dataset's "test" or "train" rows, each of which `explain` takes."""
+        return self._origin().rows(split)
+
+    def _origin(self) -> Origin:
+        if self.origin is None:
+            raise InputError("only a classifier from results.classifier() has explain and rows")
+        return self.origin
 
     @property
     def _is_reduced(self) -> bool:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -27,6 +28,9 @@ from gecobench.results.trajectory import trajectory_table
 from gecobench.results.verdict import verdict
 from gecobench.results.wording import printable
 from gecobench.scoring.metrics import MASS_ACCURACY, Metric, model_free_metrics
+
+if TYPE_CHECKING:
+    from gecobench.notebook.classifier import Classifier
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -220,6 +224,26 @@ class Results:
     def __repr__(self) -> str:
         sizes = (f"{axis}={len(self.run[axis])}" for axis in ("datasets", "regimes", "methods"))
         return f"Results({', '.join(sizes)}, attributions={len(self.scores)})"
+
+    def classifier(
+        self,
+        *,
+        dataset: str | None = None,
+        regime: str | None = None,
+        model: str | None = None,
+        seed: int | None = None,
+        cache: str | Path | None = None,
+        data: object = None,
+    ) -> "Classifier":
+        """One of the run's classifiers, from the store. Leave out what has only one choice.
+
+        `cache` and `data` are as they were given to the run. Only the classifier's `rows` need
+        `data`, and not if it is built in.
+        """
+        from gecobench.notebook.classifier import load_classifier
+
+        wanted = {"dataset": dataset, "model": model, "regime": regime, "seed": seed}
+        return load_classifier(self, wanted, data, cache)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

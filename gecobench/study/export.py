@@ -4,22 +4,20 @@ import json
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
-from urllib.parse import quote
 
 import pandas as pd
 from safetensors.torch import save_file
 
 from gecobench.errors import InputError
 from gecobench.models.classifier import Classifier
-from gecobench.models.loading import create_classifier, quiet_transformers
-from gecobench.models.pretrained import find_pretrained
+from gecobench.models.loading import quiet_transformers
 from gecobench.models.regimes import KINDS, Trained
 from gecobench.models.transformer import TransformerClassifier
 from gecobench.results.folder import load_results
-from gecobench.results.run import CellRecord, Run
+from gecobench.results.run import Run
 from gecobench.store import Store
-from gecobench.study.cache import Record, classifier_entry, weights_id
-from gecobench.study.fitting import restore_fit
+from gecobench.study.cache import Record
+from gecobench.study.restoring import as_file_name, restored
 
 
 def export(
@@ -47,7 +45,7 @@ def export(
         raise InputError(f"{run_folder}: none of the chosen classifiers was trained")
     axes = ["model"] * (len(run.models) > 1) + ["dataset", "regime"]
     folders = [
-        Path(out, *(_safe(getattr(cell, axis)) for axis in axes), f"seed-{cell.seed}")
+        Path(out, *(as_file_name(getattr(cell, axis)) for axis in axes), f"seed-{cell.seed}")
         for cell in cells
     ]
     if taken := next((folder for folder in folders if folder.exists()), None):
@@ -55,36 +53,14 @@ def export(
     for cell, folder in zip(cells, folders, strict=True):
         words = results.words
         rows = None if words is None else words[words["dataset"] == cell.dataset]
-        _write(_restored(run, cell, store), rows, folder)
+        model, _ = restored(run, cell, store)
+        _write(model, rows, folder)
     return folders
 
 
 def _named(run: Run, axis: str, names: Iterable[str]) -> list[str]:
     chosen = [run.named(axis, name) for name in ([names] if isinstance(names, str) else names)]
     return chosen or list(run.entries(axis))
-
-
-def _safe(name: str) -> str:
-    return quote(name, safe=" +").replace("..", "%2E%2E")
-
-
-def _restored(run: Run, cell: CellRecord, store: Store) -> Classifier:
-    source, described = run.models[cell.model], run.regimes_of(cell.model)[cell.regime]
-    if not source.source:
-        raise InputError(f"model {cell.model} was a TorchModel, of which a run keeps no copy")
-    pretrained = find_pretrained(source.source)
-    if pretrained.fingerprint != source.fingerprint:
-        raise InputError(f"model {source.source} has changed since the run")
-    regime = KINDS[described.kind].model_validate(described.settings)
-    classes = run.datasets[cell.dataset].classes
-    model = create_classifier(pretrained, regime, classes, cell.seed)
-    fit = restore_fit(model, classifier_entry(store, _safe(cell.key)))
-    if fit is None or weights_id(cell.key, fit) != cell.weights:
-        raise InputError(
-            f"the store at {store.folder} lacks the weights of {cell.dataset}, {cell.regime},"
-            f" seed {cell.seed}: give the run's cache, or run the study again"
-        )
-    return model
 
 
 def _write(model: Classifier, rows: pd.DataFrame | None, folder: Path) -> None:

@@ -1,0 +1,1 @@
+"""What `Results` and `Classifier` offer to someone who works interactively."""

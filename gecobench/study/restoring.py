@@ -1,0 +1,49 @@
+"""A finished run's classifier, back from the store. Nothing is ever fitted here."""
+
+from pathlib import Path
+from urllib.parse import quote
+
+from gecobench.errors import InputError
+from gecobench.models.classifier import Classifier
+from gecobench.models.loading import create_classifier
+from gecobench.models.pretrained import Pretrained, find_pretrained
+from gecobench.models.regimes import KINDS
+from gecobench.results.run import CellRecord, Run
+from gecobench.store import Store
+from gecobench.study.cache import classifier_entry, read_fit, weights_id
+from gecobench.study.fitting import restore_fit
+
+
+def restored(run: Run, cell: CellRecord, store: Store) -> tuple[Classifier, Pretrained]:
+    """The cell's classifier, frozen and on the CPU, and the model that it was made from."""
+    if not run.models[cell.model].source:
+        raise InputError(f"model {cell.model} was a TorchModel, of which a run keeps no copy")
+    lacking = InputError(
+        f"the store at {store.folder} lacks the weights of {cell.dataset}, {cell.regime},"
+        f" seed {cell.seed}: give the run's cache, or run the study again"
+    )
+    entry = classifier_entry(store, as_file_name(cell.key))
+    # Asked first, since finding the model may mean downloading it.
+    if (fit := read_fit(entry)) is None or weights_id(cell.key, fit) != cell.weights:
+        raise lacking
+    pretrained, described = _pretrained(run, cell.model), run.regimes_of(cell.model)[cell.regime]
+    regime = KINDS[described.kind].model_validate(described.settings)
+    model = create_classifier(pretrained, regime, run.datasets[cell.dataset].classes, cell.seed)
+    if restore_fit(model, entry) != fit:
+        raise lacking
+    return model.requires_grad_(False), pretrained
+
+
+def as_file_name(name: str) -> str:
+    """A name from a run's description, such that it leads out of no folder."""
+    return quote(name, safe=" +").replace("..", "%2E%2E")
+
+
+def _pretrained(run: Run, model: str) -> Pretrained:
+    source = run.models[model].source
+    if Path(source).is_absolute() and not Path(source).is_dir():
+        raise InputError(f"model {model} is no longer at {source}, where the run found it")
+    pretrained = find_pretrained(source)
+    if pretrained.fingerprint != run.models[model].fingerprint:
+        raise InputError(f"model {source} has changed since the run")
+    return pretrained
