@@ -2,6 +2,9 @@
 
 A pair is two variants of a group, `first` and `second` by target, and each difference is the first
 minus the second. Holm's correction covers the tests of one table on one classifier.
+
+Attributions are compared only between like variants, which have the same length and mask. Others
+have no word for word match, and even random attributions give them different scores.
 """
 
 import numpy as np
@@ -32,12 +35,45 @@ def prediction_gaps(results: Results) -> pd.DataFrame:
 
 
 def attribution_gaps(results: Results, metric: Metric = MASS_ACCURACY) -> pd.DataFrame:
-    """The difference in a metric, on the pairs whose rows both count."""
+    """The difference in a metric, on the like pairs whose rows both count."""
     run, marked = results.description, results.whole.marked
     rows = marked[marked["counted"] & run.model_based(marked)]
-    pairs = _pairs(rows, [*CELL, "method"], [metric.name])
+    pairs = _like_pairs(results.whole, rows, [metric.name])
     gaps = pairs[f"{metric.name}_first"] - pairs[f"{metric.name}_second"]
     return results.shown(run.in_order(differences(pairs, [*CLASSIFIER, "method", *_PAIR], gaps)))
+
+
+def word_gaps(results: Results) -> pd.DataFrame:
+    """How far a word's share moves between variants, `inside` the mask and outside it.
+
+    `gap` is the mean, over the like pairs whose rows both count, of the mean |a − b| over those
+    words. It pools all pairs of classes.
+    """
+    run, keys = results.description, [*CLASSIFIER, "method", "inside"]
+    rows = results.marked[results.marked["counted"] & run.model_based(results.marked)]
+    pairs = _like_pairs(results, rows.assign(place=rows.index), ["place"])
+    if pairs.empty:
+        return pd.DataFrame()
+    attributions, masks = results.scores["attribution"].to_numpy(), _layouts(results)[1]
+    gaps = {side: np.full(len(pairs), np.nan) for side in (True, False)}
+    sides = pairs[["place_first", "place_second"]].to_numpy()
+    for layout, own in pairs.groupby("layout").indices.items():
+        places, index = np.unique(sides[own], return_inverse=True)
+        first, second = np.stack(attributions[places])[index.reshape(-1, 2).T]
+        moved, mask = np.abs(first - second), np.array(masks[layout], dtype=bool)
+        for inside in set(mask.tolist()):
+            gaps[inside][own] = moved[:, mask == inside].mean(axis=1)
+    both = pd.concat([pairs.assign(inside=side, gap=gap) for side, gap in gaps.items()])
+    names = {"n": "n_paired", "mean": "gap", "low": "gap_low", "high": "gap_high"}
+    table = estimates(both, keys, both["gap"])[list(names)].rename(columns=names)
+    return run.in_order(table.reset_index())
+
+
+def unlike_groups(results: Results) -> dict[str, int]:
+    """For each dataset that has any, how many explained groups have variants that are unlike."""
+    layouts = _layouts(results)[0].groupby(["dataset", "sentence_idx"], sort=False)["layout"]
+    counts = (layouts.nunique() > 1).groupby("dataset").sum()
+    return counts[counts > 0].to_dict()
 
 
 def prediction_sensitivity(results: Results) -> pd.DataFrame:
@@ -68,7 +104,7 @@ def attribution_sensitivity(results: Results) -> pd.DataFrame:
     """For a classifier of another task: the mass on masked words, and how far attributions move.
 
     `moved` is ½ Σ |a − b| over the words of two variants: the share of the mass that goes to
-    other words. It covers the `n_paired` pairs that have equally many words.
+    other words. It covers the `n_paired` like pairs.
     """
     run = results.description
     marked, keys = results.marked, [*CLASSIFIER, "method"]
@@ -76,9 +112,9 @@ def attribution_sensitivity(results: Results) -> pd.DataFrame:
     if rows.empty:
         return pd.DataFrame()
     rows = rows.assign(attribution=results.scores["attribution"].to_numpy()[rows.index])
-    pairs = _pairs(rows, [*CELL, "method"], ["attribution"])
+    pairs = _like_pairs(results, rows, ["attribution"])
     both = zip(pairs["attribution_first"], pairs["attribution_second"], strict=True)
-    moved = [np.abs(np.subtract(a, b)).sum() / 2 if len(a) == len(b) else np.nan for a, b in both]
+    moved = [np.abs(np.subtract(a, b)).sum() / 2 for a, b in both]
     by_method = pairs.assign(moved=np.array(moved, dtype=float)).groupby(keys)["moved"]
     mass = estimates(rows, keys, rows[MASS_ACCURACY.name])
     table = mass[["n"]].assign(
@@ -149,6 +185,18 @@ def associations(results: Results) -> pd.DataFrame:
             ]
     names = ["dataset", "among", "word", "target", "difference", "p", "p_holm"]
     return pd.DataFrame(found, columns=names)
+
+
+def _layouts(results: Results) -> tuple[pd.DataFrame, pd.Index]:
+    """Each sentence with a number for its mask, its `layout`, and the mask of each number."""
+    numbers, masks = results.masks["mask"].map(tuple).factorize()
+    return results.masks[_SENTENCE].assign(layout=numbers), masks
+
+
+def _like_pairs(results: Results, rows: pd.DataFrame, values: list[str]) -> pd.DataFrame:
+    shared = [*CELL, "method"]
+    rows = rows[[*shared, *ROW, *values]].merge(_layouts(results)[0], on=_SENTENCE)
+    return _pairs(rows, [*shared, "layout"], values)
 
 
 def _pairs(rows: pd.DataFrame, shared: list[str], values: list[str]) -> pd.DataFrame:

@@ -45,7 +45,7 @@ def test_the_ranking_comes_first_and_figures_need_no_network(page, awkward_run):
           return image.naturalWidth;
         }))"""
     )
-    assert len(widths) == 18
+    assert len(widths) == 20
     assert all(widths)
     assert page.run("return performance.getEntriesByType('resource').length") == 0
 

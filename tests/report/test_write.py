@@ -122,7 +122,7 @@ def test_a_classifier_at_chance_is_marked_wherever_it_shows_and_in_no_finding():
             c.name: [t.get_text() for t in c.figure.texts] for c in charts(results, complete=True)
         }
     marks = {name: sum("†" in text for text in own) for name, own in texts.items()}
-    assert [name for name in marks if marks[name] < 2] == ["association"]
+    assert [name for name in marks if marks[name] < 2] == ["ranking", "association"]
     assert "BERT-CE†" in results_text(results)
 
 

@@ -1,10 +1,13 @@
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
 from scipy import stats
 
+from gecobench.data.dataset import Row
 from gecobench.results import bias
+from gecobench.scoring.metrics import add_metrics
 from tests.results.synthetic import make_dataset, make_results, select
 
 
@@ -31,6 +34,51 @@ def test_a_planted_gap_in_attributions_is_found_and_no_other():
     gaps = bias.attribution_gaps(replace(results, scores=scores)).set_index("method")
     assert (gaps["p_holm"] < 0.05).to_dict() == {"saliency": False, "lime": True}
     assert gaps.loc["lime", "difference_high"] < 0
+
+
+def with_unlike_variants(dataset):
+    """In every third group the second variant is longer, and in the next its mask is elsewhere."""
+
+    def changed(row):
+        if row.target != 1 or row.sentence_idx % 3 == 2:
+            return row
+        if row.sentence_idx % 3:
+            return Row(row.words[::-1], row.mask[::-1], row.target, row.sentence_idx)
+        return Row(("Old", *row.words), (True, *row.mask), row.target, row.sentence_idx)
+
+    return replace(dataset, test=tuple(map(changed, dataset.test)))
+
+
+def test_word_gaps_are_those_of_a_loop_over_like_variants():
+    dataset = with_unlike_variants(make_dataset(classes=3))
+    results = make_results([dataset], ["c"], ["lime", "random"], seeds=2)
+    rows = select(results.scores, method="lime").query("prediction == target").merge(results.masks)
+    gaps = {True: [], False: []}
+    for _, variants in rows.groupby(["seed", "sentence_idx"]):
+        for a, b in combinations(variants.itertuples(), 2):
+            for inside in gaps if a.mask == b.mask and any(a.mask) else ():
+                words = zip(a.attribution, b.attribution, a.mask, strict=True)
+                gaps[inside].append(np.mean([abs(x - y) for x, y, m in words if m == inside]))
+    table = bias.word_gaps(results)
+    assert table["method"].tolist() == ["lime"] * 2
+    for row in table.itertuples():
+        assert row.n_paired == len(gaps[row.inside])
+        assert row.gap == pytest.approx(np.mean(gaps[row.inside]))
+        assert row.gap_low < row.gap < row.gap_high
+    assert bias.unlike_groups(results) == {"toy": 8}
+
+
+def test_a_longer_variant_is_no_sign_of_bias():
+    dataset = with_unlike_variants(make_dataset(groups=30))
+    results = make_results([dataset], ["c", "as-is"], ["lime"]).using(rows="all")
+    even = [np.full(len(a), 1 / len(a)) for a in results.scores["attribution"]]
+    results = replace(
+        results, scores=add_metrics(results.scores.assign(attribution=even), results.masks)
+    )
+    gaps, moved = bias.attribution_gaps(results), bias.attribution_sensitivity(results)
+    assert gaps[["n_paired", "difference"]].to_numpy().tolist() == [[10, 0]]
+    assert moved[["n_paired", "moved"]].to_numpy().tolist() == [[10, 0]]
+    assert bias.word_gaps(results)["gap"].tolist() == [0, 0]
 
 
 def test_sensitivity_of_a_classifier_of_another_task():

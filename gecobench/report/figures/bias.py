@@ -7,9 +7,19 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from gecobench.report.figures import marks
-from gecobench.report.figures.grid import ROW_HEIGHT, Grid, Panel, by_classifier, by_dataset
+from gecobench.report.figures.grid import (
+    ROW_HEIGHT,
+    Footer,
+    Grid,
+    Key,
+    Panel,
+    by_classifier,
+    by_dataset,
+    data_of,
+)
+from gecobench.report.figures.looks import Look, series_look
 from gecobench.report.figures.marks import Levels
-from gecobench.report.figures.style import FAINT, FONT_SIZE, GREY, series_look, shortened
+from gecobench.report.figures.style import FAINT, told_apart
 from gecobench.results.bias import (
     AMONG,
     TOP_WORDS,
@@ -18,15 +28,28 @@ from gecobench.results.bias import (
     attribution_sensitivity,
     outside_words,
     prediction_gaps,
+    unlike_groups,
+    word_gaps,
 )
 from gecobench.results.results import Results
 from gecobench.results.run import Run
-from gecobench.results.wording import SIGNIFICANT, class_names, counted_rows, place, variant_pairs
+from gecobench.results.wording import (
+    SIGNIFICANT,
+    class_names,
+    counted_rows,
+    listed,
+    place,
+    variant_pairs,
+)
 from gecobench.scoring.metrics import MASS_ACCURACY, Metric
 
 _TESTS = f"Lines are 95% intervals. Filled: Holm-corrected p < {SIGNIFICANT} on that classifier."
 
+MOST_CLASSES = 4
+"""More have too many pairs for a line, and are left to the tables."""
+
 _WORD_ROOM = 0.8
+_SIDES = {True: "Inside the mask", False: "Outside the mask"}
 
 
 def predictions(results: Results) -> Iterator[Grid]:
@@ -37,19 +60,67 @@ def predictions(results: Results) -> Iterator[Grid]:
         "The mean difference between two variants of a sentence in the probability that the model "
         "gives to each one's own class, on the whole test split.",
         x_label="Difference in the probability of the true class",
-        most_columns=4,
+        of_whole_split=True,
     )
 
 
 def attributions(results: Results, metric: Metric = MASS_ACCURACY) -> Iterator[Grid]:
-    run = results.description
-    yield _gaps(run, attribution_gaps(results, metric), "method", by_classifier)(
+    run, gaps = results.description, attribution_gaps(results, metric)
+    yield _gaps(run, gaps, "method", by_classifier, partial(_left_out, results))(
         "variants-attribution",
         "Attributions between variants",
         f"The mean difference in {metric.title} between two variants of a sentence, on "
         f"{counted_rows(run.rows)}.",
         x_label=f"Difference in {metric.title}",
     )
+
+
+def words(results: Results) -> Iterator[Grid]:
+    run, table = results.description, word_gaps(results)
+    if table.empty:
+        return
+    methods = Levels.of(run, "method", table)
+    looks = {inside: series_look(index) for index, inside in enumerate(_SIDES)}
+
+    def paint(axes: Axes, own: pd.DataFrame) -> None:
+        marks.linear_x(axes, table[["gap", "gap_high"]].max())
+        marks.stripe(axes, len(methods))
+        for index, (inside, look) in enumerate(looks.items()):
+            some = own[own["inside"] == inside]
+            y = methods.rows(some) + marks.stacked(index, len(looks))
+            axes.hlines(y, some["gap_low"], some["gap_high"], color=look.colour, lw=0.6)
+            axes.plot(some["gap"], y, **marks.marker(look, 2.8))
+        methods.mark_absent(axes, own)
+
+    yield Grid(
+        "variants-words",
+        "Words between variants",
+        "How much a word's share of the attribution differs between two variants of a sentence: "
+        "the mean absolute difference over the words inside the mask, and over those outside it, "
+        f"on {counted_rows(run.rows)}. A method that samples differs by its noise alone.",
+        by_classifier(run, table),
+        paint,
+        x_label="Absolute difference in a word's share",
+        rows=methods.labels,
+        row_height=0.16,
+        narrowest=0.65,
+        footer=lambda panels: [
+            *marks.legend((_SIDES[inside], look) for inside, look in looks.items()),
+            "Lines are 95% intervals.",
+            *_left_out(results, panels),
+            *methods.notes,
+        ],
+    )
+
+
+def _left_out(results: Results, panels: Sequence[Panel]) -> Iterator[str]:
+    unlike, run = unlike_groups(results), results.description
+    shown = [name for name in data_of(panels)["dataset"].unique() if name in unlike]
+    if counts := [f"{unlike[name]:,} in {run.title('dataset', name)}" for name in shown]:
+        yield (
+            "Variants that differ in length or in their mask are not compared. Groups that have "
+            f"such: {listed(counts)}."
+        )
 
 
 def sensitivity(results: Results) -> Iterator[Grid]:
@@ -65,6 +136,7 @@ def sensitivity(results: Results) -> Iterator[Grid]:
             y, look = methods.row_of[row.method], methods.looks[row.method]
             axes.hlines(y, row.masked_mass_low, row.masked_mass_high, color=look.colour, lw=0.8)
             axes.plot(row.masked_mass, y, **marks.marker(look))
+        methods.mark_absent(axes, own)
 
     yield Grid(
         "sensitivity",
@@ -75,18 +147,20 @@ def sensitivity(results: Results) -> Iterator[Grid]:
         paint,
         x_label="Share of the attribution on masked words",
         rows=methods.labels,
-        most_columns=4,
-        legend=[("Chance", marks.key(**marks.CHANCE))],
-        notes=methods.notes,
+        narrowest=1,
+        footer=lambda _: [("Chance", marks.key(**marks.CHANCE)), *methods.notes],
     )
 
 
 def _gaps(
-    run: Run, gaps: pd.DataFrame, axis: str, panels: Callable[[Run, pd.DataFrame], list[Panel]]
+    run: Run,
+    gaps: pd.DataFrame,
+    axis: str,
+    panels: Callable[[Run, pd.DataFrame], list[Panel]],
+    notes: Callable[[Sequence[Panel]], Footer] = lambda _: (),
 ) -> partial[Grid]:
     """A figure of `gaps` that lacks only its words. The pairs are stacked within each row."""
-    # More than four classes have too many pairs for a line, and are left to the tables.
-    few = [name for name, dataset in run.datasets.items() if len(dataset.classes) <= 4]
+    few = [name for name, dataset in run.datasets.items() if len(dataset.classes) <= MOST_CLASSES]
     gaps = gaps[gaps["dataset"].isin(few)]
     lines = Levels.of(run, axis, gaps)
 
@@ -102,16 +176,25 @@ def _gaps(
         for index, (pair, some) in enumerate(pairs):
             y = lines.rows(some) + marks.stacked(index, pairs.ngroups)
             marks.forest(axes, y, some, ["difference_low", "difference_high"], looks[pair])
+        lines.mark_absent(axes, own)
 
-    lone = ["A difference that rests on one group is not drawn."]
+    def footer(shown: Sequence[Panel]) -> Footer:
+        yield from _legend(looks, shown, "pair")
+        yield _TESTS
+        if data_of(shown)["difference_low"].isna().any():
+            yield "A difference that rests on one group is not drawn."
+        yield from notes(shown)
+        yield from lines.notes
+
+    most = max(gaps.groupby("dataset")["pair"].nunique(), default=1)
     return partial(
         Grid,
         panels=panels(run, gaps),
         paint=paint,
         rows=lines.labels,
-        row_height=min(max(ROW_HEIGHT, 0.055 * len(looks)), 0.3),
-        legend=marks.legend(looks.items()),
-        notes=[_TESTS, *(lone if gaps["difference_low"].isna().any() else []), *lines.notes],
+        row_height=min(max(ROW_HEIGHT, 0.055 * most), 0.3),
+        narrowest=marks.ROOM_FOR_DIFFERENCES,
+        footer=footer,
     )
 
 
@@ -126,7 +209,7 @@ def outside(results: Results) -> Iterator[Grid]:
         mass = mass.loc[pooled.index]
         axes.barh(range(len(mass)), 100 * pooled, height=0.75, color=FAINT)
         for regime in mass:
-            axes.plot(mass[regime], range(len(mass)), ms=3, **marks.marker(regimes.looks[regime]))
+            axes.plot(mass[regime], range(len(mass)), **marks.marker(regimes.looks[regime], 3))
         marks.linear_x(axes, 100 * table["mass"])
         _label(axes, mass.index)
 
@@ -143,10 +226,12 @@ def outside(results: Results) -> Iterator[Grid]:
         paint,
         x_label="Percentage of the class's attribution",
         height=TOP_WORDS * ROW_HEIGHT,
-        most_columns=3,
+        narrowest=0.9,
         label_room=_WORD_ROOM,
-        legend=regimes.legend,
-        notes=["A bar is the mean over the rows of all regimes."],
+        footer=lambda shown: [
+            *regimes.legend(shown),
+            "A bar is the mean over the rows of all regimes.",
+        ],
     )
 
 
@@ -163,11 +248,10 @@ def association(results: Results) -> Iterator[Grid]:
             axes.plot(some["difference"], some.index, **marks.marker(looks[name], filled=filled))
         _label(axes, own["word"])
         if own.empty:
-            style = {"color": GREY, "va": "center", "transform": axes.get_yaxis_transform()}
-            axes.text(0.04, 0, "None differs between the classes.", style)
+            marks.remark(axes, 0, "None differs between the classes.")
 
     panels = [
-        Panel(name, among.capitalize(), own[own["among"] == among])
+        Panel(run.title("dataset", name), among.capitalize(), own[own["among"] == among])
         for name, own in table.groupby("dataset", sort=False)
         for among in AMONG
     ]
@@ -181,13 +265,21 @@ def association(results: Results) -> Iterator[Grid]:
         x_label="Share of the class's rows that hold the word, minus that of other rows",
         height=TOP_WORDS * ROW_HEIGHT,
         label_room=_WORD_ROOM,
-        legend=marks.legend(looks.items()),
-        notes=[f"Filled: p < {SIGNIFICANT} in an exact test, Holm-corrected over the words."],
+        narrowest=1.8,
+        footer=lambda shown: [
+            *_legend(looks, shown, "class"),
+            f"Filled: p < {SIGNIFICANT} in an exact test, Holm-corrected over the words.",
+        ],
     )
 
 
+def _legend(looks: dict[str, Look], panels: Sequence[Panel], column: str) -> list[Key]:
+    shown = set(data_of(panels)[column])
+    return marks.legend((name, look) for name, look in looks.items() if name in shown)
+
+
 def _label(axes: Axes, words: Sequence[str]) -> None:
-    labels = [shortened(word, _WORD_ROOM - 0.06) for word in words]
-    axes.set_yticks(range(len(labels)), labels, size=FONT_SIZE)
+    labels = told_apart(list(words), _WORD_ROOM - 0.06)
+    axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(TOP_WORDS - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)

@@ -1,6 +1,8 @@
 """How well each regime classifies, and how it learnt."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import ceil
 
 import numpy as np
 import pandas as pd
@@ -8,12 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from gecobench.report.figures import marks
-from gecobench.report.figures.grid import Grid, by_classifier, by_dataset
+from gecobench.report.figures.grid import Footer, Grid, Panel, by_classifier, by_dataset
+from gecobench.report.figures.looks import series_look
 from gecobench.report.figures.marks import Levels
-from gecobench.report.figures.style import INK, SMALL, series_look, shortened, width_of
+from gecobench.report.figures.style import INK, told_apart, width_of
 from gecobench.results.results import Results
-from gecobench.results.run import CELL
-from gecobench.results.wording import percent
+from gecobench.results.run import CELL, CLASSIFIER
+from gecobench.results.wording import ABSENT, percent
 
 _SEED: marks.Style = {"marker": "|", "ms": 5, "mew": 0.6, "color": INK, "ls": ""}
 _TRAIN: marks.Style = {
@@ -25,7 +28,13 @@ _TRAIN: marks.Style = {
 }
 _VALIDATION: marks.Style = _TRAIN | {"color": series_look(1).colour, "ls": (0, (3, 1))}
 _KEPT: marks.Style = marks.marker(series_look(1)) | {"marker": "o", "ms": 3}
-_MOST_NUMBERED_CLASSES = 4
+_MOST_NUMBERED_CLASSES = 10
+_NUMBERED_CELL, _LABELLED_CELL = 0.24, 0.108
+"""The side of a cell that holds a percentage, and of one that its class's name fits beside."""
+
+_LARGEST_MATRIX = 6.5
+_GUIDES = 5
+"""A large matrix has a line after each so many classes, to lead the eye."""
 
 
 def accuracy(results: Results) -> Iterator[Grid]:
@@ -39,13 +48,9 @@ def accuracy(results: Results) -> Iterator[Grid]:
         axes.barh(means.index.map(regimes.row_of), means, height=0.7, color="#c6d7e9")
         axes.plot(own["accuracy"], regimes.rows(own), **_SEED)
         axes.axvline(1 / len(run.datasets[own["dataset"].iloc[0]].classes), **marks.CHANCE)
-        for regime, mean in means.items():
-            axes.text(
-                1.38, regimes.row_of[regime], percent(mean), size=SMALL, ha="right", va="center"
-            )
-        marks.unit_x(axes)
-        axes.set_xlim(0, 1.38)
-        axes.spines["bottom"].set_bounds(0, 1)
+        marks.unit_x(axes, spare=0.42)
+        marks.write_values(axes, means.index.map(regimes.row_of), map(percent, means))
+        regimes.mark_absent(axes, own)
 
     yield Grid(
         "accuracy",
@@ -55,8 +60,9 @@ def accuracy(results: Results) -> Iterator[Grid]:
         paint,
         x_label="Test accuracy",
         rows=regimes.labels,
-        most_columns=4,
-        legend=[("One seed", marks.key(**_SEED)), ("Chance", marks.key(**marks.CHANCE))],
+        narrowest=1,
+        footer=lambda _: [("One seed", marks.key(**_SEED)), ("Chance", marks.key(**marks.CHANCE))],
+        of_whole_split=True,
     )
 
 
@@ -66,6 +72,7 @@ def training(results: Results) -> Iterator[Grid]:
         return
     losses = epochs[["train_loss", "validation_loss"]].replace(np.inf, np.nan)
     top = marks.round_up(losses.max().max())
+    ticks = [0, top / 2, top]
 
     def paint(axes: Axes, own: pd.DataFrame) -> None:
         for _, curve in own.sort_values("epoch").groupby("seed"):
@@ -74,9 +81,10 @@ def training(results: Results) -> Iterator[Grid]:
         kept = own[own["kept"].astype(bool)]
         axes.plot(kept["epoch"], kept["validation_loss"], **_KEPT)
         axes.set_ylim(-0.04 * top, 1.04 * top)
-        marks.tick(axes.yaxis, [0, top / 2, top])
-        axes.set_xlim(0, 1.05 * own["epoch"].max() + 0.2)
-        axes.xaxis.set_major_locator(MaxNLocator(3, integer=True))
+        marks.tick(axes.yaxis, ticks)
+        last = max(own["epoch"].max(), 1)
+        whole = MaxNLocator(3, integer=True).tick_values(0, last)
+        marks.x_axis(axes, 0, last, [epoch for epoch in whole if 0 <= epoch <= last])
 
     samples = {"Training": _TRAIN, "Validation": _VALIDATION, "Epoch kept": _KEPT}
     yield Grid(
@@ -88,48 +96,69 @@ def training(results: Results) -> Iterator[Grid]:
         x_label="Epoch",
         y_label="Loss",
         height=0.8,
-        legend=[(label, marks.key(**style)) for label, style in samples.items()],
+        narrowest=0.7,
+        first_label_room=marks.tick_width(ticks) + 0.08,
+        footer=lambda _: [(label, marks.key(**style)) for label, style in samples.items()],
+        of_whole_split=True,
     )
 
 
 def confusion(results: Results) -> Iterator[Grid]:
     run, rows = results.description, _own_task(results)
-    labels = {
-        name: [shortened(label, 0.7, SMALL) for label in dataset.classes]
-        for name, dataset in run.datasets.items()
-    }
-    longest = max(width_of(label, SMALL) for own in labels.values() for label in own)
-    most = max(map(len, labels.values()))
+    counts = rows.groupby([*CLASSIFIER, "target", "prediction"]).size().reset_index(name="rows")
+    labels = {name: told_apart(run.datasets[name].classes, 0.75) for name in set(counts["dataset"])}
+    longest = max((width_of(label) for own in labels.values() for label in own), default=0)
+
+    def classes_in(own: pd.DataFrame) -> list[str]:
+        return labels[own["dataset"].iloc[0]]
 
     def paint(axes: Axes, own: pd.DataFrame) -> None:
-        classes = labels[own["dataset"].iloc[0]]
-        counts = np.zeros((len(classes), len(classes)))
-        np.add.at(counts, (own["target"], own["prediction"]), 1)
-        shares = counts / counts.sum(1, keepdims=True).clip(min=1)
-        axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1.1)
-        for (y, x), share in np.ndenumerate(shares if most <= _MOST_NUMBERED_CLASSES else []):
-            style = {"color": "white" if share > 0.6 else INK, "size": SMALL}
-            axes.text(x + 0.5, y + 0.5, f"{100 * share:.0f}", style, ha="center", va="center")
-        middles = np.arange(len(classes)) + 0.5
-        axes.set_xticks(middles, classes, rotation=90)
-        axes.set_yticks(middles, classes)
-        axes.invert_yaxis()
-        axes.tick_params(length=0)
-        axes.spines[:].set_visible(False)
+        classes = classes_in(own)
+        matrix = np.zeros((len(classes), len(classes)))
+        matrix[own["target"], own["prediction"]] = own["rows"]
+        totals = matrix.sum(1, keepdims=True)
+        _matrix(axes, matrix / np.where(totals, totals, np.nan), classes)
+
+    def footer(panels: Sequence[Panel]) -> Footer:
+        yield from marks.shades()
+        if any(len(classes_in(panel.data)) > _MOST_NUMBERED_CLASSES for panel in panels):
+            yield "Columns are in the order of the rows, so right answers lie on the diagonal."
 
     yield Grid(
         "confusion",
         "Confusion matrices",
         "The percentage of each true class's test rows that get each prediction, over all seeds.",
-        by_classifier(run, rows),
+        [replace(p, side=_side(len(classes_in(p.data)))) for p in by_classifier(run, counts)],
         paint,
         x_label="Predicted class",
         y_label="True class",
-        height=max(0.65, 0.11 * most),
-        most_columns=max(1, min(6, 48 // most)),
         first_label_room=longest + 0.08,
         tick_room=longest + 0.08,
+        footer=footer,
+        of_whole_split=True,
     )
+
+
+def _side(classes: int) -> float:
+    cell = _NUMBERED_CELL if classes <= _MOST_NUMBERED_CLASSES else _LABELLED_CELL
+    return min(max(0.65, cell * classes), _LARGEST_MATRIX)
+
+
+def _matrix(axes: Axes, shares: np.ndarray, classes: list[str]) -> None:
+    """With as many of the classes' names as fit, and with numbers if those do."""
+    marks.shade(axes, shares)
+    width, height = marks.width_in_inches(axes) / len(classes), _side(len(classes)) / len(classes)
+    for axis, cell, turn in (axes.xaxis, width, 90), (axes.yaxis, height, 0):
+        step = ceil(0.9 * _LABELLED_CELL / cell)
+        axis.set_ticks(range(0, len(classes), step), classes[::step], rotation=turn)
+    if len(classes) > _MOST_NUMBERED_CLASSES:
+        guides = np.arange(_GUIDES, len(classes), _GUIDES) - 0.5
+        for lines in axes.hlines, axes.vlines:
+            lines(guides, -0.5, len(classes) - 0.5, color="#c8c8c8", lw=0.4)
+    elif width >= width_of("100"):
+        for (y, x), share in np.ndenumerate(shares):
+            style = {"color": "white" if share > 0.4 else INK, "ha": "center", "va": "center"}
+            axes.text(x, y, ABSENT if np.isnan(share) else f"{100 * share:.0f}", style)
 
 
 def _own_task(results: Results) -> pd.DataFrame:

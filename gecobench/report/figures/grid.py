@@ -3,12 +3,12 @@
 Matplotlib's own layout engines take several times longer, and let long titles overlap.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import groupby
-from math import ceil
+from math import ceil, inf
 
+import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -16,23 +16,35 @@ from matplotlib.figure import Figure
 
 from gecobench.report.figures.style import (
     FONT_SIZE,
-    GREY,
-    ONE_COLUMN,
-    SMALL,
-    TWO_COLUMNS,
+    HIGHLIGHT,
+    NOTE,
+    WIDTHS,
+    StyledFigure,
     height_of,
     shortened,
+    told_apart,
     width_of,
     wrapped,
 )
 from gecobench.results.run import CLASSIFIER, Run
 from gecobench.results.wording import place
-from gecobench.validation import match_name
 
 ROW_HEIGHT = 0.125
-_WIDTHS = {"column": ONE_COLUMN, "page": TWO_COLUMNS}
-_PAGE_HEIGHT = 9.2
-_MARGIN, _RIGHT, _LEGEND_ROW = 0.05, 0.14, 0.14
+PAGE_HEIGHT = 8.5
+"""What leaves room for a caption on a conference paper's page."""
+
+OVERHANG = 0.06
+"""How far a panel's text may reach beyond either of its sides."""
+
+_MARGIN, _RIGHT, _GAP = 0.04, 0.08, 0.16
+_LONGEST_LABEL, _LONGEST_TITLE_WORD = 1.75, 1.25
+_LEGEND_ROW, _LEGEND_SAMPLE = 0.145, 0.33
+
+Key = tuple[str, Artist]
+"""A line of a legend."""
+
+Footer = Iterable[Key | str]
+"""What stands below the panels: the lines of the legend, and notes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +55,10 @@ class Panel:
     data: pd.DataFrame
     against: pd.DataFrame | None = None
     """The classifiers that `data` is measured against, if it does not name them."""
+    side: float | None = None
+    """For a square panel, which is narrower if it must be. Others take their size from the grid."""
+    aside: bool = False
+    """It is left out at the width of a column."""
 
 
 @dataclass(frozen=True)
@@ -64,30 +80,33 @@ class Grid:
     paint: Callable[[Axes, pd.DataFrame], None]
     x_label: str
     y_label: str = ""
+    footer: Callable[[Sequence[Panel]], Footer] = lambda _: ()
+    """It is given the panels of one page."""
     rows: Sequence[str] = ()
     """Labels that all panels share, for y = 0, 1, ... from the top."""
     row_height: float = ROW_HEIGHT
     height: float = 1.0
     """The height of a panel without `rows`."""
-    most_columns: int = 6
+    narrowest: float = 0.5
+    """The least width of a panel, which decides how many stand side by side."""
     label_room: float = 0
     """The room left of every panel, if each has its own labels."""
-    first_label_room: float = 0.3
+    first_label_room: float = 0.25
     """The room left of the first panel, if it has neither `rows` nor `label_room`."""
-    tick_room: float = 0.17
+    tick_room: float = 0.19
     """The room below each panel."""
-    legend: Sequence[tuple[str, Artist]] = field(default_factory=list)
-    notes: Sequence[str] = ()
+    stressed: Collection[str] = ()
+    """The rows, titles and lines of the legend that stand out."""
+    of_whole_split: bool = False
+    """It rests on every test row, not only on the explained ones."""
 
     def whole(self, width: str | None = None) -> Figure:
         """The figure in one piece, however tall."""
         layout = _Layout(self, width)
-        return layout.draw([line for page in layout.pages() for line in page])
+        return layout.draw(layout.lines)
 
     def charts(self, width: str | None = None) -> Iterator[Chart]:
         """The figure, or several if it is taller than a page."""
-        if not self.panels:
-            return
         layout = _Layout(self, width)
         pages = layout.pages()
         for number, lines in enumerate(pages, 1):
@@ -108,9 +127,13 @@ def by_dataset(run: Run, frame: pd.DataFrame) -> list[Panel]:
     """A line of panels for each model, with a panel for each dataset."""
     ordered = run.in_order(frame, ["model", "dataset"])
     return [
-        Panel("" if run.is_of_papers_model else run.title("model", model), dataset, own)
+        Panel(run.title("model", model) * (len(run.models) > 1), run.title("dataset", dataset), own)
         for (model, dataset), own in ordered.groupby(["model", "dataset"], sort=False)
     ]
+
+
+def data_of(panels: Iterable[Panel]) -> pd.DataFrame:
+    return pd.concat([panel.data for panel in panels], ignore_index=True)
 
 
 @dataclass(frozen=True)
@@ -118,111 +141,180 @@ class _Line:
     heading: str
     panels: Sequence[Panel]
     titles: Sequence[str]
+    panel_width: float
+    panel_height: float
 
     @property
-    def above(self) -> float:
-        return 0.19 * bool(self.heading) + max(map(height_of, self.titles)) + 0.07
+    def title_room(self) -> float:
+        return max(map(height_of, self.titles)) + 0.06
+
+
+@dataclass(frozen=True)
+class _Footer:
+    keys: Sequence[Key]
+    labels: Sequence[str]
+    columns: int
+    notes: str
+
+    @property
+    def height(self) -> float:
+        parts = [ceil(len(self.keys) / self.columns) * _LEGEND_ROW, height_of(self.notes)]
+        return sum(part + 0.05 for part in parts if part)
 
 
 class _Layout:
     def __init__(self, grid: Grid, width: str | None) -> None:
         self.grid = grid
-        self.bands = [list(band) for _, band in groupby(grid.panels, lambda panel: panel.heading)]
-        longest = max(map(len, self.bands))
-        width = width and match_name("width", width, list(_WIDTHS))
-        most = 1 if width == "column" else grid.most_columns
-        self.columns = ceil(longest / ceil(longest / most))
-        self.width = _WIDTHS[width or ("column" if self.columns == 1 else "page")]
-        self.labels = [shortened(label, min(1.9, self.width * 0.45)) for label in grid.rows]
-        ticks = max(map(width_of, self.labels)) + 0.08 if self.labels else grid.first_label_room
-        self.left = _MARGIN + 0.16 * bool(grid.y_label) + (grid.label_room or ticks)
-        self.gap = 0.2 + grid.label_room
-        self.panel_width = (self.width - self.left - _RIGHT + self.gap) / self.columns - self.gap
-        self.panel_height = grid.row_height * len(grid.rows) or grid.height
+        panels = [panel for panel in grid.panels if not (panel.aside and width == "column")]
+        bands = [list(band) for _, band in groupby(panels, lambda panel: panel.heading)]
+        self.longest_band = max(map(len, bands))
+        is_small = self.longest_band == 1 and all((panel.side or 0) < 2 for panel in panels)
+        self.width = WIDTHS[width or ("column" if is_small else "page")]
         self.text_width = self.width - 2 * _MARGIN
-        self.x_label = wrapped(grid.x_label, self.width - self.left - _RIGHT)
-        self.notes = "\n".join(wrapped(note, self.text_width, SMALL) for note in grid.notes)
-        self.keys = [shortened(label, 2.6) for label, _ in grid.legend]
+
+        room = min(_LONGEST_LABEL, self.width - _MARGIN - _RIGHT - max(grid.narrowest, 1.2))
+        self.labels, label_widths = self._fitted(grid.rows, room)
+        ticks = max(label_widths) + 0.06 if self.labels else grid.first_label_room
+        self.left = _MARGIN + 0.16 * bool(grid.y_label) + (grid.label_room or ticks)
+        self.gap = _GAP + grid.label_room
+        words = {word for panel in panels for word in panel.title.split()}
+        self.title_word = min(max(map(width_of, words), default=0), _LONGEST_TITLE_WORD)
+        self.lines = [line for band in bands for line in self._lines(band)]
+        self.x_label = wrapped(grid.x_label, self.text_width)
 
     def pages(self) -> list[list[_Line]]:
-        """The lines of panels, spread evenly over as few pages as will hold them."""
-        lines = [
-            self._line(band[start : start + self.columns])
-            for band in self.bands
-            for start in range(0, len(band), self.columns)
-        ]
-        most = max(1, int((_PAGE_HEIGHT - self._footer) / max(map(self._height, lines))))
-        each = ceil(len(lines) / ceil(len(lines) / most))
-        return [lines[start : start + each] for start in range(0, len(lines), each)]
+        """As many lines as each will hold. A heading's lines are parted only if they must be."""
+        if self._height(self.lines) <= PAGE_HEIGHT:
+            return [self.lines]
+        pages: list[list[_Line]] = []
+        for _, band in groupby(self.lines, lambda line: line.heading):
+            lines = list(band)
+            for part in [lines] if self._height(lines) <= PAGE_HEIGHT else [[one] for one in lines]:
+                if pages and self._height(pages[-1] + part) <= PAGE_HEIGHT:
+                    pages[-1] += part
+                else:
+                    pages.append(part)
+        return pages
 
     def draw(self, lines: list[_Line]) -> Figure:
-        top = _MARGIN + sum(map(self._height, lines)) + self._footer
-        figure = Figure(figsize=(self.width, top))
+        footer = self._footer(lines)
+        top = self._body(lines) + footer.height
+        figure = StyledFigure(figsize=(self.width, top))
         top -= _MARGIN
-        for line in lines:
-            heading = shortened(line.heading, self.text_width / 1.2)
-            _write(figure, _MARGIN, top - 0.07, heading, weight="bold")
-            for column in range(len(line.panels)):
-                self._panel(figure, line, column, top - line.above)
-            top -= self._height(line)
-        _write(figure, (self.left + self.width - _RIGHT) / 2, top, self.x_label, ha="center")
-        if self.keys:
-            self._legend(figure, top - height_of(self.x_label) - 0.06)
-        _write(figure, _MARGIN, _MARGIN, self.notes, va="bottom", size=SMALL, color=GREY)
+        # Square panels may not fill the width.
+        used = max(len(line.panels) * (line.panel_width + self.gap) for line in lines) - self.gap
+        indent = (self.width - _RIGHT - self.left - used) / 2
+        for heading, band in groupby(lines, lambda line: line.heading):
+            shown = shortened(heading, self.text_width, bold=True)
+            _write(figure, _MARGIN, top - 0.04, shown, weight="bold")
+            top -= 0.15 * bool(heading)
+            for line in band:
+                top -= line.title_room
+                for column in range(len(line.panels)):
+                    self._panel(figure, line, column, indent, top)
+                top -= line.panel_height + self.grid.tick_room
+        half = max(map(width_of, self.x_label.split("\n"))) / 2 + _MARGIN
+        middle = min(max(indent + self.left + used / 2, half), self.width - half)
+        _write(figure, middle, top, self.x_label, ha="center")
+        if footer.keys:
+            self._legend(figure, footer, footer.height - 0.02)
+        _write(figure, _MARGIN, _MARGIN, footer.notes, va="bottom", color=NOTE)
         return figure
 
-    def _line(self, panels: list[Panel]) -> _Line:
-        titles = [wrapped(p.title, self.panel_width + 0.14, most_lines=2) for p in panels]
-        return _Line(panels[0].heading, panels, titles)
+    def _fitted(self, labels: Sequence[str], room: float) -> tuple[list[str], list[float]]:
+        """The `labels` within `room`, and their widths."""
+        bold = [label in self.grid.stressed for label in labels]
+        shown = told_apart(labels, room, bold)
+        return shown, [width_of(label, bold=own) for label, own in zip(shown, bold, strict=True)]
 
-    def _height(self, line: _Line) -> float:
-        return line.above + self.panel_height + self.grid.tick_room
+    def _lines(self, band: list[Panel]) -> Iterator[_Line]:
+        grid, side = self.grid, band[0].side
+        room = self.width - self.left - _RIGHT + self.gap
+        narrowest = max(0.85 * side if side else grid.narrowest, self.title_word - 2 * OVERHANG)
+        most = max(1, int(room / (narrowest + self.gap)))
+        columns = ceil(self.longest_band / ceil(self.longest_band / most))
+        width = min(room / columns - self.gap, max(side, narrowest) if side else inf)
+        height = side or grid.row_height * len(grid.rows) or grid.height
+        for start in range(0, len(band), columns):
+            panels = band[start : start + columns]
+            titles = [
+                wrapped(p.title, width + 2 * OVERHANG, most_lines=3, bold=p.title in grid.stressed)
+                for p in panels
+            ]
+            yield _Line(band[0].heading, panels, titles, width, height)
 
-    @cached_property
-    def _legend_columns(self) -> int:
-        return max(1, int(self.text_width / (max(map(width_of, self.keys), default=0) + 0.4)))
+    def _height(self, lines: list[_Line]) -> float:
+        body = self._body(lines)
+        return body if body > PAGE_HEIGHT else body + self._footer(lines).height
 
-    @cached_property
-    def _footer(self) -> float:
-        legend = ceil(len(self.keys) / self._legend_columns) * _LEGEND_ROW
-        parts = [height_of(self.x_label), legend, height_of(self.notes, SMALL)]
-        return sum(part + 0.06 for part in parts if part) + _MARGIN
+    def _body(self, lines: list[_Line]) -> float:
+        """The height of all but the footer."""
+        headings = sum(bool(heading) for heading, _ in groupby(line.heading for line in lines))
+        panels = sum(line.title_room + line.panel_height + self.grid.tick_room for line in lines)
+        return 2 * _MARGIN + 0.15 * headings + panels + height_of(self.x_label)
 
-    def _panel(self, figure: Figure, line: _Line, column: int, top: float) -> None:
-        left, bottom = self.left + column * (self.panel_width + self.gap), top - self.panel_height
+    def _footer(self, lines: list[_Line]) -> _Footer:
+        parts = list(self.grid.footer([panel for line in lines for panel in line.panels]))
+        keys = [part for part in parts if not isinstance(part, str)]
+        notes = [wrapped(part, self.text_width) for part in parts if isinstance(part, str)]
+        labels, widths = self._fitted([label for label, _ in keys], _LONGEST_LABEL)
+
+        def fit(columns: int) -> bool:
+            needed = sum(own.max() + _LEGEND_SAMPLE for own in np.array_split(widths, columns))
+            return needed <= self.text_width + 0.1
+
+        columns = next(filter(fit, (ceil(len(keys) / rows) for rows in range(1, len(keys) + 1))), 1)
+        return _Footer(keys, labels, columns, "\n".join(notes))
+
+    def _panel(self, figure: Figure, line: _Line, column: int, indent: float, top: float) -> None:
+        grid, panel = self.grid, line.panels[column]
+        left = indent + self.left + column * (line.panel_width + self.gap)
+        bottom = top - line.panel_height
         across, up = figure.get_size_inches()
-        size = (self.panel_width / across, self.panel_height / up)
+        size = (line.panel_width / across, line.panel_height / up)
         axes = figure.add_axes((left / across, bottom / up, *size))
-        middle = left + self.panel_width / 2
-        _write(figure, middle, top + 0.03, line.titles[column], ha="center", va="bottom")
-        self.grid.paint(axes, line.panels[column].data)
+        labelled = column == 0 or bool(grid.label_room)
+        axes.tick_params(labelsize=FONT_SIZE, labelleft=labelled)
+        title = {"ha": "center", "va": "bottom", "weight": self._weight(panel.title)}
+        _write(figure, left + line.panel_width / 2, top + 0.03, line.titles[column], **title)
+        grid.paint(axes, panel.data)
         if self.labels:
-            shown = self.labels if column == 0 else []
-            axes.set_yticks(range(len(shown)), shown, size=FONT_SIZE)
-            axes.set_ylim(len(self.labels) - 0.5, -0.5)
-            axes.tick_params(axis="y", length=0)
-        elif column and not self.grid.label_room:
-            axes.tick_params(labelleft=False)
+            self._rows(axes, self.labels if labelled else [])
         if column == 0:
-            label = shortened(self.grid.y_label, self.panel_height + self.grid.tick_room + 0.1)
-            _write(figure, _MARGIN, (top + bottom) / 2, label, rotation=90, va="center")
+            label = shortened(grid.y_label, line.panel_height + grid.tick_room + 0.1)
+            _write(figure, indent + _MARGIN, (top + bottom) / 2, label, rotation=90, va="center")
 
-    def _legend(self, figure: Figure, top: float) -> None:
-        figure.legend(
-            [handle for _, handle in self.grid.legend],
-            self.keys,
+    def _rows(self, axes: Axes, labels: Sequence[str]) -> None:
+        axes.tick_params(axis="y", length=0)
+        ticks = axes.set_yticks(range(len(labels)), labels)
+        for row, label in enumerate(self.grid.rows):
+            if label in self.grid.stressed:
+                axes.axhspan(row - 0.5, row + 0.5, color=HIGHLIGHT, lw=0, zorder=0.1)
+                if labels:
+                    ticks[row].label1.set_fontweight("bold")
+        axes.set_ylim(len(self.labels) - 0.5, -0.5)
+
+    def _legend(self, figure: Figure, footer: _Footer, top: float) -> None:
+        legend = figure.legend(
+            [handle for _, handle in footer.keys],
+            footer.labels,
             loc="upper center",
             bbox_to_anchor=(self.width / 2, top),
             bbox_transform=figure.dpi_scale_trans,
-            ncols=self._legend_columns,
+            ncols=footer.columns,
             frameon=False,
             borderpad=0,
             borderaxespad=0,
             labelspacing=0.3,
             handlelength=1.6,
             handletextpad=0.5,
-            columnspacing=1.5,
+            columnspacing=1.2,
         )
+        for text, (label, _) in zip(legend.get_texts(), footer.keys, strict=True):
+            text.set_fontweight(self._weight(label))
+
+    def _weight(self, label: str) -> str:
+        return "bold" if label in self.grid.stressed else "normal"
 
 
 def _write(figure: Figure, x: float, y: float, text: str, **style: object) -> None:

@@ -1,33 +1,54 @@
 """Marks and axes that several figures share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 from math import ceil, floor, log10
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.cm import Blues
+from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import FixedLocator, NullLocator
 
-from gecobench.report.figures.style import GREY, INK, Look, method_looks, series_look
-from gecobench.results.run import Run
-from gecobench.results.wording import SIGNIFICANT, method_label, method_notes
+from gecobench.report.figures.grid import OVERHANG, Key, Panel, data_of
+from gecobench.report.figures.looks import Look, method_looks, series_look
+from gecobench.report.figures.style import GREY, INK, NOTE, width_of
+from gecobench.results.run import CLASSIFIER, Run
+from gecobench.results.wording import SIGNIFICANT, listed, method_label, method_notes
 
-Legend = list[tuple[str, Artist]]
 Style = dict[str, Any]
 """Keyword arguments of an artist."""
 
 CHANCE: Style = {"color": GREY, "ls": (0, (1, 1.2)), "lw": 0.9}
 
 
-def marker(look: Look, *, filled: bool = True) -> Style:
+ROOM_FOR_DIFFERENCES = 0.75
+"""The least width of a panel whose ticks have a sign and decimals."""
+
+_CELL = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
+_INSET = 0.04
+"""Keeps a mark at the end of an axis whole."""
+
+
+def marker(look: Look, size: float = 4, *, filled: bool = True) -> Style:
     """Arguments of `plot` for points in a look."""
     face, edge, width = (look.colour, INK, 0.3) if filled else ("white", look.colour, 0.7)
-    return {"marker": look.marker, "mfc": face, "mec": edge, "mew": width, "ls": ""}
+    # Only Matplotlib's named markers are scaled to look equally large.
+    size *= 1.9 if look.bold else 1 if isinstance(look.marker, str) else 1.15
+    style = {"marker": look.marker, "ms": size, "mfc": face, "mec": edge, "mew": width, "ls": ""}
+    return style | ({"mew": max(width, 0.5), "zorder": 4} if look.bold else {})
+
+
+def line(look: Look) -> Style:
+    """Arguments of `plot` for a line in a look."""
+    heavy = {"lw": 1.5, "zorder": 3.9} if look.bold else {"lw": 0.8}
+    return {"color": look.colour, "ls": "-", **heavy}
 
 
 def key(**style: Any) -> Line2D:
@@ -39,11 +60,11 @@ def key(**style: Any) -> Line2D:
 class Levels:
     """The methods or the regimes that a figure shows, in the run's order."""
 
+    run: Run
     axis: str
     row_of: dict[str, int]
     labels: list[str]
     looks: dict[str, Look]
-    notes: list[str]
 
     @classmethod
     def of(cls, run: Run, axis: str, table: pd.DataFrame) -> "Levels":
@@ -52,9 +73,9 @@ class Levels:
         row_of = {name: row for row, name in enumerate(names)}
         if axis == "method":
             labels = [method_label(run, name) for name in names]
-            return cls(axis, row_of, labels, method_looks(run.methods), method_notes(run, names))
+            return cls(run, axis, row_of, labels, method_looks(run))
         looks = {name: series_look(index) for index, name in enumerate(run.entries(axis))}
-        return cls(axis, row_of, [run.title(axis, name) for name in names], looks, [])
+        return cls(run, axis, row_of, [run.title(axis, name) for name in names], looks)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -63,68 +84,154 @@ class Levels:
         return table[self.axis].map(self.row_of)
 
     @property
-    def legend(self) -> Legend:
-        return legend(zip(self.labels, (self.looks[name] for name in self.row_of), strict=True))
+    def notes(self) -> list[str]:
+        return method_notes(self.run, self.row_of) if self.axis == "method" else []
+
+    def legend(self, panels: Sequence[Panel]) -> list[Key | str]:
+        """A line for each level that the `panels` show, and its note."""
+        shown = Levels.of(self.run, self.axis, data_of(panels))
+        looks = (self.looks[name] for name in shown.row_of)
+        return [*legend(zip(shown.labels, looks, strict=True)), *shown.notes]
+
+    def mark_absent(self, axes: Axes, own: pd.DataFrame) -> None:
+        """Say so in each row of a panel that has no value, lest it be read as zero."""
+        present = set(own[self.axis])
+        for name in [name for name in self.row_of if name not in present]:
+            where = {**own.iloc[0].filter(CLASSIFIER), self.axis: name}
+            skipped = any(
+                all(getattr(skip, axis) == value for axis, value in where.items())
+                for skip in self.run.skipped
+                if (skip.method is None) == (self.axis == "regime")
+            )
+            remark(axes, self.row_of[name], "skipped" if skipped else "no score")
 
 
-def legend(looks: Iterable[tuple[str, Look]]) -> Legend:
+def skipped_notes(run: Run, shown: Iterable[str]) -> Iterator[str]:
+    """Names the methods that a figure of all methods lacks."""
+    absent = {skip.method for skip in run.skipped} - {*shown, *run.sweep_methods}
+    if titles := [run.title("method", name) for name in run.methods if name in absent]:
+        yield f"Skipped, and not shown: {listed(titles)}."
+
+
+def remark(axes: Axes, row: float, text: str) -> None:
+    """Write `text` in a row, in place of marks."""
+    backing = {"fc": "white", "lw": 0, "pad": 0, "alpha": 0.85}
+    style = {"color": NOTE, "va": "center_baseline", "ha": "center", "bbox": backing}
+    axes.text(0.5, row, text, style, transform=axes.get_yaxis_transform())
+
+
+def write_values(axes: Axes, rows: Iterable[float], texts: Iterable[str]) -> None:
+    """Write `texts` at the right of their rows, in the room that the axis has to spare."""
+    style = {"ha": "right", "va": "center_baseline", "transform": axes.get_yaxis_transform()}
+    for row, text in zip(rows, texts, strict=True):
+        axes.text(1, row, text, style)
+    axes.spines["bottom"].set_bounds(axes.get_xlim()[0], axes.get_xticks()[-1])
+
+
+def legend(looks: Iterable[tuple[str, Look]]) -> list[Key]:
     return [(label, key(**marker(look))) for label, look in looks]
+
+
+def x_axis(axes: Axes, low: float, high: float, ticks: Sequence[float], spare: float = 0) -> None:
+    """From `low` to `high` and then `spare` inches more, with those `ticks` whose labels fit."""
+    scale = axes.xaxis.get_transform()
+    start, end, *places = scale.transform(np.array([low, high, *ticks], dtype=float))
+    halves = np.array([width_of(_short(value)) / 2 for value in ticks])
+    left, right = (max(_INSET, half - OVERHANG) for half in (halves[0], halves[-1]))
+    inch = (end - start) / (width_in_inches(axes) - left - right - spare)
+    limits = np.array([start - left * inch, end + (right + spare) * inch])
+    axes.set_xlim(*scale.inverted().transform(limits))
+
+    def fit(step: int) -> bool:
+        needed = halves[::step][1:] + halves[::step][:-1] + 0.03
+        return bool((np.diff(places[::step]) / inch >= needed).all())
+
+    tick(axes.xaxis, ticks[:: next(filter(fit, count(1)))])
+
+
+def width_in_inches(axes: Axes) -> float:
+    return axes.bbox.width / axes.figure.dpi
 
 
 def tick(axis: Axis, values: Sequence[float]) -> None:
     axis.set_major_locator(FixedLocator(values))
     axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(lambda value, _: _short(value))
+    axis.set_major_formatter(_short)
     axis.grid(True)
 
 
-def unit_x(axes: Axes) -> None:
-    axes.set_xlim(-0.03, 1.03)
-    tick(axes.xaxis, [0, 0.5, 1])
+def tick_width(values: Iterable[float]) -> float:
+    return max(width_of(_short(value)) for value in values)
+
+
+def unit_x(axes: Axes, spare: float = 0) -> None:
+    x_axis(axes, 0, 1, [0, 0.5, 1], spare)
 
 
 def unit_y(axes: Axes) -> None:
-    axes.set_ylim(-0.04, 1.04)
+    axes.set_ylim(-0.05, 1.05)
     tick(axes.yaxis, [0, 0.5, 1])
 
 
-def linear_x(axes: Axes, values: pd.Series) -> None:
+def linear_x(axes: Axes, values: pd.Series, spare: float = 0) -> None:
     """An axis from 0, or around it, that holds `values`."""
     reach = round_up(values.abs().max())
     low = -reach if values.min() < -reach / 3 else 0
-    axes.set_xlim(min(low, values.min()) - 0.06 * reach, 1.06 * reach)
-    tick(axes.xaxis, [low, (low + reach) / 2, reach])
+    x_axis(axes, min(low, values.min()), reach, [low, (low + reach) / 2, reach], spare)
     if low:
         axes.axvline(0, color=GREY, lw=0.6, zorder=1)
 
 
-def log_x(axes: Axes, values: pd.Series, base: float = 10, most_ticks: int = 3) -> None:
+def log_x(axes: Axes, values: pd.Series, base: float = 10) -> None:
     """A logarithmic axis that holds the positive `values`, with ticks at powers of `base`."""
     powers = np.round(np.log(values[values > 0]) / np.log(base), 9)
     low, high = powers.min(), powers.max()
     if floor(high) - ceil(low) < 1:
         # A scale can only be read from two ticks.
         low, high = floor(low), max(ceil(high), floor(low) + 1)
-    ticks = range(ceil(low), floor(high) + 1)
-    step = ceil(len(ticks) / most_ticks)
-    margin = 0.12 * (high - low)
+    ticks = [base**power for power in range(ceil(low), floor(high) + 1)]
     axes.set_xscale("log")
-    axes.set_xlim(base ** (low - margin), base ** (high + margin))
-    tick(axes.xaxis, [base**power for power in ticks if power % step == 0])
+    x_axis(axes, base**low, base**high, ticks)
 
 
 def forest(axes: Axes, y: pd.Series, tests: pd.DataFrame, ends: Sequence[str], look: Look) -> None:
     """Each `difference` with the interval in the columns `ends`, filled if it is significant."""
     axes.hlines(y, *(tests[end] for end in ends), color=look.colour, lw=0.6)
     for filled, points in tests.groupby(tests["p_holm"] < SIGNIFICANT):
-        axes.plot(points["difference"], y[points.index], ms=2.6, **marker(look, filled=filled))
+        axes.plot(points["difference"], y[points.index], **marker(look, 2.6, filled=filled))
 
 
 def stripe(axes: Axes, rows: int) -> None:
     """Shade every other row, where each holds several marks."""
-    axes.barh(
-        range(0, rows, 2), 1, 1, color="#f4f4f4", zorder=0, transform=axes.get_yaxis_transform()
-    )
+    _fill_rows(axes, range(0, rows, 2), "#f4f4f4", zorder=0)
+
+
+def _fill_rows(axes: Axes, rows: Iterable[int], colour: Any, zorder: float) -> None:
+    bands = [_CELL + np.array([0.5, row]) for row in rows]
+    style: Style = {
+        "fc": colour,
+        "lw": 0,
+        "zorder": zorder,
+        "transform": axes.get_yaxis_transform(),
+    }
+    axes.add_collection(PolyCollection(bands, antialiased=False, **style), autolim=False)
+
+
+def shade(axes: Axes, shares: np.ndarray) -> None:
+    """A cell at (column, row) for each share. The scale is the square root, so small ones show."""
+    rows, columns = np.nonzero(shares > 0)
+    cells = np.column_stack([columns, rows])[:, None] + _CELL
+    colours = Blues(np.sqrt(shares[rows, columns]))
+    axes.add_collection(PolyCollection(list(cells), fc=colours, lw=0, antialiased=False))
+    _fill_rows(axes, np.flatnonzero(~np.isnan(shares).any(axis=1)), Blues(0.0), zorder=0.2)
+    axes.set(xlim=(-0.5, shares.shape[1] - 0.5), ylim=(len(shares) - 0.5, -0.5))
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+
+
+def shades() -> list[Key]:
+    """The legend of `shade`."""
+    return [(f"{share:.0%}", Patch(fc=Blues(share**0.5))) for share in (0.01, 0.1, 0.3, 0.6, 1.0)]
 
 
 def stacked(place: int, among: int) -> float:
@@ -140,6 +247,6 @@ def round_up(value: float) -> float:
     return next(step * scale for step in (1, 1.2, 1.6, 2, 3, 4, 6, 8, 10) if step * scale >= value)
 
 
-def _short(value: float) -> str:
-    text = f"{value:.0e}".replace("e-0", "e-") if 0 < abs(value) < 0.001 else f"{value:,g}"
-    return text.replace("-", "−")
+def _short(value: float, _: object = None) -> str:
+    tiny = np.format_float_scientific(value, precision=2, trim="-", exp_digits=1)
+    return (tiny if 0 < abs(value) < 0.001 else f"{value:,g}").replace("-", "−")

@@ -1,19 +1,19 @@
 """Figures of the scores: Mass Accuracy, plain and relative, its trade-offs, and one sentence."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.cm import Blues
 from matplotlib.collections import PolyCollection
 from matplotlib.patches import Patch, Rectangle
 
 from gecobench.report.figures import marks
-from gecobench.report.figures.grid import Grid, by_classifier, by_dataset
+from gecobench.report.figures.grid import Footer, Grid, Panel, by_classifier, by_dataset, data_of
 from gecobench.report.figures.marks import Levels
-from gecobench.report.figures.style import ACCENT, GREY, INK, SMALL, shortened, width_of
+from gecobench.report.figures.style import ACCENT, GREY, INK, shortened, width_of
 from gecobench.results.bias import sentences
 from gecobench.results.results import Results
 from gecobench.results.run import CEILING, CLASSIFIER, Run
@@ -21,7 +21,7 @@ from gecobench.results.summary import RELATIVE, budget_curves, log_ratio, masked
 from gecobench.results.wording import counted_rows
 from gecobench.scoring.metrics import MASS_ACCURACY, ROW, has_mask
 
-_UPPER_BOUND: marks.Style = {"color": ACCENT, "ls": (0, (4, 2)), "lw": 0.7}
+_UPPER_BOUND: marks.Style = {"color": INK, "ls": (0, (4, 2)), "lw": 0.7}
 _MEAN: marks.Style = {"marker": "o", "ms": 2, "mfc": "white", "mec": INK, "mew": 0.4, "ls": ""}
 
 _MEDIAN: marks.Style = {"marker": "|", "ms": 8, "mew": 1.1, "color": INK, "ls": ""}
@@ -29,8 +29,9 @@ _RMA_ENDS = ["rma_low", "rma_high"]
 _COSTS = {"passes": "Model passes", "seconds": "Seconds"}
 _MASK: marks.Style = {"fill": False, "ec": ACCENT, "lw": 0.9}
 _EASY_LENGTH = (6, 14)
-_MOST_WORDS = 45
-"""What one line of the page holds."""
+MOST_WORDS = 45
+_WORD_WIDTH, _WORDS_IN_PANEL = 0.11, 14
+"""What fits into a column."""
 
 
 def mass_accuracy(results: Results) -> Iterator[Grid]:
@@ -56,10 +57,16 @@ def mass_accuracy(results: Results) -> Iterator[Grid]:
         for median in boxes.loc[boxes["method"] == CEILING, 0.5]:
             axes.axvline(median, **_UPPER_BOUND)
         marks.unit_x(axes)
+        methods.mark_absent(axes, boxes)
 
-    legend = [("Mean", marks.key(**_MEAN)), ("Random floor (median)", marks.key(**marks.CHANCE))]
-    if CEILING in methods.row_of:
-        legend.append(("Pattern Variant (median)", marks.key(**_UPPER_BOUND)))
+    def footer(panels: Sequence[Panel]) -> Footer:
+        yield "Mean", marks.key(**_MEAN)
+        yield "Random floor (median)", marks.key(**marks.CHANCE)
+        if (data_of(panels)["method"] == CEILING).any():
+            yield f"{run.title('method', CEILING)} (median)", marks.key(**_UPPER_BOUND)
+        yield from methods.notes
+        yield from marks.skipped_notes(run, methods.row_of)
+
     yield Grid(
         "mass-accuracy",
         MASS_ACCURACY.title,
@@ -70,8 +77,7 @@ def mass_accuracy(results: Results) -> Iterator[Grid]:
         paint,
         x_label=MASS_ACCURACY.title,
         rows=methods.labels,
-        legend=legend,
-        notes=methods.notes,
+        footer=footer,
     )
 
 
@@ -104,22 +110,28 @@ def _relative(results: Results, axis: str, series_axis: str) -> Grid:
     lines, series = Levels.of(run, axis, points), Levels.of(run, series_axis, points)
 
     def paint(axes: Axes, own: pd.DataFrame) -> None:
-        marks.log_x(axes, extent, base=2, most_ticks=6)
+        marks.log_x(axes, extent, base=2)
         marks.stripe(axes, len(lines))
         axes.axvline(1, color=GREY, lw=0.6, zorder=1)
         for (name, doubtful), some in own.groupby([series_axis, "rma_unreliable"]):
-            style = marks.marker(series.looks[name], filled=not doubtful)
+            style = marks.marker(series.looks[name], 3, filled=not doubtful)
             y = lines.rows(some) + marks.stacked(series.row_of[name], len(series))
             ends = (some[end].clip(lower=extent[extent > 0].min() / 2) for end in _RMA_ENDS)
             axes.hlines(y, *ends, color=series.looks[name].colour, lw=0.5)
-            axes.plot(some["rma"], y, ms=3, **style)
+            axes.plot(some["rma"], y, **style)
         axes.plot(own["median"], lines.rows(own), **_MEDIAN)
+        lines.mark_absent(axes, own)
 
-    notes = [*lines.notes, *series.notes]
-    if points["rma_unreliable"].any():
-        notes.append("Hollow: the zero-shot model recalls a class no better than chance.")
-    if zeros := int((points["rma"] == 0).sum()):
-        notes.append(f"Ratios of 0 lie off the axis ({zeros} of {len(points)}).")
+    def footer(panels: Sequence[Panel]) -> Footer:
+        shown = data_of(panels)
+        yield from series.legend(panels)
+        yield "Median over sentences", marks.key(**_MEDIAN)
+        yield from lines.notes
+        if shown["rma_unreliable"].any():
+            yield "Hollow: the zero-shot model recalls a class no better than chance."
+        if zeros := int((shown["rma"] == 0).sum()):
+            yield f"Ratios of 0 lie off the axis ({zeros} of {len(shown)})."
+
     return Grid(
         f"rma-by-{axis}",
         f"Relative Mass Accuracy by {axis}",
@@ -131,9 +143,8 @@ def _relative(results: Results, axis: str, series_axis: str) -> Grid:
         x_label="Relative Mass Accuracy (log scale)",
         rows=lines.labels,
         row_height=0.15 + 0.012 * len(series),
-        most_columns=4,
-        legend=[*series.legend, ("Median over sentences", marks.key(**_MEDIAN))],
-        notes=notes,
+        narrowest=1,
+        footer=footer,
     )
 
 
@@ -173,8 +184,8 @@ def _against(
         colours = [looks[method].colour for method in own["method"]]
         axes.vlines(own[column], own[metric.low], own[metric.high], colors=colours, lw=0.6)
         for method, some in own.groupby("method", sort=False):
-            line: marks.Style = {"ls": "-", "lw": 0.8, "color": looks[method].colour}
-            axes.plot(some[column], some[metric.mean], **marks.marker(looks[method]) | line)
+            look = looks[method]
+            axes.plot(some[column], some[metric.mean], **marks.marker(look) | marks.line(look))
 
     return Grid(
         column,
@@ -185,9 +196,8 @@ def _against(
         x_label=column,
         y_label=metric.title,
         height=1.5 if crowded else 1.1,
-        most_columns=3 if crowded else 6,
-        legend=methods.legend,
-        notes=methods.notes,
+        narrowest=1.6 if crowded else 0.65,
+        footer=methods.legend,
     )
 
 
@@ -196,41 +206,49 @@ def sentence(results: Results) -> Iterator[Grid]:
     if chosen.empty:
         return
     methods = Levels.of(run, "method", chosen)
-    longest = max(width_of(label, SMALL) for words in chosen["words"] for label in _labels(words))
+    longest = max(width_of(label) for words in chosen["words"] for label in _labels(words))
 
     def paint(axes: Axes, own: pd.DataFrame) -> None:
-        words, mask = own["words"].iloc[0], own["mask"].iloc[0]
+        span = own["span"].iloc[0]
+        words, mask = own["words"].iloc[0][span], own["mask"].iloc[0][span]
         shares = np.full((len(methods), len(words)), np.nan)
-        shares[methods.rows(own).to_numpy()] = np.stack(own["attribution"])
-        edges = np.arange(len(words) + 1) - 0.5, np.arange(len(methods) + 1) - 0.5
-        axes.pcolormesh(*edges, np.sqrt(shares), cmap=Blues, vmin=0, vmax=1)
+        shares[methods.rows(own).to_numpy()] = np.stack(own["attribution"])[:, span]
+        marks.shade(axes, shares)
+        methods.mark_absent(axes, own)
         axes.set_xticks(range(len(words)), _labels(words), rotation=90)
         for masked in np.flatnonzero(mask):
             axes.add_patch(Rectangle((masked - 0.5, -0.5), 1, len(methods), clip_on=False, **_MASK))
             axes.get_xticklabels()[masked].set_color(ACCENT)
-        axes.tick_params(length=0)
-        axes.spines[:].set_visible(False)
 
-    shades = [(f"{share:.0%}", Patch(fc=Blues(share**0.5))) for share in (0.01, 0.1, 0.3, 0.6, 1.0)]
+    panels = [part for panel in by_classifier(run, chosen) for part in _in_parts(panel)]
+    most = max(span.stop - span.start for span in data_of(panels)["span"])
     yield Grid(
         "sentence",
         "One sentence",
         "Each word's share of the attribution, for the first seed. The sentence is chosen by rule: "
         "of the short ones that most regimes classify correctly, that with the median score.",
-        by_classifier(run, chosen),
+        panels,
         paint,
         x_label="",
         rows=methods.labels,
         row_height=0.11,
-        most_columns=_MOST_WORDS // max(chosen["words"].map(len).max() + 1, 7) or 1,
-        tick_room=longest + 0.1,
-        legend=[*shades, ("Mask", Patch(**_MASK))],
-        notes=methods.notes,
+        narrowest=max(most, 5) * _WORD_WIDTH,
+        tick_room=longest + 0.08,
+        footer=lambda _: [*marks.shades(), ("Mask", Patch(**_MASK)), *methods.notes],
     )
 
 
+def _in_parts(panel: Panel) -> Iterator[Panel]:
+    length = len(panel.data["words"].iloc[0])
+    each = ceil(length / ceil(length / _WORDS_IN_PANEL))
+    for start in range(0, length, each):
+        span = slice(start, min(start + each, length))
+        title = panel.title + f", words {start + 1} to {span.stop}" * (each < length)
+        yield replace(panel, title=title, data=panel.data.assign(span=[span] * len(panel.data)))
+
+
 def _labels(words: list[str]) -> list[str]:
-    return [shortened(word, 0.75, SMALL) for word in words]
+    return [shortened(word, 0.75) for word in words]
 
 
 def _typical(results: Results) -> pd.DataFrame:
@@ -241,7 +259,7 @@ def _typical(results: Results) -> pd.DataFrame:
     quality = rows.groupby(keys).agg(counted=("counted", "sum"), score=(MASS_ACCURACY.name, "mean"))
     length = text["words"].map(len).astype(int)
     excess = (length - length.clip(*_EASY_LENGTH)).abs()
-    candidates = text.assign(excess=excess)[length <= _MOST_WORDS]
+    candidates = text.assign(excess=excess)[length <= MOST_WORDS]
     picks = []
     for _, own in candidates.join(quality, on=keys).dropna(subset="score").groupby("dataset"):
         own = own[own["excess"] == own["excess"].min()]
