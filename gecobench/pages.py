@@ -4,16 +4,21 @@ from base64 import b64encode
 from collections.abc import Callable
 from importlib.resources import files
 
-from jinja2 import Environment, StrictUndefined, Template
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 
 def template(package: str, name: str, **filters: Callable[..., object]) -> Template:
     """The template in the file `name` of `package`, with these filters and `base64`.
 
-    Call `.render(...)` on it, or `.generate(...)` for a long page in pieces.
+    Call `.render(...)` on it, or `.generate(...)` for a long page in pieces. It may import another
+    template by that one's path in gecobench.
     """
     environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=PackageLoader("gecobench", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters |= {"base64": base64, **filters}
     return environment.from_string(asset(package, name))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gecobench.results.admission import is_admitted
-from gecobench.results.bias import attribution_gaps, prediction_gaps, prediction_sensitivity
+from gecobench.results.bias import attribution_gaps, prediction_sensitivity
 from gecobench.results.leaderboard import choose_rival
 from gecobench.results.results import Results
 from gecobench.results.run import CLASSIFIER, FLOOR, Run
@@ -22,130 +22,129 @@ from gecobench.results.wording import (
     percent,
     place,
     several,
-    with_interval,
 )
-from gecobench.scoring.metrics import MASS_ACCURACY, RANK_SCORE, Metric
+from gecobench.scoring.metrics import MASS_ACCURACY, RANK_SCORE
 
 _TEST = f"paired, Holm-corrected p<{SIGNIFICANT}"
 _MOST_OF_A_GAIN = 0.9
+_CONTRASTED = (MASS_ACCURACY, RANK_SCORE)
+_DIRECTIONS = {"higher": 1, "lower": -1}
 
 
 def findings(results: Results, *, complete: bool = False) -> list[str]:
-    """With `complete`, also those that rest on the complete report's tables."""
-    makers = [
-        by_classifier,
-        _floor,
-        _ceiling,
-        _regimes,
-        contrasts,
-        arrivals,
-        _accuracy,
-        _sensitivity,
-    ]
-    if complete:
-        makers.append(_variants)
+    """The few that matter beside the verdict. With `complete`, also that on the variants."""
+    makers = [_leaders, _floor, _training, _accuracy, _sensitivity, *[_variants] * complete]
     return [sentence for make in makers for sentence in make(results)]
 
 
-def by_classifier(results: Results, metric: Metric = MASS_ACCURACY) -> Iterator[str]:
-    """Which methods lead on each classifier, and where each stands to the leaderboard's rival."""
-    run, board = results.description, _ranked(results, results.leaderboard(metric=metric))
-    if board["method"].nunique() > 1:
-        best = board["rank"] == board.groupby(CLASSIFIER)["rank"].transform("min")
-        end = "highest" if metric.higher_is_better else "lowest"
-        leaders = _tally(run, board, best)
-        yield f"The {end} mean {metric.title} of a ranked method goes to {leaders}."
-    tested = board[board["p_holm"].notna()]
-    if tested.empty:
+def _leaders(results: Results) -> Iterator[str]:
+    """Whether one method is best wherever it was tried."""
+    run, scored = results.description, _ranked(results, results.whole.summary)
+    metric = run.rank_by if run.rank_by.mean in scored else MASS_ACCURACY
+    scored = scored.assign(merit=(metric.sign * scored[metric.mean]).round(12))
+    classifiers = scored.groupby(CLASSIFIER)
+    if classifiers.ngroups < 2 or scored["method"].nunique() < 2:
         return
-    rival = f"{method_label(run, tested['against'].iloc[0])} in {metric.heading}"
-    significant = tested["p_holm"] < SIGNIFICANT
-    if above := _tally(run, tested, significant & (tested["difference"] > 0)):
-        yield f"Significantly above {rival} ({_TEST}): {above}."
+    leads = scored["merit"] == classifiers["merit"].transform("max")
+    names, times = _most_often(run, scored[leads])
+    has, of = "has" if len(names) == 1 else "each have", several(classifiers.ngroups, "classifier")
+    if times == classifiers.ngroups:
+        yield f"{listed(names)} {has} the best mean {metric.title} on all {of}."
     else:
-        yield f"No ranked method is significantly above {rival} ({_TEST})."
-    if below := _tally(run, tested, significant & (tested["difference"] < 0)):
-        yield f"Significantly below {rival}: {below}."
-    if level := _tally(run, tested, ~significant.groupby(tested["method"]).transform("any")):
-        yield f"Not shown to differ from {rival}: {level}."
+        yield (
+            f"No method has the best mean {metric.title} on all {of}. {listed(names)} {has} it "
+            f"most often, on {times}."
+        )
 
 
 def _floor(results: Results) -> Iterator[str]:
-    if FLOOR not in results.leaderboard()["method"].to_numpy():
+    """Which methods do no better than chance: the worst of them, and any of the user's."""
+    if FLOOR not in results.whole.leaderboard()["method"].to_numpy():
         return
-    board = _ranked(results, results.leaderboard(FLOOR))
-    tested = board[board["p_holm"].notna()]
-    if not tested.empty:
-        ahead = (tested["p_holm"] < SIGNIFICANT) & (tested["difference"] > 0)
-        if found := _tally(results.description, tested, ~ahead):
-            yield f"Not shown to beat a random attribution in MA: {found}."
-        else:
-            yield "Every ranked method beats a random attribution in MA on every classifier."
+    run, board = results.description, _ranked(results, results.whole.leaderboard(FLOOR))
+    if (tested := board[board["p_holm"].notna()]).empty:
+        return
+    failed = tested[(tested["p_holm"] >= SIGNIFICANT) | (tested["difference"] <= 0)]
+    beat = f"a random attribution in {MASS_ACCURACY.title}"
+    if failed.empty:
+        yield f"Every ranked method beats {beat} on every classifier."
+        return
+    counts, (names, times) = failed["method"].value_counts(sort=False), _most_often(run, failed)
+    classifiers = tested.groupby(CLASSIFIER).ngroups
+    on = f"On {times} of {classifiers} classifiers, " if classifiers > 1 else ""
+    text = f"{on}{listed(names)} {'is' if len(names) == 1 else 'are'} not shown to beat {beat}."
+    if len(fewer := counts[counts < times]):
+        own = [f"{method_label(run, m)} on {n}" for m, n in fewer.items() if not run.built_in(m)]
+        text += f" The same holds less often for {several(len(fewer), 'other method')}"
+        text += f" ({listed(own)})." if own else "."
+    yield text
 
 
-def _ceiling(results: Results) -> Iterator[str]:
-    run, summary = (
-        results.description,
-        _ranked(results, results.summary).dropna(subset="rma_pattern"),
-    )
-    if not summary.empty:
-        best = summary.loc[summary["rma_pattern"].idxmax()]
-        reached = summary["rma_pattern"] >= 1
-        opening = (
-            f"At or above the Pattern Variant's mean: {_tally(run, summary, reached)}."
-            if reached.any()
-            else "No ranked method reaches the MA of the Pattern Variant, the paper's upper bound."
-        )
-        yield (
-            f"{opening} The highest share of it is {percent(best['rma_pattern'])}, by "
-            f"{method_label(run, best['method'])} on {place(run, *best[CLASSIFIER])}."
-        )
+def _most_often(run: Run, table: pd.DataFrame) -> tuple[list[str], int]:
+    """The methods that have most rows, and how many."""
+    counts = table["method"].value_counts()
+    most = int(counts.max())
+    return [method_label(run, name) for name in run.methods if counts.get(name) == most], most
 
 
-def _regimes(results: Results, metric: Metric = MASS_ACCURACY) -> Iterator[str]:
-    """How much one method's score depends on how the model was trained."""
-    run, board = results.description, _ranked(results, results.leaderboard(metric=metric))
-    own = board[board["method"] == board["against"]]
-    for (dataset, model), scores in own.groupby(["dataset", "model"], sort=False):
-        ends = [
-            f"{with_interval(*row[metric.estimate])} on {run.title('regime', row['regime'])}"
-            for _, row in scores.sort_values(metric.mean).iterrows()
+def _training(results: Results) -> Iterator[str]:
+    """The regimes and models on which most comparisons are significant, and in one direction."""
+    run = results.description
+    for reference, between, tests in _contrasted(results):
+        sides = defaultdict(list)
+        for side, own in tests.groupby(between, sort=False):
+            for word, sign in _DIRECTIONS.items():
+                shares = (own["sign"] == sign).groupby(own["metric"]).mean()
+                if moved := tuple(m.title for m in _CONTRASTED if shares.get(m.name, 0) > 0.5):
+                    sides[word, moved].append(run.title(between, side))
+        parts = [
+            f"{word} on {listed(names)} "
+            f"(in {listed(moved)}{' alone' * (len(moved) < len(_CONTRASTED))})"
+            for (word, moved), names in sides.items()
         ]
-        span = f"from {ends[0]} to {ends[-1]}" if len(ends) > 1 else ends[0]
-        method = method_label(run, scores["method"].iloc[0])
-        yield f"On {place(run, dataset, model)}, the {metric.heading} of {method} is {span}."
+        cause = "How the model is trained" if between == "regime" else "The model"
+        yield (
+            f"{cause} matters. Compared with {reference}, scores are mostly {listed(parts)}."
+            if parts
+            else f"Compared with {reference}, no other {between} is shown to raise or lower most "
+            "methods' scores."
+        )
 
 
 def contrasts(results: Results) -> Iterator[str]:
-    """Which regimes and models make the attributions more correct, and which less."""
+    """How many tests find each regime or model to make attributions more correct, or less."""
+    run = results.description
+    for reference, between, tests in _contrasted(results):
+        parts = [
+            f"{metric.title} is {_directions(run, some, between)}"
+            for metric in _CONTRASTED
+            if len(some := tests[tests["metric"] == metric.name])
+        ]
+        each = "method and dataset" if between == "regime" else "method, dataset and regime"
+        yield f"Against {reference}, with a test for each {each} ({_TEST}), {'. The '.join(parts)}."
+
+
+def _contrasted(results: Results) -> Iterator[tuple[str, str, pd.DataFrame]]:
+    """For the regimes of each model, and for the models: the reference, the axis and the tests."""
     run, table = results.description, results.contrasts()
     table = table[table["admitted"] & table["p_holm"].notna() & run.model_based(table)]
-    # A sentence covers the regimes of one model, or all the models.
+    table = table.assign(sign=np.sign(table["difference"]).where(table["p_holm"] < SIGNIFICANT, 0))
     scope = table["model"].where(table["between"] == "regime", "")
     for (between, model, against), own in table.groupby(["between", scope, "against"], sort=False):
         of_model = f" of {run.title('model', model)}" if model and len(run.models) > 1 else ""
-        parts = [
-            f"{metric.title} is {_directions(run, some, between)}"
-            for metric in (MASS_ACCURACY, RANK_SCORE)
-            if len(some := own[own["metric"] == metric.name])
-        ]
-        each = "method and dataset" if between == "regime" else "method, dataset and regime"
-        yield (
-            f"Against {run.title(between, against)}{of_model}, with a test for each {each} "
-            f"({_TEST}), {'. The '.join(parts)}."
-        )
+        yield run.title(between, against) + of_model, between, own
 
 
 def _directions(run: Run, tests: pd.DataFrame, between: str) -> str:
-    signs = np.sign(tests["difference"]).where(tests["p_holm"] < SIGNIFICANT, 0)
-    by_side = {run.title(between, n): own for n, own in signs.groupby(tests[between], sort=False)}
+    signs = tests.groupby(between, sort=False)["sign"]
+    by_side = {run.title(between, name): own for name, own in signs}
     found = {
         word: [
             f"{side} ({(own == sign).sum()} of {len(own)})"
             for side, own in by_side.items()
             if (own == sign).any()
         ]
-        for word, sign in (("higher", 1), ("lower", -1))
+        for word, sign in _DIRECTIONS.items()
     }
     found["not shown to differ"] = [side for side, own in by_side.items() if not own.any()]
     return "; ".join(f"{word} on {listed(sides)}" for word, sides in found.items() if sides)
@@ -193,13 +192,14 @@ def _accuracy(results: Results) -> Iterator[str]:
 
 
 def _sensitivity(results: Results) -> Iterator[str]:
-    if (table := prediction_sensitivity(results)).empty:
+    run, table = results.description, prediction_sensitivity(results)
+    if table.empty:
         return
     for (dataset, model, _), pairs in table.groupby(CLASSIFIER, sort=False):
         worst, largest = pairs.loc[pairs["changed"].idxmax()], pairs["difference"].abs().max()
-        classes = results.description.datasets[dataset].classes
+        classes = run.datasets[dataset].classes
         yield (
-            f"On {dataset}, {results.description.title('model', model)} changes its label between "
+            f"On {place(run, dataset)}, {run.title('model', model)} changes its label between "
             f"the {classes[worst['first']]} and "
             f"{classes[worst['second']]} variants of {percent(worst['changed'])} of the sentences. "
             f"A label's mean probability differs by at most {fixed(largest)}."
@@ -207,16 +207,12 @@ def _sensitivity(results: Results) -> Iterator[str]:
 
 
 def _variants(results: Results) -> Iterator[str]:
-    gaps = {
-        "the probability of the true class": _admitted(results, prediction_gaps(results)),
-        MASS_ACCURACY.title: _admitted(results, attribution_gaps(results)),
-    }
-    for measure, table in gaps.items():
-        if tests := table["p_holm"].count():
-            yield (
-                f"Between the variants of a sentence, {measure} differs significantly in "
-                f"{(table['p_holm'] < SIGNIFICANT).sum()} of {several(tests, 'comparison')}."
-            )
+    tests = _admitted(results, attribution_gaps(results))["p_holm"].dropna()
+    if len(tests):
+        yield (
+            f"A method's {MASS_ACCURACY.title} is significantly higher for one class than for "
+            f"another in {(tests < SIGNIFICANT).sum():,} of {several(len(tests), 'comparison')}."
+        )
 
 
 def _admitted(results: Results, table: pd.DataFrame) -> pd.DataFrame:
@@ -224,24 +220,20 @@ def _admitted(results: Results, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _ranked(results: Results, table: pd.DataFrame) -> pd.DataFrame:
-    """The ranked methods on the admitted classifiers, where they all have the same rows."""
-    return _admitted(results, table[table["method"].isin(list(results.overall.ties))])
+    """The ranked methods on the admitted classifiers, where they all have the same rows.
 
-
-def _tally(run: Run, table: pd.DataFrame, holds: pd.Series) -> str:
-    """The methods for which something holds, and on how many of their classifiers."""
-    counts = holds.groupby(table["method"]).agg(found="sum", total="size")
-    counts = run.in_order(counts[counts["found"] > 0].reset_index())
-    parts: list[str] = []
-    for (found, total), same in reversed(list(counts.groupby(["found", "total"]))):
-        methods = listed(method_label(run, method) for method in same["method"])
-        on = "each on" if len(same) > 1 else "on"
-        out_of = total if parts else several(total, "classifier")
-        parts.append(f"{methods} {on} {found} of {out_of}" if len(run.cells) > 1 else methods)
-    return "; ".join(parts)
+    `table` is the whole run's, so that a selection cannot hide a better method.
+    """
+    kept = table["method"].isin(list(results.overall.ties))
+    return _admitted(results, table[kept & results.selection.holds(table, CLASSIFIER)])
 
 
 def notes(results: Results) -> list[str]:
+    """The cautions, and the footnotes to the methods."""
+    return [*cautions(results), *method_notes(results.description, results.summary["method"])]
+
+
+def cautions(results: Results) -> list[str]:
     """What a reader must know before quoting the numbers."""
     run = results.description
     return [
@@ -257,7 +249,6 @@ def notes(results: Results) -> list[str]:
         *_counts(results, "n_all_zero", "have an all-zero attribution and score 0"),
         *_unconverged(results),
         *admission_notes(run, results.not_admitted),
-        *method_notes(run, results.summary["method"]),
     ]
 
 
@@ -309,7 +300,7 @@ def _weak_reference(results: Results) -> Iterator[str]:
         where = "; ".join(place(run, row.dataset, row.model) for row in own.itertuples())
         yield (
             f"{run.title('regime', regime)} recalls a class no better than chance on {where}, "
-            "so RMA there is unreliable."
+            "so Relative Mass Accuracy there is unreliable."
         )
 
 

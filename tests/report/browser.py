@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from contextlib import contextmanager
 from http.client import HTTPConnection
 
@@ -20,6 +21,7 @@ FLAGS = [
     "--window-size=1200,900",
     *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
 ]
+TAB, ESCAPE, RIGHT = "\ue004", "\ue00c", "\ue014"
 CHROMIUM, DRIVER = shutil.which("chromium"), shutil.which("chromedriver")
 
 
@@ -45,7 +47,45 @@ class Browser:
         found = "[...document.querySelectorAll(arguments[0])].filter(e => e.checkVisibility())"
         return self.run(f"return {found}.map(e => e.textContent)", selector)
 
+    def values(self, selector):
+        return self.run(
+            "return [...document.querySelectorAll(arguments[0])].map(e => e.value)", selector
+        )
+
+    def box(self, selector):
+        """Where an element is in the window."""
+        return self.run(
+            "return document.querySelector(arguments[0]).getBoundingClientRect()", selector
+        )
+
+    def press(self, *keys):
+        presses = [{"type": kind, "value": key} for key in keys for kind in ("keyDown", "keyUp")]
+        self.call("/actions", actions=[{"type": "key", "id": "keys", "actions": presses}])
+
+    def settle(self):
+        """Let the events that a click has queued run."""
+        self.run("return new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+
+    def devtools(self, command, **params):
+        self.call("/goog/cdp/execute", cmd=command, params=params)
+
+    def download(self, selector, path):
+        """Click, and return the file that arrives as `path`."""
+        self.devtools(
+            "Browser.setDownloadBehavior", behavior="allow", downloadPath=str(path.parent)
+        )
+        self.click(selector)
+        for _ in range(3000):
+            if path.exists() and path.stat().st_size:
+                break
+            time.sleep(0.02)
+        content = path.read_bytes()
+        path.unlink()
+        return content
+
     def click(self, selector):
+        # Otherwise the driver may leave it under the navigation bar.
+        self.run("document.querySelector(arguments[0]).scrollIntoView({block: 'center'})", selector)
         (element,) = self.call("/element", using="css selector", value=selector).values()
         self.call(f"/element/{element}/click")
 

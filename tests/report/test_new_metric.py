@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gecobench.report.figures import scores as figures
-from gecobench.report.findings import by_classifier
+from gecobench.report.findings import findings
 from gecobench.report.scorecard import score
 from gecobench.report.tables import score_tables
 from gecobench.report.terminal import results_text
@@ -48,8 +48,9 @@ def test_methods_are_ranked_and_paired_by_it_in_its_direction(results):
     assert board["method"].tolist() == by_ma["method"].tolist()
     np.testing.assert_allclose(board["difference"], -by_ma["difference"])
     np.testing.assert_allclose(board["p_holm"], by_ma["p_holm"])
-    assert next(by_classifier(results, STRAY)) == (
-        "The lowest mean stray mass of a ranked method goes to Integrated Gradients."
+    two = make_results(regimes=["c", "ce"], methods=["saliency", "integrated-gradients"])
+    assert findings(two.using(rank_by="stray"))[0].startswith(
+        "Integrated Gradients has the best mean stray mass"
     )
 
 

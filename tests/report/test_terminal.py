@@ -1,6 +1,5 @@
 import io
 import sys
-from dataclasses import replace
 
 import pytest
 from rich.cells import cell_len
@@ -55,24 +54,38 @@ def test_an_ascii_pipe_gets_escapes_and_no_error(monkeypatch):
 
 
 def test_findings_state_the_planted_order():
-    results = make_results([make_dataset(groups=150)], ["c", "ce"]).using(against="lime")
-    leader, above, below, floor, ceiling, regimes, contrast, _ = findings(results)
-    assert leader.endswith("to Integrated Gradients on 2 of 2 classifiers.")
-    assert above.endswith("Integrated Gradients on 2 of 2 classifiers.")
-    assert below.endswith("Saliency* on 2 of 2 classifiers.")
+    results = make_results([make_dataset(groups=150)], ["c", "ce"]).using(rank_by="ma")
+    leader, floor, training, accuracy = findings(results)
+    assert leader == "Integrated Gradients has the best mean Mass Accuracy on all 2 classifiers."
     assert floor.startswith("Every ranked method beats a random attribution")
-    assert ceiling.startswith("No ranked method reaches")
-    assert regimes.index("on BERT-C to") < regimes.index("on BERT-CE.")
-    assert "Mass Accuracy is higher on BERT-CE (3 of 3)" in contrast
+    assert training.endswith(
+        "Compared with BERT-C, scores are mostly higher on BERT-CE "
+        "(in Mass Accuracy and rank score)."
+    )
+    assert accuracy.index("BERT-C)") < accuracy.index("BERT-CE)")
+    assert findings(results.select(methods="saliency"))[:2] == [leader, floor]
 
 
 def test_findings_claim_nothing_for_a_copy_of_the_random_method():
-    results = make_results(regimes=["c"], methods=["lime", "random"])
-    copy = select(results.scores, method="random")["ma"].tolist() * 2
-    text = " ".join(findings(replace(results, scores=results.scores.assign(ma=copy))))
-    assert "Not shown to beat a random attribution in MA: LIME." in text
-    assert "Not shown to differ from Uniform random in MA: LIME." in text
-    assert "No ranked method is significantly above" in text
+    results = make_results(regimes=["c", "ce"], methods=["lime", "mine", "random"])
+    scores = results.scores
+    for method, regime in ("lime", "c"), ("lime", "ce"), ("mine", "c"):
+        copy = select(scores, method="random", regime=regime)[["ma", "rank_score"]]
+        scores.loc[select(scores, method=method, regime=regime).index, [*copy]] = copy.to_numpy()
+    assert findings(results)[1] == (
+        "On 2 of 2 classifiers, LIME is not shown to beat a random attribution in Mass Accuracy. "
+        "The same holds less often for 1 other method (mine on 1)."
+    )
+    assert findings(results)[2].startswith("Compared with BERT-C, no other regime is shown to")
+
+
+def test_findings_name_no_method_as_best_that_leads_on_only_some_classifiers():
+    results = make_results(methods=["lime", "saliency"]).using(rank_by="ma")
+    results.scores.loc[select(results.scores, method="saliency", regime="c").index, "ma"] += 1
+    assert findings(results)[0] == (
+        "No method has the best mean Mass Accuracy on all 3 classifiers. "
+        "LIME has it most often, on 2."
+    )
 
 
 def test_notes_name_skipped_cells_once_and_count_doubtful_rows():
@@ -88,7 +101,8 @@ def test_notes_name_skipped_cells_once_and_count_doubtful_rows():
     assert notes(results.using(rows="all"))[1:] == [
         "Skipped rollout on BERT-C and BERT-CE: no attention.",
         "With one seed, intervals and tests describe these trained models, not their regimes.",
-        "BERT-ZS recalls a class no better than chance on b, so RMA there is unreliable.",
+        "BERT-ZS recalls a class no better than chance on b, "
+        "so Relative Mass Accuracy there is unreliable.",
         "kernel-shap: 48 of 132 scored rows (36.4%) are underdetermined by their samples.",
         "† In no ranking or finding, as it recalls a class no better than chance: b, BERT-ZS.",
     ]

@@ -1,13 +1,15 @@
-// The sentence explorer. __init__.py describes the blocks. Text enters the page as text nodes only.
+// The sentence explorer. explorer.py describes its data. Text enters the page as text nodes only.
 
 const NOT_EXPLAINED = 0xffff;
 const NO_MASK = 0xfffe;
-const GROUPS_A_PAGE = 8;
+const GROUPS_A_PAGE = 5;
+const METHODS_AT_FIRST = 3;
+const AXES = ["dataset", "model", "regime", "seed"];
 
-const datasets = JSON.parse(document.getElementById("datasets").textContent);
+const { datasets, cells, titles, regimes, favourites } = JSON.parse(
+  document.getElementById("explained").textContent,
+);
 const form = document.querySelector("#explorer form");
-let groups = [];
-let page = 0;
 
 function element(tag, className, ...children) {
   const node = Object.assign(document.createElement(tag), { className });
@@ -16,110 +18,216 @@ function element(tag, className, ...children) {
 }
 
 function block(number) {
-  const text = atob(document.getElementById(`block-${number}`).textContent);
-  return new DataView(Uint8Array.from(text, (letter) => letter.charCodeAt(0)).buffer);
+  return new DataView(bytesOf(document.getElementById(`block-${number}`)).buffer);
 }
 
-// Offers the items' names in a menu, keeps its choice if it can, and returns the items chosen.
-function choose(menuName, items, nameOf) {
+// Offers `items` in a menu, and returns the name that is wanted or, if none has it, the first.
+function offer(menuName, items, wanted, nameOf, titleOf) {
   const menu = form.elements[menuName];
-  const names = [...new Set(items.map(nameOf))];
-  const chosen = names.includes(menu.value) ? menu.value : names[0];
-  menu.replaceChildren(...names.map((name) => new Option(name, name, false, name === chosen)));
-  menu.parentNode.hidden = names.length === 1 && ["model", "seed"].includes(menuName);
-  return items.filter((item) => nameOf(item) === chosen);
+  const options = new Map(items.map((item) => [nameOf(item), titleOf(item)]));
+  menu.replaceChildren(...[...options].map(([name, title]) => new Option(title, name)));
+  menu.value = options.has(wanted) ? wanted : nameOf(items[0]);
+  return menu.value;
 }
 
-function chosenGroups() {
-  const [dataset] = choose("dataset", datasets, (each) => each.name);
-  const narrow = (cells, axis) => choose(axis, cells, (cell) => cell[axis]);
-  const [cell] = ["model", "regime", "seed"].reduce(narrow, dataset.cells);
-  const [[, number]] = choose("method", cell.methods, ([name]) => name);
-  const [scores, predictions] = [block(number), block(cell.predictions)];
+function titleOn(axis, cell) {
+  return (titles[axis]?.[cell[axis]] ?? cell[axis]) + (axis === "regime" ? cell.mark : "");
+}
 
+function chooseCell(view) {
+  let left = cells;
+  for (const axis of AXES) {
+    const name = offer(axis, left, view.get(axis), (c) => c[axis], (c) => titleOn(axis, c));
+    left = left.filter((cell) => cell[axis] === name);
+    const menu = form.elements[axis];
+    menu.parentNode.hidden = menu.length === 1 && ["model", "seed"].includes(axis);
+  }
+  return left[0];
+}
+
+// The order follows a method of its own, so that the sentences stay when others are shown.
+function chooseMethods(view, cell) {
+  const offered = favourites.filter((name) => Object.hasOwn(cell.methods, name));
+  const wanted = view.getAll("method");
+  const known = offered.filter((name) => wanted.includes(name));
+  const shown = known.length || wanted.includes("") ? known : offered.slice(0, METHODS_AT_FIRST);
+  for (const box of form.querySelectorAll("[name=method]")) {
+    box.checked = shown.includes(box.value);
+    box.parentNode.hidden = !offered.includes(box.value);
+  }
+  const by = offer("by", offered, view.get("by"), (name) => name, (name) => titles.method[name]);
+  return { shown, by };
+}
+
+function groupsOf(cell) {
+  const { ids, words, masks, targets, classes } = datasets[cell.dataset];
+  const predictions = block(cell.predictions);
   const byId = new Map();
-  let offset = 2 * dataset.ids.length;
-  dataset.ids.forEach((id, row) => {
-    const words = dataset.words[row];
-    const [code, prediction] = [scores, predictions].map((view) => view.getUint16(2 * row, true));
-    const heat = new Uint8Array(scores.buffer, offset, words.length);
-    offset += words.length;
-    if (code === NOT_EXPLAINED) return;
+  let end = 2 * ids.length;
+  ids.forEach((id, row) => {
+    const [offset, prediction] = [end, predictions.getUint16(2 * row, true)];
+    end += words[row].length;
+    if (prediction === NOT_EXPLAINED) return;
     if (!byId.has(id)) byId.set(id, { id, variants: [] });
     byId.get(id).variants.push({
-      words,
-      heat,
-      mask: dataset.masks[row],
-      name: dataset.classes[dataset.targets[row]],
-      predicted: (cell.labels ?? dataset.classes)[prediction],
+      row,
+      offset,
+      words: words[row],
+      mask: masks[row],
+      name: classes[targets[row]],
+      predicted: (cell.labels ?? classes)[prediction],
       otherTask: Boolean(cell.labels),
-      wrong: !cell.labels && prediction !== dataset.targets[row],
-      mass: code === NO_MASK ? NaN : code / 10000,
+      wrong: !cell.labels && prediction !== targets[row],
     });
   });
   return [...byId.values()];
 }
 
+function massOf(scores, { row }) {
+  const code = scores.getUint16(2 * row, true);
+  return code < NO_MASK ? code / 10000 : NaN;
+}
+
+// How many variants are misclassified or, for another task, how many more labels they get than one.
+function faults({ variants }) {
+  const labels = new Set(variants.map((variant) => variant.predicted));
+  return variants[0].otherTask ? labels.size - 1 : variants.filter((v) => v.wrong).length;
+}
+
 // Each order's key, smallest first. A misclassified row is no fault of the method, so it has none.
-function sortKey(order, { variants }) {
-  const masses = variants.filter((v) => !v.wrong && !isNaN(v.mass)).map((v) => v.mass);
+function sortKey(order, group, scores) {
+  const right = group.variants.filter((variant) => !variant.wrong);
+  const masses = right.map((variant) => massOf(scores, variant)).filter((mass) => !isNaN(mass));
   const [low, high] = [Math.min(...masses), Math.max(...masses)];
-  const labels = new Set(variants.map((v) => v.predicted));
-  const faults = variants[0].otherTask ? labels.size - 1 : variants.filter((v) => v.wrong).length;
-  const key = { worst: low, best: -high, gap: low - high, wrong: -faults, id: 0 }[order];
+  const key = { worst: low, best: -high, gap: low - high, wrong: -faults(group), id: 0 }[order];
   return Math.min(key, Number.MAX_VALUE);
 }
 
-function matches({ id, variants }, query) {
-  const holds = ({ words }) => words.join(" ").toLowerCase().includes(query);
-  return id.toLowerCase() === query || variants.some(holds);
+function showWords({ words, mask }, heat, found) {
+  const total = heat.reduce((sum, value) => sum + value, 0) || 1;
+  const nodes = words.flatMap((word, i) => {
+    const node = element(found[i] ? "mark" : "span", "word", word);
+    node.classList.toggle("masked", mask[i] === "1");
+    node.classList.toggle("dark", heat[i] > 175);
+    node.style.background = `rgb(23 84 160 / ${heat[i] / 255})`;
+    node.dataset.share = `${Math.round((100 * heat[i]) / total)}%`;
+    node.ariaDescription = `about ${node.dataset.share} of the attribution`;
+    node.tabIndex = i ? -1 : 0;
+    return [node, " "];
+  });
+  return element("p", "sentence", ...nodes);
 }
 
-function showVariant({ words, heat, mask, name, predicted, otherTask, wrong, mass }) {
-  const total = heat.reduce((sum, value) => sum + value, 0) || 1;
-  const spans = words.flatMap((word, i) => {
-    const span = element("span", "word", word);
-    span.classList.toggle("masked", mask[i] === "1");
-    span.classList.toggle("dark", heat[i] > 175);
-    span.style.background = `rgb(23 84 160 / ${heat[i] / 255})`;
-    span.title = `about ${Math.round((100 * heat[i]) / total)}% of the mass`;
-    return [span, " "];
-  });
+function showVariant(variant, scores, find) {
+  const { row, offset, words, name, predicted, otherTask, wrong } = variant;
+  if (scores.getUint16(2 * row, true) === NOT_EXPLAINED) {
+    return element("div", "variant", element("p", "note", `${name} · not explained`));
+  }
+  const mass = massOf(scores, variant);
   const score = isNaN(mass) ? "empty mask" : `${otherTask ? "on the mask" : "MA"} ${mass.toFixed(2)}`;
   const label = wrong ? ` · misclassified as ${predicted}` : otherTask ? ` · ${predicted}` : "";
   const heading = element("p", wrong ? "note wrong" : "note", `${name} · ${score}${label}`);
-  return element("div", "variant", heading, element("p", "sentence", ...spans));
+  const heat = new Uint8Array(scores.buffer, offset, words.length);
+  return element("div", "variant", heading, showWords(variant, heat, find(words)));
 }
 
-function showGroup({ id, variants }) {
-  const sideBySide = element("div", "variants", ...variants.map(showVariant));
-  return element("article", "group", element("h3", "", `sentence_idx ${id}`), sideBySide);
+function showGroups(groups, cell, methods, find) {
+  const where = AXES.map((axis) => (axis === "seed" ? "seed " : "") + titleOn(axis, cell));
+  const blocks = methods.map((name) => [titles.method[name], block(cell.methods[name])]);
+  const articles = groups.map(({ id, variants }) => {
+    const rows = blocks.map(([title, scores]) => {
+      const sideBySide = variants.map((variant) => showVariant(variant, scores, find));
+      return element("div", "method", element("h4", "", title), element("div", "variants", ...sideBySide));
+    });
+    const heading = [element("h3", "", `sentence_idx ${id}`), element("p", "note", where.join(", "))];
+    return element("article", "group", element("header", "", ...heading), ...rows);
+  });
+  document.getElementById("groups").replaceChildren(...articles);
 }
 
-function turnTo(number) {
-  page = number;
-  const start = page * GROUPS_A_PAGE;
-  const end = Math.min(start + GROUPS_A_PAGE, groups.length);
-  document.getElementById("groups").replaceChildren(...groups.slice(start, end).map(showGroup));
-  const count = groups.length ? `${start + 1} to ${end} of ${groups.length}` : "No sentence matches";
-  document.getElementById("shown").textContent = count;
-  document.getElementById("previous").disabled = page === 0;
-  document.getElementById("next").disabled = end === groups.length;
+// Sets the pager, and returns the page's groups and which they are.
+function turnPage(groups, wanted) {
+  const last = Math.max(Math.ceil(groups.length / GROUPS_A_PAGE), 1);
+  const page = Math.min(Math.max(parseInt(wanted) || 1, 1), last);
+  const start = (page - 1) * GROUPS_A_PAGE;
+  const own = groups.slice(start, start + GROUPS_A_PAGE);
+  Object.assign(document.getElementById("previous"), { value: page - 1, disabled: page === 1 });
+  Object.assign(document.getElementById("next"), { value: page + 1, disabled: page === last });
+  return [own, `Groups ${start + 1} to ${start + own.length} of ${groups.length}`];
 }
 
-function update() {
-  const query = form.elements.find.value.trim().toLowerCase();
-  groups = chosenGroups()
-    .filter((group) => matches(group, query))
-    .map((group) => ({ ...group, key: sortKey(form.elements.order.value, group) }))
+function explore(view) {
+  const cell = chooseCell(view);
+  const { shown, by } = chooseMethods(view, cell);
+  const { order, find: field } = form.elements;
+  order.value = view.get("order");
+  if (order.selectedIndex < 0) order.selectedIndex = 0;
+  form.elements.by.parentNode.hidden = ["wrong", "id"].includes(order.value);
+  const typed = view.get("find") ?? "";
+  if (field.value !== typed) field.value = typed;
+  document.getElementById("regime").textContent = `${titles.regime[cell.regime]}: ${regimes[cell.regime]}.`;
+
+  const [find, query, scores] = [finder(typed), folded(typed).trim(), block(cell.methods[by])];
+  const matches = ({ id, variants }) =>
+    !query || folded(id) === query || variants.some(({ words }) => find(words).includes(true));
+  const candidates = groupsOf(cell).filter((group) => order.value !== "wrong" || faults(group));
+  const groups = candidates
+    .filter(matches)
+    .map((group) => ({ ...group, key: sortKey(order.value, group, scores) }))
     .sort((a, b) => a.key - b.key);
-  turnTo(0);
+
+  const [page, count] = turnPage(groups, view.get("page"));
+  showGroups(page, cell, shown, find);
+
+  const fault = cell.labels ? "changes its label between variants" : "is misclassified";
+  const status = document.getElementById("shown");
+  if (!candidates.length) status.textContent = `No explained sentence ${fault}.`;
+  else if (!groups.length) status.textContent = "No sentence matches.";
+  else if (!shown.length) status.textContent = "Tick a method to see its scores.";
+  else status.textContent = count + chosenInWords();
+}
+
+// On paper, where the menus are gone, this is all that tells which sentences were picked.
+function chosenInWords() {
+  const { order, by, find } = form.elements;
+  const holding = find.value.trim() && ` with “${find.value.trim()}”`;
+  const method = by.parentNode.hidden ? "" : `, according to ${titles.method[by.value]}`;
+  return `${holding}. ${order.selectedOptions[0].text}${method}.`;
+}
+
+function onInput({ target: { name, value } }) {
+  if (name === "method") {
+    const ticked = new FormData(form).getAll("method");
+    return change("explorer", { method: ticked.length ? ticked : "" });
+  }
+  const goesOnTyping = name === "find" && address().view.has("find");
+  change("explorer", { [name]: value || null, page: null }, { minor: goesOnTyping });
+}
+
+// Tab goes from sentence to sentence, and the arrow keys from word to word.
+function onKey(event) {
+  const word = event.target.closest(".word");
+  const next = {
+    ArrowLeft: word?.previousElementSibling,
+    ArrowRight: word?.nextElementSibling,
+    Home: word?.parentNode.firstElementChild,
+    End: word?.parentNode.lastElementChild,
+  }[event.key];
+  if (!next || event.altKey || event.metaKey) return;
+  event.preventDefault();
+  next.focus();
 }
 
 if (form) {
-  form.addEventListener("input", update);
+  follow([...AXES, "method", "order", "by", "find", "page"], explore);
+  form.addEventListener("input", onInput);
   form.addEventListener("submit", (event) => event.preventDefault());
-  document.getElementById("previous").addEventListener("click", () => turnTo(page - 1));
-  document.getElementById("next").addEventListener("click", () => turnTo(page + 1));
-  update();
+  document.getElementById("groups").addEventListener("keydown", onKey);
+  for (const button of document.querySelectorAll(".pager button")) {
+    button.addEventListener("click", () => {
+      change("shown", { page: button.value });
+      document.getElementById("shown").focus({ preventScroll: true });
+      scrollToPlace("shown");
+    });
+  }
 }

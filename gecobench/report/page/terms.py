@@ -1,0 +1,98 @@
+"""The terms that a reader of the page may not know, in plain words."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+from gecobench.report.table import Table
+from gecobench.results.run import RegimeRecord, Run
+from gecobench.results.wording import NOT_ADMITTED, listed
+
+_PASSES = (
+    "Passes is the cost of explaining one sentence: how often a method sends it, or an altered "
+    "copy, through the classifier."
+)
+_KINDS = {
+    "zero-shot": "nothing is trained, and the language model fills a gap in a prompt",
+    "lora": "a new classification head and low-rank adapters are trained",
+    "one-layer": "a small network with one attention layer is trained from scratch",
+    "as-is": "an already fine-tuned classifier is used as it is",
+    "fine-tuned": "the model is fine-tuned",
+}
+_PARTS = {
+    "all": "all weights",
+    "head": "a new classification head",
+    "pooler": "the pooler",
+    "layers": "all layers",
+    "embeddings": "the embeddings",
+    "embedding-tables": "the embeddings",
+}
+
+
+def regime_meanings(run: Run) -> dict[str, str]:
+    """For each regime, such as "only a new classification head is trained".
+
+    It follows the settings and not the name, which a user may have given to something else.
+    """
+    meanings = {}
+    for name, regime in run.regimes.items():
+        records = [own[name] for model in run.models if name in (own := run.regimes_of(model))]
+        ways = dict.fromkeys(_in_words(run, record) for record in records or [regime])
+        meanings[name] = " or, with another model, ".join(ways)
+    return meanings
+
+
+def regime_key(run: Run, names: Collection[str]) -> list[str]:
+    """A sentence on each of these regimes. Those that mean the same, as in a sweep, share one."""
+    titles = defaultdict(list)
+    for name, meaning in regime_meanings(run).items():
+        if name in names:
+            titles[meaning].append(run.title("regime", name))
+    return [f"{listed(same)}: {meaning}." for meaning, same in titles.items()]
+
+
+def section_meanings(run: Run, table: Table) -> dict[str, str]:
+    """For each section's heading, what the regimes in it mean."""
+    meanings, found = regime_meanings(run), {}
+    for section, names in _regimes_in(run, table.sections).items():
+        lone = len(names) == 1
+        found[section] = meanings[names[0]] if lone else " ".join(regime_key(run, names))
+    return found
+
+
+def terms_of(run: Run, table: Table) -> list[str]:
+    """What a table's columns need explained."""
+    headings = [column.heading for column in table.columns]
+    cells = [cell for each in table.columns if each.heading == "Regime" for cell in each.cells]
+    names = [name for own in _regimes_in(run, headings + cells).values() for name in own]
+    terms = [_PASSES * ("Passes" in headings), " ".join(regime_key(run, names))]
+    return [term for term in terms if term]
+
+
+def _regimes_in(run: Run, labels: Iterable[str]) -> dict[str, list[str]]:
+    """The regimes that each label, such as "data, BERT-CE − BERT-C†", names."""
+    patterns = {
+        name: f"(^|, | − ){re.escape(run.title('regime', name))}($|, | − |{NOT_ADMITTED})"
+        for name in run.regimes
+    }
+    return {
+        label: [name for name, pattern in patterns.items() if re.search(pattern, label)]
+        for label in dict.fromkeys(labels)
+    }
+
+
+def _in_words(run: Run, regime: RegimeRecord) -> str:
+    settings = regime.settings
+    words = _KINDS.get(regime.kind, regime.kind)
+    if regime.kind == "fine-tuned" and (roles := settings.get("train")):
+        verb = "is" if list(roles) in (["head"], ["pooler"]) else "are"
+        words = f"{'' if 'all' in roles else 'only '}{_parts(roles)} {verb} trained"
+        if reset := settings.get("reinitialise"):
+            words += f", with {_parts(reset)} reset to random values first"
+    if other := settings.get("as_accurate_as"):
+        words += f", until it is as accurate as {run.title('regime', other)}"
+    return words
+
+
+def _parts(roles: Iterable[str]) -> str:
+    return listed(dict.fromkeys(_PARTS.get(role, role) for role in roles))
