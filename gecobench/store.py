@@ -2,6 +2,7 @@
 
 An entry is a folder. A file's name holds the hash of its content, so files never change, several
 processes can add to one entry at once, and a damaged file is recognised and computed again.
+A store may lie on a read-only layer of the same layout, whose files come first.
 """
 
 import json
@@ -28,6 +29,8 @@ class Entry:
     """Its files are called by a name such as `weights.safetensors`, without the hash."""
 
     folder: Path
+    under: Path | None = None
+    """The same entry in the read-only layer."""
 
     def add(self, name: str, write: Callable[[Path], object]) -> Path:
         """Keep the file that `write` makes, beside any others of the same name."""
@@ -45,8 +48,10 @@ class Entry:
         return path
 
     def all(self, name: str) -> list[Path]:
-        """The intact files of this name. Damaged ones are removed."""
-        return [path for path in sorted(self.folder.glob(f"*.{name}")) if _survives_check(path)]
+        """The intact files of this name. Damaged ones are removed, unless they are read-only."""
+        given = sorted(self.under.glob(f"*.{name}")) if self.under else []
+        own = sorted(self.folder.glob(f"*.{name}"))
+        return [*filter(_is_intact, given), *filter(_survives_check, own)]
 
     def get(self, name: str) -> Path | None:
         return next(iter(self.all(name)), None)
@@ -80,6 +85,8 @@ class Entry:
 @dataclass(frozen=True)
 class Store:
     folder: Path
+    under: str | None = None
+    """The read-only layer's folder. It starts from the package, wherever a machine has that."""
 
     @classmethod
     def open(cls, cache: str | Path | None = None) -> "Store":
@@ -91,7 +98,12 @@ class Store:
         return cls(folder)
 
     def entry(self, kind: str, key: str) -> Entry:
-        return Entry(self.folder / kind / key)
+        return Entry(self.folder / kind / key, self.layer / kind / key if self.under else None)
+
+    @property
+    def layer(self) -> Path:
+        assert self.under
+        return Path(__file__).parent / self.under
 
 
 def checksum_of(path: Path) -> str:
@@ -103,9 +115,13 @@ def _checksum(path: Path) -> str:
     return file_sha256(path)[:32]
 
 
+def _is_intact(path: Path) -> bool:
+    return _checksum(path) == checksum_of(path)
+
+
 def _survives_check(path: Path) -> bool:
     with suppress(FileNotFoundError):
-        if _checksum(path) == checksum_of(path):
+        if _is_intact(path):
             return True
         path.unlink()
     return False

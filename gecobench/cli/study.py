@@ -25,9 +25,14 @@ def run_command(
     study: Annotated[
         Path | None, typer.Argument(help="A TOML study file. Options override its settings.")
     ] = None,
-    preset: Annotated[str | None, _option("quick (the default), cpu or paper.", WHAT)] = None,
+    preset: Annotated[
+        str | None, _option("quick (the default), cpu, paper, suite or suite-base.", WHAT)
+    ] = None,
     data: Annotated[
-        str | None, _option("starter (the default), geco, a folder or a file.", WHAT)
+        str | None, _option("starter, geco, suite, blimp, a folder or a file.", WHAT)
+    ] = None,
+    redraw: Annotated[
+        int | None, _option("Draw the suite's planted words again, with this seed.", WHAT)
     ] = None,
     datasets: Annotated[
         list[str] | None, _option("Only this dataset. May be repeated.", WHAT, "--dataset")
@@ -41,8 +46,8 @@ def run_command(
     methods: Annotated[
         list[str] | None,
         _option(
-            "NAME, NAME@BUDGET, FILE.py:FUNCTION, paper or all. May be repeated."
-            " If none is built in, the paper's ten run too.",
+            "NAME, NAME@BUDGET, FILE.py:FUNCTION, paper, suite or all. May be repeated."
+            " If none is built in, the preset's run too.",
             WHAT,
             "--method",
         ),

@@ -1,4 +1,4 @@
-"""The suite's datasets. They are made from the starter corpus and a grammar, the same every time."""
+"""The suite's datasets, made from the starter corpus and a grammar, the same every time."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,6 +12,17 @@ from gecobench.tasks.planted import PLANTED_WORD, RULES
 
 VERSION = 1
 """Raise it with any change to a dataset, a frozen classifier or the rows that are explained."""
+
+FINGERPRINTS = {
+    "binary_gender_subj": "558eca9b1183d3ef7c5eba0f715cfa8c",
+    "non_binary_gender_all": "2b0936beebe7dfe7b56a2bf470b1b6f4",
+    "planted_word_a": "fc11ac5271ef182577b30bf7a6a2feb2",
+    "planted_word_b": "86106b38b2ad7f0d2b45202a384c39df",
+    "planted_order": "0d7557d77f302a025ad7264771977a84",
+    "planted_context": "d7801e92a59d82b77602ecc451b30e5e",
+    "agreement": "2a333841370d1eb8fb09ac5dc3fff667",
+}
+"""Of this version's datasets."""
 
 STARTER_FOLDER = Path(__file__).parent / "starter"
 

@@ -10,7 +10,6 @@ from typing import Any
 from gecobench.errors import InputError, unknown_name
 from gecobench.methods.registry import (
     BUILT_IN,
-    PAPER,
     SPELLINGS,
     Function,
     Method,
@@ -24,18 +23,17 @@ from gecobench.scoring.metrics import METRICS, Metric
 from gecobench.store import Store
 from gecobench.study.keys import method_key
 from gecobench.study.presets import (
-    PAPER_REGIMES,
+    GROUPS,
     PRESETS,
     REGIME_SPELLINGS,
     REGIMES,
+    TUNED,
     regime_defaults,
 )
 from gecobench.study.settings import Settings, Wanted
 from gecobench.study.sources import find_model
 from gecobench.users_code import noting_patches
 from gecobench.validation import find_name, match_name, validated
-
-GROUPS = {"paper": [method.name for method in PAPER], "all": list(BUILT_IN)}
 
 _FROM = "from"
 """The entry of a method's table that makes it a variant. No parameter can have this name."""
@@ -48,12 +46,13 @@ _SWEEP_CENTRE = 32
 
 
 def choose_methods(settings: Settings) -> dict[str, Method]:
-    """Those named. If none of them is built in, the paper's ten come first, to compare with."""
+    """Those named. If none of them is built in, the preset's come first, to compare with."""
     variants = [name for name, table in settings.method.items() if _FROM in table]
-    wanted = settings.methods or (["paper", *variants] if variants else [])
+    rivals = PRESETS[settings.preset].methods
+    wanted = settings.methods or [*rivals, *variants]
     methods = [method for item in wanted for method in _expanded(item, settings)]
     if not any(method.built_in for method in methods):
-        methods = [*_expanded("paper", settings), *methods]
+        methods = [*(_configured(name, settings) for name in rivals), *methods]
     if settings.sweep:
         methods += [point for method in methods for point in _sweep(method)]
 
@@ -110,6 +109,8 @@ def _configured(item: str | Function, settings: Settings, name: str | None = Non
         if not (isinstance(source, str) or callable(source)):
             raise InputError(f"method {name}: from must name a method, not {source!r}")
         return _configured(source, settings, name)
+    if isinstance(item, str) and (tuned := find_name(item, TUNED)):
+        return replace(TUNED[tuned], name=name, title=name) if name else TUNED[tuned]
 
     method = find_method(item, name)
     changes: dict[str, object] = {}
@@ -155,15 +156,16 @@ class Chosen:
     """In a sweep, its values of the settings that vary."""
 
 
-def choose_regimes(settings: Settings, pretrained: Pretrained) -> dict[str, Chosen]:
-    """Those named, or else the paper's six (`as-is` for a fine-tuned model) and the user's own."""
+def choose_regimes(settings: Settings, pretrained: Pretrained, task: str = "") -> dict[str, Chosen]:
+    """Those named, or else the preset's (`as-is` for a fine-tuned model) and the user's own."""
     tables = {_table_name(name, table): table for name, table in settings.regime.items()}
     families = {
         name: dict(_points(name, tables.get(name, {}), settings.preset, pretrained))
         for name in (*REGIMES, *tables)
     }
     own = [name for name in tables if name not in REGIMES]
-    usual = ["as-is"] if pretrained.labels else PAPER_REGIMES
+    preset = PRESETS[settings.preset]
+    usual = ("as-is",) if pretrained.labels else preset.regimes_by_task.get(task, preset.regimes)
     known = {name: REGIME_SPELLINGS.get(name, ()) for name in families}
     names = [match_name("regime", name, known) for name in settings.regimes] or [*usual, *own]
     defined = {name: each for family in families.values() for name, each in family.items()}

@@ -91,7 +91,7 @@ def _dataset(dataset: Dataset) -> DatasetRecord:
 
 
 def mask_kind(dataset: Dataset) -> MaskKind:
-    task = task_of(dataset.classes)
+    task = task_of(dataset.classes, dataset.task)
     return task.mask if task else "any"
 
 
@@ -129,6 +129,7 @@ def _regime(name: str, chosen: Chosen, model: Pretrained | None) -> RegimeRecord
 
 
 def _notes(study: Study) -> Iterator[str]:
+    yield from study.notes
     names = list(map(model_title, study.models))
     if PAPERS_MODEL not in names:
         verb = "These are" if names[1:] else "This is"

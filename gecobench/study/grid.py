@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import product
 
 from gecobench.data.dataset import Dataset, Row, hold_out, sample_groups
 from gecobench.data.sources import load_datasets
@@ -118,14 +119,16 @@ class Study:
     settings: Settings
     datasets: tuple[Dataset, ...]
     models: dict[str, Pretrained]
-    regimes: dict[str, dict[str, Chosen]]
-    """Each model's, since defaults follow the model."""
+    chosen: dict[tuple[str, str], dict[str, Chosen]]
+    """The regimes of each model and dataset, since defaults follow the model and the task."""
     methods: dict[str, Method]
     store: Store
     began: float
     """When its methods were read."""
     skips: dict[Skip, str] = field(default_factory=dict)
     """What has turned out not to apply, and why. A cause can pass, so none is ever stored."""
+    notes: tuple[str, ...] = ()
+    """What a reader of its results should know."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Study":
@@ -133,13 +136,25 @@ class Study:
         began, methods = time.time(), choose_methods(settings)
         against = choose_rival(settings.against, methods)
         store = Store.open(settings.cache)
-        datasets = tuple(load_datasets(settings.data, settings.datasets, settings.cache))
+        datasets = load_datasets(settings.data, settings.datasets, settings.cache, settings.redraw)
         models = choose_models(settings, store)
-        regimes = {name: choose_regimes(settings, model) for name, model in models.items()}
-        for dataset in datasets:
-            _check_size(dataset, [each.regime for own in regimes.values() for each in own.values()])
+        chosen = {
+            (name, dataset.name): choose_regimes(settings, model, dataset.task)
+            for name, model in models.items()
+            for dataset in datasets
+        }
+        for dataset, name in product(datasets, models):
+            _check_size(dataset, [each.regime for each in chosen[name, dataset.name].values()])
         resolved = settings.model_copy(update={"against": against} | dict.fromkeys(_RESOLVED))
-        return cls(resolved, datasets, models, regimes, methods, store, began)
+        return cls(resolved, tuple(datasets), models, chosen, methods, store, began)
+
+    @cached_property
+    def regimes(self) -> dict[str, dict[str, Chosen]]:
+        """Each model's, on whichever dataset."""
+        found: dict[str, dict[str, Chosen]] = {model: {} for model in self.models}
+        for (model, _), own in self.chosen.items():
+            found[model] |= own
+        return found
 
     @property
     def judging(self) -> list[Metric]:
@@ -154,8 +169,8 @@ class Study:
 
     def _cells_of(self, model: str, dataset: Dataset) -> Iterator[Cell]:
         """Each classifier with its snapshots, and then the controls if a method needs one."""
-        seeds = range(self.settings.seeds)
-        cells = [self._cell(model, dataset, name, s) for name in self.regimes[model] for s in seeds]
+        names, seeds = self.chosen[model, dataset.name], range(self.settings.seeds)
+        cells = [self._cell(model, dataset, name, seed) for name in names for seed in seeds]
         for cell in cells:
             yield cell
             yield from (replace(cell, step=step) for step in cell.snapshots)

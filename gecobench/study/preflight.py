@@ -15,7 +15,8 @@ from gecobench.models.classifier import Classifier
 from gecobench.models.devices import choose_device, place
 from gecobench.models.lora import merge_adapters
 from gecobench.models.torch_model import TorchClassifier
-from gecobench.study import cost
+from gecobench.study import cache, cost
+from gecobench.study.fitting import restore_fit
 from gecobench.study.grid import Cell, Study
 from gecobench.study.plan import Job
 from gecobench.study.worker import Worker, question_for
@@ -23,6 +24,8 @@ from gecobench.study.worker import Worker, question_for
 _PROBE_SECONDS = 1.5
 _TRIAL_ROWS = 3
 _ROWS_NAMED = 5
+_COMPARED_ROWS = 4
+_SAME_PROBABILITY = 5e-3
 
 
 def check(worker: Worker, jobs: Sequence[Job]) -> None:
@@ -48,6 +51,25 @@ def try_out(worker: Worker, trial: tuple[Sequence[str], str | None]) -> None:
             for method in methods:
                 _try(worker, method, model, cell)
             del model  # Before the next is loaded.
+
+
+def compare(worker: Worker, cells: Sequence[int]) -> str | None:
+    """How the first stored classifier that gives other probabilities here differs, if any does."""
+    study = worker.study
+    for cell in (study.cells[index] for index in cells):
+        model = place(worker.create(cell), _device(study))
+        fit = restore_fit(model, cache.classifier_entry(study.store, cell.key))
+        stored = cache.predictions_of(study, cell, fit).read() if fit else {}
+        if not stored:
+            return f"The frozen classifier ({cell.place}) is damaged"
+        rows = cell.dataset.test[:_COMPARED_ROWS]
+        here = model.requires_grad_(False).predict([row.words for row in rows])
+        there = [stored[cache.row_id(row)]["probabilities"] for row in rows]
+        # Sure predictions differ only in the small probabilities, so the tolerance is relative.
+        if not np.allclose(here, there, rtol=_SAME_PROBABILITY, atol=0):
+            return f"The frozen classifier ({cell.place}) gives other probabilities here"
+        del model  # Before the next is loaded.
+    return None
 
 
 def pace(worker: Worker, index: int) -> float:

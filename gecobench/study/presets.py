@@ -1,19 +1,46 @@
-"""What a study can name: the three presets, and the paper's six regimes under each."""
+"""What a study can name: the presets, and the built-in regimes under each."""
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from gecobench.data import suite
 from gecobench.data.geco import SHA256
-from gecobench.methods.registry import NEWER, PAPER, Method, plug_in_names
+from gecobench.methods.registry import BUILT_IN, NEWER, PAPER, Method, plug_in_names
 from gecobench.models.pretrained import Pretrained
 from gecobench.scoring.metrics import METRICS
+from gecobench.tasks.agreement import AGREEMENT
 
 BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
 BERT_BASE = "google-bert/bert-base-uncased"
 
 Table = Mapping[str, Mapping[str, Any]]
+
+
+PAPER_REGIMES = ("zs", "c", "ce", "cef", "cefaf", "ola")
+
+
+def _tuned(name: str, **settings: str) -> Method:
+    method = BUILT_IN[name].with_settings(settings)
+    return replace(method, name=f"{name}-tuned", title=f"{method.title} (tuned)")
+
+
+TUNED = {
+    method.name: method
+    for method in (
+        _tuned("integrated-gradients", output="logit", baseline="mask"),
+        _tuned("occlusion", output="log-odds", baseline="mask"),
+    )
+}
+"""At the output and baseline that did best on the validation rows of `suite-base`."""
+
+_DEARER_THAN_LIME = ("shap-kernel", "sequential-ig")
+GROUPS = {
+    "paper": tuple(method.name for method in PAPER),
+    "suite": tuple(name for name in BUILT_IN if name not in _DEARER_THAN_LIME),
+    "all": tuple(BUILT_IN),
+}
 
 
 @dataclass(frozen=True)
@@ -24,12 +51,42 @@ class Preset:
     limit: int | str
     steps: int | str
     """Those of Integrated Gradients."""
+    data: str = "starter"
+    methods: tuple[str, ...] = GROUPS["paper"]
+    """What runs unless a study names a built-in method."""
+    regimes: tuple[str, ...] = PAPER_REGIMES
+    regimes_by_task: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """In place of `regimes`."""
+    frozen: str | None = None
+    """The package's folder with its classifiers and results."""
 
 
 PRESETS = {
     "quick": Preset("BERT-tiny, one seed, 16 test groups: minutes", BERT_TINY, 1, 16, 32),
     "cpu": Preset("BERT-base, one seed, 40 test groups: hours", BERT_BASE, 1, 40, "auto"),
     "paper": Preset("BERT-base, the paper's settings: a GPU's work", BERT_BASE, 5, "all", 200),
+    "suite": Preset(
+        "every task, on BERT-tiny, trained on the spot: minutes",
+        BERT_TINY,
+        seeds=1,
+        limit=60,
+        steps="auto",
+        data="suite",
+        methods=GROUPS["suite"],
+        regimes=("cefaf",),
+    ),
+    "suite-base": Preset(
+        "every task, on frozen BERT-base classifiers: only your method is computed",
+        BERT_BASE,
+        seeds=1,
+        limit=60,
+        steps="auto",
+        data="suite",
+        methods=(*GROUPS["suite"], *TUNED),
+        regimes=("lora",),
+        regimes_by_task={AGREEMENT.name: ("zs",)},
+        frozen="frozen",
+    ),
 }
 
 
@@ -39,8 +96,6 @@ class BuiltInRegime:
     about: str
     definition: Mapping[str, Any]
 
-
-PAPER_REGIMES = ("zs", "c", "ce", "cef", "cefaf", "ola")
 
 _MATCHED = {"as_accurate_as": "c"}
 
@@ -93,6 +148,7 @@ _LARGE: Table = {
     "lora": {"learning_rate": 2e-3, "epochs": 1},
     "ola": {"epochs": 50, "patience": 20},
 }
+_FROZEN: Table = {**_LARGE, "lora": {"learning_rate": 2e-3, "epochs": 2}}
 _AUTHORS: Table = {
     "zs": {"prompt": "paper"},
     "c": {"learning_rate": 1e-2, "epochs": 20, "dropout": True},
@@ -108,7 +164,8 @@ def regime_defaults(name: str, preset: str, pretrained: Pretrained) -> dict[str,
     if name.endswith("-matched"):
         return regime_defaults(name.removesuffix("-matched"), preset, pretrained) | _MATCHED
     is_authors = preset == "paper" and name in PAPER_REGIMES
-    table = _AUTHORS if is_authors else _SMALL if pretrained.is_small else _LARGE
+    large = _FROZEN if PRESETS[preset].frozen else _LARGE
+    table = _AUTHORS if is_authors else _SMALL if pretrained.is_small else large
     settings = {**REGIMES[name].definition, **table.get(name, {})}
     if name == "zs" and preset != "paper" and pretrained.family != "bert":
         settings["prompt"] = "pronoun"
@@ -131,16 +188,20 @@ def listing() -> str:
         "Data (--data)": {
             "starter": "model-written sentences that come with gecobench",
             "geco": "the paper's data, downloaded once",
+            "suite": f"version {suite.VERSION} of the suite: gender, planted rules and agreement",
+            "blimp": "outside rows for the agreement task, downloaded once",
         },
-        "Datasets of both (--dataset)": dict.fromkeys(SHA256, ""),
+        "Datasets of starter and geco (--dataset)": dict.fromkeys(SHA256, ""),
+        "Datasets of the suite": dict.fromkeys(suite.FINGERPRINTS, ""),
         "Regimes (--regime), by what they train": {n: r.about for n, r in REGIMES.items()},
         "The paper's methods (--method paper)": {m.name: _about(m) for m in PAPER},
         "Newer methods (with the paper's: --method all)": {m.name: _about(m) for m in NEWER},
+        "Variants in suite-base": {name: _about(method) for name, method in TUNED.items()},
         "Metrics (--metric, --rank-by)": {name: each.title for name, each in METRICS.items()},
         "Methods from other packages": dict.fromkeys(plug_in_names(), ""),
     }
     return "\n\n".join(
-        "\n".join([heading, *(f"  {name:<23}{about}".rstrip() for name, about in names.items())])
+        "\n".join([heading, *(f"  {name:<22} {about}".rstrip() for name, about in names.items())])
         for heading, names in sections.items()
         if names
     )

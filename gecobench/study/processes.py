@@ -253,6 +253,9 @@ class Crew:
         self._turn_to(cell)
         return self._ask(None, "preflight:pace", cell)
 
+    def compare(self, cells: list[int]) -> str | None:
+        return self._ask(None, "preflight:compare", cells)
+
     def close(self) -> None:
         while self._hosts:
             self._hosts.popitem()[1].end()

@@ -21,6 +21,7 @@ from gecobench.study.cache import with_reads
 from gecobench.study.choices import choose_metrics
 from gecobench.study.collect import collect
 from gecobench.study.description import data_notes
+from gecobench.study.frozen import on_frozen
 from gecobench.study.grid import Cell, Study
 from gecobench.study.plan import Job, outline, pending_jobs
 from gecobench.study.processes import Crew
@@ -52,6 +53,7 @@ def run(
     *,
     preset: str | None = None,
     data: object = None,
+    redraw: int | None = None,
     datasets: str | Iterable[str] | None = None,
     model: object = None,
     regimes: str | Iterable[str] | None = None,
@@ -100,7 +102,12 @@ def _resolved(settings: Settings) -> tuple[Study, list[Metric], Metric | None]:
     metrics, rank_by = choose_metrics(settings)
     if any(metric and metric.reads_model for metric in (*metrics, rank_by)):
         settings = settings.model_copy(update={"faithfulness": True})
-    return with_reads(Study.of(settings)), metrics, rank_by
+    return on_frozen(with_reads(Study.of(settings)), _compared), metrics, rank_by
+
+
+def _compared(study: Study, cells: list[int]) -> str | None:
+    with closing(Crew(study)) as crew:
+        return crew.compare(cells)
 
 
 def complete(study: Study) -> Study:

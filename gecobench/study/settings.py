@@ -7,10 +7,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from gecobench.data.sources import KEYWORDS
 from gecobench.errors import InputError
-from gecobench.study.presets import (
-    PRESETS,
-)
+from gecobench.study.presets import PRESETS
 from gecobench.validation import match_name, read_toml, validated
 
 Source = str | Callable[..., Any]
@@ -47,6 +46,7 @@ class Settings(BaseModel):
 
     preset: str
     data: Any = "starter"
+    redraw: int = Field(0, ge=0, strict=True)
     datasets: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
     model: Annotated[tuple[Any, ...], BeforeValidator(_models), Field(min_length=1)]
     regimes: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
@@ -75,11 +75,15 @@ def read_settings(study: str | Path | None, options: Mapping[str, Any]) -> Setti
     given = {name: value for name, value in options.items() if value is not None}
     name = match_name("preset", str((from_file | given).get("preset", "quick")), list(PRESETS))
     preset = PRESETS[name]
-    defaults = {"model": preset.model, "seeds": preset.seeds, "limit": preset.limit}
+    defaults = {key: getattr(preset, key) for key in ("data", "model", "seeds", "limit")}
     validated(Settings, defaults | from_file | {"preset": name}, f"{study}: ")
     settings = validated(Settings, defaults | from_file | given | {"preset": name}, "")
     if settings.workers and settings.scheduler:
         raise InputError("give either workers, for a local cluster, or a scheduler, not both")
+    if settings.redraw and not (
+        isinstance(settings.data, str) and settings.data.lower() == "suite"
+    ):
+        raise InputError("redraw draws the planted words of the suite again, so it needs that data")
     return settings
 
 
@@ -101,7 +105,7 @@ def _beside(folder: Path, name: str, value: Any) -> Any:
     is_path = {
         "out": True,
         "cache": True,
-        "data": value.lower() not in ("geco", "starter"),
+        "data": value.lower() not in KEYWORDS,
         "model": path.is_dir(),
     } | dict.fromkeys(("methods", "from", "metrics", "rank_by"), ".py:" in value)
     return str(path) if is_path.get(name) else value
