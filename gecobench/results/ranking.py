@@ -1,11 +1,11 @@
 """The ranking: one order of the methods, over all the admitted classifiers of a run.
 
-Classifiers weigh equally within a dataset, and datasets equally. The ranked methods are all scored
-on the same rows, and Holm's correction covers every pair of them, since the best rival is known
-only afterwards.
+Classifiers weigh equally within a dataset, and datasets equally, with twins as one. The ranked
+methods are all scored on the same rows, and Holm's correction covers every pair of them, since the
+best rival is known only afterwards.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 from math import nan
@@ -14,9 +14,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gecobench.data.dataset import sentence_of
 from gecobench.results.run import CLASSIFIER, ControlRecord, Run
+from gecobench.results.twins import TwinTest
 from gecobench.results.wording import SIGNIFICANT, fixed, place, several, with_interval
-from gecobench.scoring.metrics import EFFECTIVE_WORDS, MASS_ACCURACY, RANK_SCORE, Metric
+from gecobench.scoring.metrics import EFFECTIVE_WORDS, MASS_ACCURACY, RANK_SCORE, ROW, Metric
 from gecobench.scoring.statistics import Sample, holm
 
 Pair = tuple[str, str]
@@ -24,8 +26,10 @@ Pair = tuple[str, str]
 _COLUMNS = """rank method metric score score_low score_high ma_mean ma_low ma_high rank_score
 rank_score_low rank_score_high effective_words against difference difference_low difference_high p
 p_holm rank_best rank_worst tied_with classifiers n passes seconds control control_low control_high
-reads_model sees_split note""".split()  # noqa: SIM905
+twin_test twin_test_low twin_test_high reads_model sees_split note""".split()  # noqa: SIM905
 _AVERAGED = [EFFECTIVE_WORDS.name, "passes", "seconds"]
+_LEAST_LEAD = 0.01
+"""A smaller lead in Mass Accuracy is not worth explaining, however sure it is."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,17 +45,32 @@ class Ranking:
     """For each ranked method, from the first, those that it cannot be told apart from."""
     only_sharper: dict[str, list[str]]
     """Likewise, the flatter ones that it leads in Mass Accuracy but not in rank score."""
+    barred: set[str]
+    """The methods that are no explanation of the classifiers, whatever they score."""
+    by_part: pd.DataFrame
+    """Each method's score on each of `Run.parts`, in the order of `table`."""
+
+    @property
+    def agreement(self) -> pd.DataFrame:
+        """Kendall's τ between each two parts' orders of the ranked methods."""
+        return self.by_part.loc[list(self.ties)].corr("kendall", min_periods=3)
 
 
 def rank(
-    run: Run, marked: pd.DataFrame, words: pd.DataFrame | None, metric: Metric, against: str | None
+    run: Run,
+    marked: pd.DataFrame,
+    words: pd.DataFrame | None,
+    twin_tests: Mapping[str, TwinTest],
+    against: str | None,
 ) -> Ranking:
     """Without `against`, each method is compared with the best ranked one other than itself."""
+    metric = run.rank_by
     present = {*marked.loc[~marked["other_task"], "method"].unique()} - {*run.sweep_methods}
     methods = [name for name in run.methods if name in present]
-    barred = {name: list(_bars(run, name)) for name in methods}
+    barred = {name: list(_bars(run, name, twin_tests.get(name))) for name in methods}
+    contenders = [name for name in methods if not barred[name]]
     counted = marked[marked["counted"] & marked["admitted"] & marked["method"].isin(methods)]
-    rows = _Rows.of(counted, words, metric, methods, [name for name in methods if not barred[name]])
+    rows = _Rows.of(run, counted, words, methods, contenders)
     gaps = {name: list(_gaps(rows, metric, name)) for name in methods}
     obstacles = {name: found for name in methods if (found := barred[name] + gaps[name])}
 
@@ -72,6 +91,12 @@ def rank(
         found: dict[str, Any] = {"method": name, "metric": metric.name, "against": rivals[name]}
         found |= _estimate("score", scores[name]) | _scores(rows, metric, name)
         found |= _checks(run, name) | {"note": _note(run, name, obstacles.get(name, []))}
+        if twin := twin_tests.get(name):
+            found |= {
+                "twin_test": twin.share,
+                "twin_test_low": twin.low,
+                "twin_test_high": twin.high,
+            }
         if (rival := rivals[name]) and rival != name:
             difference = rows.sample(metric.name, name, rival)
             found |= _estimate("difference", difference)
@@ -85,7 +110,13 @@ def rank(
 
     table = pd.DataFrame(map(line, order), columns=_COLUMNS)
     table = table.astype(dict.fromkeys(["rank", "rank_best", "rank_worst"], "Int64"))
-    return Ranking(metric, table, rows.classifiers(), obstacles, ties, _only_sharper(rows, ranked))
+    by_part = rows.by_part(metric).reindex(order, columns=dict.fromkeys(run.parts.values()))
+    by_part = by_part.dropna(axis=1, how="all")
+    if run.has_several_tasks:
+        table = table.join(by_part.add_prefix("task_"), on="method")
+    sharper = _only_sharper(rows, ranked)
+    unfit = {*methods} - {*contenders}
+    return Ranking(metric, table, rows.classifiers(), obstacles, ties, sharper, unfit, by_part)
 
 
 def shared_groups(rows: pd.DataFrame, words: pd.DataFrame | None) -> np.ndarray:
@@ -97,7 +128,7 @@ def shared_groups(rows: pd.DataFrame, words: pd.DataFrame | None) -> np.ndarray:
     renamed: dict[Pair, str] = {}
     earlier: dict[str, list[str]] = {}
     for dataset, own in () if words is None else words.groupby("dataset"):
-        texts = own["words"].map(" ".join).str.lower().groupby(own["sentence_idx"].astype(str))
+        texts = own["words"].map(" ".join).str.lower().groupby(own["sentence_idx"].map(sentence_of))
         groups = texts.agg(list).to_dict()
         for idx, variants in groups.items():
             same = [name for text in variants for name in earlier.get(text, ())]
@@ -105,7 +136,9 @@ def shared_groups(rows: pd.DataFrame, words: pd.DataFrame | None) -> np.ndarray:
         for idx, variants in groups.items():
             for text in variants:
                 earlier.setdefault(text, []).append(renamed[str(dataset), idx])
-    ids = zip(rows["dataset"].tolist(), map(str, rows["sentence_idx"].tolist()), strict=True)
+    ids = zip(
+        rows["dataset"].tolist(), map(sentence_of, rows["sentence_idx"].tolist()), strict=True
+    )
     return np.unique([renamed.get(key, key[1]) for key in ids], return_inverse=True)[1]
 
 
@@ -118,20 +151,21 @@ class _Rows:
     group: np.ndarray
     seed: np.ndarray
     classifier: np.ndarray
-    dataset: np.ndarray
+    part: pd.Categorical
 
     @classmethod
     def of(
         cls,
+        run: Run,
         counted: pd.DataFrame,
         words: pd.DataFrame | None,
-        metric: Metric,
         methods: list[str],
         contenders: list[str],
     ) -> "_Rows":
         """The rows that any of the `contenders` has or, if they have none, any method."""
+        metric = run.rank_by
         scored = counted[counted[metric.name].notna()]
-        number = scored.groupby([*CLASSIFIER, "seed", "group", "target"]).ngroup().to_numpy()
+        number = scored.groupby([*CLASSIFIER, "seed", "group", *ROW]).ngroup().to_numpy()
         contending = scored["method"].isin(contenders).to_numpy()
         kept = np.unique(number[contending] if contending.any() else number)
         first = np.unique(number, return_index=True)[1]
@@ -144,13 +178,18 @@ class _Rows:
 
         rows = scored.iloc[first[kept]]
         names = {metric.name, MASS_ACCURACY.name, RANK_SCORE.name, *_AVERAGED}
-        axes = (rows.groupby(keys).ngroup().to_numpy() for keys in ("seed", CLASSIFIER, "dataset"))
-        return cls({name: wide(name) for name in names}, shared_groups(rows, words), *axes)
+        seed, classifier = (rows.groupby(keys).ngroup().to_numpy() for keys in ("seed", CLASSIFIER))
+        values, part = {name: wide(name) for name in names}, rows["dataset"].map(run.parts)
+        return cls(values, shared_groups(rows, words), seed, classifier, pd.Categorical(part))
 
     def sample(self, column: str, method: str, minus: str | None = None) -> Sample:
         table = self.values[column]
         values = table[method] if minus is None else table[method] - table[minus]
-        return Sample.of_means(values, self.group, self.seed, self.classifier, self.dataset)
+        return Sample.of_means(values, self.group, self.seed, self.classifier, self.part.codes)
+
+    def by_part(self, metric: Metric) -> pd.DataFrame:
+        of_classifiers = self.values[metric.name].groupby([np.asarray(self.part), self.classifier])
+        return of_classifiers.mean().groupby(level=0).mean().T
 
     def has(self, metric: Metric, method: str) -> np.ndarray:
         return self.values[metric.name][method].notna().to_numpy()
@@ -193,17 +232,21 @@ def _only_sharper(rows: _Rows, ranked: list[str]) -> dict[str, list[str]]:
             b
             for b in ranked
             if mass.ahead(a, b) and not order.ahead(a, b) and spread[a] < spread[b]
+            if mass.lead[a, b] >= _LEAST_LEAD
         ]
         for a in ranked
     }
 
 
-def _bars(run: Run, method: str) -> Iterator[str]:
+def _bars(run: Run, method: str, twin_test: TwinTest | None) -> Iterator[str]:
     """Why a method is no explanation of the classifiers, whatever it scores."""
     if run.reads_model(method) is False:
         yield "takes no model"
     elif (control := run.control(method)) and control.finds_masks:
         yield f"finds the masks on random weights too ({_described(run, control)})"
+    if twin_test and twin_test.fails:
+        share = with_interval(twin_test.share, twin_test.low, twin_test.high)
+        yield f"fails the twin test ({share})"
 
 
 def _gaps(rows: _Rows, metric: Metric, method: str) -> Iterator[str]:

@@ -25,6 +25,7 @@ from gecobench.results.summary import (
     with_references,
 )
 from gecobench.results.trajectory import trajectory_table
+from gecobench.results.twins import TwinTest, twin_tests
 from gecobench.results.verdict import verdict
 from gecobench.results.wording import printable
 from gecobench.scoring.metrics import MASS_ACCURACY, Metric, model_free_metrics
@@ -103,12 +104,19 @@ class Results:
     @cached_property
     def overall(self) -> Ranking:
         """The ranking by the run's own choices."""
+        return self._overall(self._twin_tests)
+
+    @cached_property
+    def _twin_tests(self) -> dict[str, TwinTest]:
+        return twin_tests(self.description, self.marked, self.scores, self.masks)
+
+    def _overall(self, twins: dict[str, TwinTest]) -> Ranking:
         run, chosen = self.description, self.description.settings.get("against")
         needed = [*model_free_metrics(), run.rank_by]
         if any(metric.name not in self.scores for metric in needed):
-            return self.using(metrics=needed).overall
+            return self.using(metrics=needed)._overall(twins)
         against = chosen if chosen and chosen == self._rival(None) else None
-        return rank(run, self.marked, self.words, run.rank_by, against)
+        return rank(run, self.marked, self.words, twins, against)
 
     def leaderboard(
         self, against: str | None = None, metric: Metric = MASS_ACCURACY
@@ -293,7 +301,8 @@ class _View(Results):
         """Of all methods, on the selected classifiers."""
         if len(self.predictions) == len(self.whole.predictions):
             return self.whole.overall
-        return replace(self.whole, **_held(self.whole, self.selection, CLASSIFIER)).overall
+        part = replace(self.whole, **_held(self.whole, self.selection, CLASSIFIER))
+        return part._overall(self.whole._twin_tests)
 
     def ranking(
         self, metric: Wanted | Metric | None = None, against: str | None = None

@@ -55,6 +55,12 @@ class DatasetRecord(_Record):
     train_rows: int | None = None
     test_rows: int | None = None
     flaws: list[FlawRecord] = []
+    task: str = ""
+    """Its name and version, as in "planted-order 1", if it is known."""
+    suite: int | None = None
+    """The version of the suite that has exactly this dataset."""
+    twin: str = ""
+    """The run's dataset with the same sentences, whose labels follow another word."""
     mask: MaskKind = "any"
     required_accuracy: float = 0
     """What a classifier must reach to be admitted, if the task asks for more than chance."""
@@ -202,6 +208,18 @@ class Run(_Record):
     @property
     def mask_kinds(self) -> dict[str, MaskKind]:
         return {name: dataset.mask for name, dataset in self.datasets.items()}
+
+    @property
+    def parts(self) -> dict[str, str]:
+        """For each dataset, the part of the ranking that it is in: itself, or else its twins."""
+        pairs = {name: sorted({name, own.twin or name}) for name, own in self.datasets.items()}
+        return {
+            name: pair[0].removesuffix("_a") if pair[1:] else name for name, pair in pairs.items()
+        }
+
+    @property
+    def has_several_tasks(self) -> bool:
+        return len({own.task for own in self.datasets.values()} - {""}) > 1
 
     @property
     def known_metrics(self) -> dict[str, Metric]:

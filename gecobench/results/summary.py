@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from gecobench.data.dataset import sentence_of
 from gecobench.results.run import CEILING, CELL, CLASSIFIER, Run
 from gecobench.scoring.metrics import MASS_ACCURACY, METRICS, ROW, Metric, has_mask
 from gecobench.scoring.statistics import Sample, holm
@@ -41,7 +42,7 @@ def choice_of_rows(text: str) -> str:
 def mark_rows(scores: pd.DataFrame, wanted: str, other_task: pd.Series | bool) -> pd.DataFrame:
     """`scores` without attributions, in one fixed order, and with these columns added.
 
-    group: a number for each `sentence_idx`.
+    group: a number for each `sentence_idx`, which the two groups of a twin's sentence share.
     other_task: the classifier was trained on another task, so that nothing is right or wrong.
     counted: the row is among the `wanted`, "correct" or "all", and enters summaries.
 
@@ -54,7 +55,7 @@ def mark_rows(scores: pd.DataFrame, wanted: str, other_task: pd.Series | bool) -
     rows["other_task"] = np.asarray(other_task)
     chosen = (rows["prediction"] == rows["target"]) | (wanted == "all")
     rows["counted"] = chosen & has_mask(rows) & ~rows["other_task"]
-    return rows.sort_values([*KEYS, "seed", "group", "target"])
+    return rows.sort_values([*KEYS, "seed", "group", *ROW])
 
 
 def with_references(run: Run, rows: pd.DataFrame) -> pd.DataFrame:
@@ -85,9 +86,10 @@ def masked_share(masks: pd.DataFrame, rows: pd.DataFrame) -> np.ndarray:
 
 
 def group_numbers(sentence_idx: pd.Series) -> pd.Series:
-    """The rank of each id as text, so that resampling ignores the ids' type and order."""
-    ids = sorted(sentence_idx.drop_duplicates().tolist(), key=str)
-    return sentence_idx.map({name: rank for rank, name in enumerate(ids)})
+    """The rank of each row's sentence as text, so that resampling ignores ids' type and order."""
+    sentences = {idx: sentence_of(idx) for idx in sentence_idx.drop_duplicates().tolist()}
+    ranks = {name: rank for rank, name in enumerate(sorted({*sentences.values()}))}
+    return sentence_idx.map({idx: ranks[name] for idx, name in sentences.items()})
 
 
 def estimates(rows: pd.DataFrame, keys: list[str], values: pd.Series) -> pd.DataFrame:
@@ -135,7 +137,7 @@ def summarise_scores(rows: pd.DataFrame, metrics: Sequence[Metric]) -> pd.DataFr
     """The counts of marked rows, and each metric's mean with its interval, and its median."""
     summary, own = _counts(rows), rows[rows["counted"]]
     counted = own.groupby(KEYS)
-    summary["groups"] = counted["group"].nunique().reindex(summary.index, fill_value=0)
+    summary["groups"] = counted["sentence_idx"].nunique().reindex(summary.index, fill_value=0)
     tables = estimates_of_each(own, KEYS, (own[metric.name] for metric in metrics))
     for metric, table in zip(metrics, tables, strict=True):
         summary = summary.join(table[["mean", "low", "high"]].set_axis(metric.estimate, axis=1))

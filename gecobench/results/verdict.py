@@ -1,6 +1,7 @@
 """The verdict: what a ranking says, in a few sentences."""
 
 from collections.abc import Iterable, Iterator
+from itertools import combinations
 from math import isnan
 
 import pandas as pd
@@ -22,6 +23,7 @@ def verdict(run: Run, ranking: Ranking) -> list[str]:
     return [
         _leader(run, ranking),
         *(_of_method(run, ranking, lines.loc[name]) for name in own),
+        *_between_tasks(run, ranking),
         *_sharpness(run, ranking, lines, own),
     ]
 
@@ -47,7 +49,7 @@ def _of_method(run: Run, ranking: Ranking, line: pd.Series) -> str:
         place = f"{name} ranks {line['rank']} of {len(ranking.ties)}"
         return f"{place} and {margin}{doubt}." if margin else f"{place}{doubt}."
     opening = f"{name} is not ranked, as it {listed(ranking.obstacles[method])}"
-    only_lacks_rows = not run.ignores_model(method)
+    only_lacks_rows = method not in ranking.barred
     return f"{opening}{f'; on those it {margin}' if margin and only_lacks_rows else ''}{doubt}."
 
 
@@ -65,6 +67,19 @@ def _margin(run: Run, ranking: Ranking, line: pd.Series) -> str | None:
     test = "" if isnan(p) else f", corrected p {'' if p < 0.001 else '= '}{p_value(p)}"
     relation = stands if p < SIGNIFICANT else "cannot be told apart from"
     return f"{relation} {rival} ({difference} in {ranking.metric.title}{test})"
+
+
+def _between_tasks(run: Run, ranking: Ranking) -> Iterator[str]:
+    if not run.has_several_tasks:
+        return
+    table = ranking.agreement
+    pairs = pd.Series([table.at[pair] for pair in combinations(table, 2)], dtype=float).dropna()
+    if len(pairs):
+        extent = f" on average, from {pairs.min():.2f} to {pairs.max():.2f}" * (len(pairs) > 1)
+        yield (
+            f"The tasks' orders of the methods agree with a Kendall's τ of {pairs.mean():.2f}"
+            f"{extent} (1 is the same order, and 0 an unrelated one)."
+        )
 
 
 def _sharpness(run: Run, ranking: Ranking, lines: pd.DataFrame, own: list[str]) -> Iterator[str]:

@@ -109,7 +109,7 @@ def _configured(item: str | Function, settings: Settings, name: str | None = Non
         if not (isinstance(source, str) or callable(source)):
             raise InputError(f"method {name}: from must name a method, not {source!r}")
         return _configured(source, settings, name)
-    if isinstance(item, str) and (tuned := find_name(item, TUNED)):
+    if isinstance(item, str) and (tuned := find_name(item, list(TUNED))):
         return replace(TUNED[tuned], name=name, title=name) if name else TUNED[tuned]
 
     method = find_method(item, name)

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from gecobench.data import suite
 from gecobench.data.dataset import Dataset
+from gecobench.data.planting import are_twins
 from gecobench.methods.registry import Method
 from gecobench.models.pretrained import Pretrained
 from gecobench.results.run import (
@@ -48,7 +50,7 @@ def describe(study: Study, versions: set[str | None], notes: Iterable[str], **fo
     return Run(
         settings=study.settings.model_dump(mode="json", include=_RECORDED | {"device"}),
         versions=_versions(versions),
-        datasets={dataset.name: _dataset(dataset) for dataset in study.datasets},
+        datasets={dataset.name: _dataset(dataset, study.datasets) for dataset in study.datasets},
         models=models,
         regimes=first_of_each,
         methods={name: _method(method, single) for name, method in study.methods.items()},
@@ -78,8 +80,8 @@ def _versions(stored: set[str | None]) -> dict[str, Any]:
     return {name: sorted(own) if len(own) > 1 else own.pop() for name, own in seen.items()}
 
 
-def _dataset(dataset: Dataset) -> DatasetRecord:
-    return DatasetRecord(
+def _dataset(dataset: Dataset, every: Sequence[Dataset]) -> DatasetRecord:
+    record = DatasetRecord(
         fingerprint=dataset.fingerprint,
         classes=list(dataset.classes),
         provenance=dataset.provenance,
@@ -88,6 +90,13 @@ def _dataset(dataset: Dataset) -> DatasetRecord:
         flaws=[FlawRecord(**asdict(flaw)) for flaw in dataset.flaws],
         mask=mask_kind(dataset),
     )
+    if task := task_of(dataset.classes, dataset.task):
+        name = f"{task.name} {task.version}"
+        record = record.changed(task=name, required_accuracy=task.required_accuracy)
+    if dataset.fingerprint in suite.FINGERPRINTS.values():
+        record = record.changed(suite=suite.VERSION)
+    twin = next((other.name for other in every if are_twins(dataset, other)), None)
+    return record.changed(twin=twin) if twin else record
 
 
 def mask_kind(dataset: Dataset) -> MaskKind:

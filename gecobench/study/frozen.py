@@ -72,7 +72,7 @@ def _noting(study: Study, note: str) -> Study:
 
 
 def freeze(study: Study, folder: Path) -> None:
-    """Make a new `folder` a layer with a finished study's classifiers, predictions and attributions."""
+    """Make a new layer of a finished study's classifiers, predictions and attributions."""
     packed = replace(study, store=Store(folder))
     for cell in study.cells:
         source, target = (cache.classifier_entry(s.store, cell.key) for s in (study, packed))
