@@ -34,8 +34,16 @@ def pending_jobs(study: Study) -> list[Job]:
     """In order: each cell's fitting and built-in methods, each user's method, then judging."""
     claimed: set[object] = set()
     jobs = [job for index in range(len(study.cells)) for job in _jobs(study, index, claimed)]
+    models = list(study.models)
     owners = [None, *(method.base_name for method in study.methods.values())]
-    return sorted(jobs, key=lambda job: (bool(job.judge), owners.index(job.owner)))
+
+    def turn(job: Job) -> tuple[bool, int, int, int]:
+        cell = study.cells[job.cell]
+        # A model's controls come after its classifiers, and those with one draw of weights together.
+        draw = cell.seed if cell.is_control else -1
+        return bool(job.judge), owners.index(job.owner), models.index(cell.pretrained.name), draw
+
+    return sorted(jobs, key=turn)
 
 
 def outline(study: Study, jobs: Sequence[Job]) -> str:

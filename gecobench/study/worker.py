@@ -65,6 +65,7 @@ class Worker:
         self._loaded: Loaded | None = None
         self._skips: dict[Skip, str] = {}
         self._copies: dict[int, object] = {}
+        self._drawn: dict[tuple[int, str, torch.Size], torch.Tensor] = {}
 
     def create(self, cell: Cell) -> Classifier:
         """The cell's classifier before fitting, on the CPU."""
@@ -87,7 +88,7 @@ class Worker:
         if cell.skip() in self._skips or is_beyond_the_end or (self.owner and not stored):
             return None
         goal = self._accuracy_of(cell.reference) if cell.reference and not self.owner else None
-        self._loaded = None
+        self._loaded, self._drawn = None, {}
         try:
             model = place(self.create(cell), choose_device(self.study.settings.device))
         except UnsupportedError as error:
@@ -133,8 +134,17 @@ class Worker:
         return answers
 
     def _randomised(self, cell: Cell) -> Classifier:
-        model = self.create(cell).requires_grad_(False)
-        reinitialise(dict(model.named_parameters()), cell.seed, std=0.02)
+        """Drawing takes seconds, so the controls of one seed share the weights that they can."""
+        self._drawn = {key: own for key, own in self._drawn.items() if key[0] == cell.seed}
+        model, drawn = self.create(cell).requires_grad_(False), {}
+        for name, weight in model.named_parameters():
+            if (key := (cell.seed, name, weight.shape)) in self._drawn:
+                weight.data = self._drawn[key]
+            else:
+                weight.data = torch.empty_like(weight)
+                reinitialise({name: weight}, cell.seed, std=0.02)
+            drawn[key] = weight.data
+        self._drawn = drawn
         return place(model, choose_device(self.study.settings.device))
 
     def _fitted(self, model: Classifier, cell: Cell, goal: float | None) -> Fitted | None:
