@@ -35,6 +35,8 @@ class Trained(_Settings):
     patience: int | None = Field(default=None, ge=1)
     """Stop after this many epochs without a better validation loss."""
     batch_size: int = Field(default=32, ge=1)
+    whole_groups: bool = False
+    """Keep a group's variants in one batch, where all that they share cancels in the gradient."""
     warmup: float = Field(default=0.1, ge=0, lt=1)
     weight_decay: float = Field(default=0, ge=0)
     dropout: bool = False

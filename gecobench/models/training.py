@@ -77,10 +77,13 @@ def train(
     With a `goal`, validate after every step, and stop where that accuracy is first reached.
     `keep` is given the weights after each number of steps in `snapshots`.
     """
+    splits = hold_out(rows, regime.validation_share, seed)
     training, validation = (
-        [(model.encoding.ids(row.words), row.target) for row in split]
-        for split in hold_out(rows, regime.validation_share, seed)
+        [(model.encoding.ids(row.words), row.target) for row in split] for split in splits
     )
+    units: dict[object, list[Example]] = {}
+    for place, (row, example) in enumerate(zip(splits[0], training, strict=True)):
+        units.setdefault(row.sentence_idx if regime.whole_groups else place, []).append(example)
     state = resume or TrainingState()
     with _occurring_rows(model, regime, training + validation) as row_numbers:
         last = math.ceil(len(training) / regime.batch_size) * regime.epochs
@@ -91,7 +94,7 @@ def train(
                 if min(step, last) == done:
                     keep(step, copy_of(model) | row_numbers)
 
-        trainer = _Trainer(model, regime, training, validation, seed, after_step)
+        trainer = _Trainer(model, regime, list(units.values()), validation, seed, after_step)
         if state.history:
             trainer.load(state)
         else:
@@ -114,13 +117,13 @@ class _Trainer:
         self,
         model: Classifier,
         regime: Trained,
-        training: list[Example],
+        units: list[list[Example]],
         validation: list[Example],
         seed: int,
         after_step: Callable[[int], None],
     ) -> None:
         self.model, self.regime, self.seed, self.after_step = model, regime, seed, after_step
-        self.training = training
+        self.units = units  # The training rows, in lists that shuffling keeps together.
         self.validation = sorted(validation, key=lambda example: len(example[0]))
         self.weights = trainable(model)
         self.optimiser = torch.optim.Adam(
@@ -200,8 +203,9 @@ class _Trainer:
         Frozen features are kept per batch, so there only the order changes between epochs.
         """
         mixing = np.random.default_rng([self.seed, 0 if self.keeps_features else epoch])
-        mixed = [self.training[index] for index in mixing.permutation(len(self.training))]
-        mixed.sort(key=lambda example: len(example[0]))
+        units = [self.units[index] for index in mixing.permutation(len(self.units))]
+        units.sort(key=lambda unit: max(len(ids) for ids, _ in unit))
+        mixed = [example for unit in units for example in unit]
         size = self.regime.batch_size
         starts = np.random.default_rng([self.seed, epoch]).permutation(range(0, len(mixed), size))
         return [mixed[start : start + size] for start in starts]

@@ -127,7 +127,8 @@ def _model(model: Pretrained) -> ModelRecord:
 
 def _regime(name: str, chosen: Chosen, model: Pretrained | None) -> RegimeRecord:
     family = chosen.sweep_of or name
-    unused = [] if getattr(chosen.regime, "snapshots", 0) else ["snapshots"]
+    # Left out, they let a run be combined with those from before there were such settings.
+    unused = [name for name in ("snapshots", "whole_groups") if not getattr(chosen.regime, name, 0)]
     record = RegimeRecord(
         title=regime_title(family, model) + name.removeprefix(family).replace("@", " ", 1),
         kind=chosen.regime.kind,

@@ -23,6 +23,7 @@ FITTING_VERSION = 1
 _UNSTATED: Mapping[str, Any] = {
     "patience": None,
     "batch_size": 32,
+    "whole_groups": False,
     "warmup": 0.1,
     "weight_decay": 0,
     "dropout": False,
