@@ -39,7 +39,7 @@ def pending_jobs(study: Study) -> list[Job]:
 
     def turn(job: Job) -> tuple[bool, int, int, int]:
         cell = study.cells[job.cell]
-        # A model's controls come after its classifiers, and those with one draw of weights together.
+        # A model's controls come after its classifiers, and those of one draw together.
         draw = cell.seed if cell.is_control else -1
         return bool(job.judge), owners.index(job.owner), models.index(cell.pretrained.name), draw
 
