@@ -148,7 +148,11 @@ _LARGE: Table = {
     "lora": {"learning_rate": 2e-3, "epochs": 1},
     "ola": {"epochs": 50, "patience": 20},
 }
-_FROZEN: Table = {**_LARGE, "lora": {"learning_rate": 2e-3, "epochs": 2}}
+_FROZEN: Table = {
+    **_LARGE,
+    # With the usual batches, it stays at chance on planted-order.
+    "lora": {"learning_rate": 1e-3, "epochs": 2, "batch_size": 16, "whole_groups": True},
+}
 _AUTHORS: Table = {
     "zs": {"prompt": "paper"},
     "c": {"learning_rate": 1e-2, "epochs": 20, "dropout": True},
