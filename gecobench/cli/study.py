@@ -136,6 +136,14 @@ def export_command(
         print(folder)
 
 
+def _showing(text: str, *names: str, metavar: str = "NAME") -> Any:
+    return _option(text, "What to show", *names, metavar=metavar)
+
+
+def _only(axis: str) -> Any:
+    return _showing(f"Only this {axis}. May be repeated, in the order wanted.", f"--{axis}")
+
+
 def report_command(
     run_folder: Annotated[Path, typer.Argument(help="A folder that `gecobench run` wrote.")],
     data: Annotated[
@@ -149,16 +157,39 @@ def report_command(
     ] = None,
     metrics: Metrics = None,
     rank_by: RankBy = None,
+    methods: Annotated[list[str] | None, _only("method")] = None,
+    regimes: Annotated[list[str] | None, _only("regime")] = None,
+    datasets: Annotated[list[str] | None, _only("dataset")] = None,
+    models: Annotated[list[str] | None, _only("model")] = None,
+    labels: Annotated[
+        list[str] | None,
+        _showing("What to call one of those. May be repeated.", "--label", metavar="NAME=TEXT"),
+    ] = None,
+    width: Annotated[
+        str | None, _showing("Of figures and LaTeX tables in a paper.", metavar="column|page")
+    ] = None,
 ) -> None:
     """Write every figure and table of a run, and its HTML page."""
     from gecobench.report.terminal import print_results
     from gecobench.report.write import write_report
+    from gecobench.results.folder import read_description
+    from gecobench.results.selection import read_labels
 
-    print_results(
-        write_report(
-            run_folder, data=data, rows=rows, against=against, metrics=metrics, rank_by=rank_by
-        )
+    results = write_report(
+        run_folder,
+        data=data,
+        rows=rows,
+        against=against,
+        metrics=metrics,
+        rank_by=rank_by,
+        methods=methods or None,
+        regimes=regimes or None,
+        datasets=datasets or None,
+        models=models or None,
+        labels=read_labels(read_description(run_folder), labels or []),
+        width=width,
     )
+    print_results(results)
     print(f"Wrote {run_folder / 'report.html'}, figures/ and tables/.", file=sys.stderr)
 
 

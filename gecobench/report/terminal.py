@@ -3,6 +3,7 @@
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import pandas as pd
 import rich.table
@@ -11,10 +12,11 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
-from gecobench.report import tables
 from gecobench.report.findings import arrivals, contrasts, notes
 from gecobench.report.table import Table
+from gecobench.report.tables import bias, context, rankings
 from gecobench.results.results import Results
+from gecobench.results.run import Run
 from gecobench.results.verdict import verdict
 from gecobench.results.wording import (
     NOT_ADMITTED,
@@ -55,7 +57,7 @@ def results_text(results: Results, width: int = 80) -> str:
     blocks = [*_ranking(results, width), *_scores(results, width)]
     blocks += _bullets("Contrasts", list(contrasts(results)), width)
     blocks += _bullets("During training", list(arrivals(results)), width)
-    for table in tables.sensitivity(results):
+    for table in bias.sensitivity(results):
         blocks += _table(table, width)
     return "\n\n".join([*blocks, *_bullets("Notes", notes(results), width)])
 
@@ -72,14 +74,14 @@ def _bullets(heading: str, sentences: Sequence[str], width: int) -> Iterator[str
 
 def _ranking(results: Results, width: int) -> Iterator[str]:
     run, overall = results.description, results.overall
-    data, metric = overall.table, overall.metric
-    if overall.classifiers:
+    data, metric = results.ranking(), overall.metric
+    if overall.classifiers and len(data):
         beside = RANK_SCORE if metric == MASS_ACCURACY else MASS_ACCURACY
-        spans = tables.rank_spans(data)
+        spans = rankings.rank_spans(data)
         room = max(map(len, spans))
         lines = [
             [
-                f"{span:<{room}} {row['method']}{note_mark(run, row['method'])}",
+                f"{span:<{room}} {_method(run, row['method'])}",
                 # Two decimals keep the line within 80 columns.
                 f"{fixed(row['score'])} [{row['score_low']:z.2f}, {row['score_high']:z.2f}]"
                 if row["score_low"] <= row["score_high"]
@@ -93,9 +95,11 @@ def _ranking(results: Results, width: int) -> Iterator[str]:
         ]
         short = "RS" if beside == RANK_SCORE else beside.heading
         headings = ["rank and method", f"{metric.heading} [95%]", short, "diff.", "p", "passes"]
-        parts = [[headings], lines[: len(overall.ties)], lines[len(overall.ties) :]]
-        heading = f"Ranking. {tables.ranking_caption(results)} {short} is {beside.title}."
-        remarks = (bullet(note, width) for note in tables.ranking_notes(results))
+        ranked = data["rank"].notna()
+        parts = [[headings], list(compress(lines, ranked)), list(compress(lines, ~ranked))]
+        heading = f"Ranking. {rankings.ranking_caption(results)} {short} is {beside.title}."
+        heading += f" {context.caption(results, 'ranking', data)}"
+        remarks = (bullet(note, width) for note in rankings.ranking_notes(results))
         yield "\n".join([_block(heading, [part for part in parts if part], width), *remarks])
     yield from _bullets("Verdict", verdict(run, overall), width)
 
@@ -120,14 +124,19 @@ def _scores(results: Results, width: int) -> Iterator[str]:
 
 
 def _matrix(results: Results, summary: pd.DataFrame, column: str) -> list[_Rows]:
-    """Methods, by the names that the command line takes, against regimes."""
+    """Methods against regimes."""
     run, admitted = results.description, summary.groupby("regime")["admitted"].all()
     regimes = summary["regime"].unique()
     methods = [name for name in run.methods if name in summary["method"].to_numpy()]
     wide = summary.pivot(index="method", columns="regime", values=column).loc[methods, regimes]
-    body = [[m + note_mark(run, m), *map(fixed, row)] for m, *row in wide.itertuples()]
+    body = [[_method(run, m), *map(fixed, row)] for m, *row in wide.itertuples()]
     titles = [run.title("regime", r) + ("" if admitted[r] else NOT_ADMITTED) for r in regimes]
     return [[["method", *titles]], body]
+
+
+def _method(run: Run, name: str) -> str:
+    """The name that the command line takes, unless the user has given a label."""
+    return run.labels.get("method", {}).get(name, name) + note_mark(run, name)
 
 
 def _table(table: Table, width: int) -> list[str]:

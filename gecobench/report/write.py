@@ -1,15 +1,14 @@
 """Writing a run's figures, tables and page into its folder."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from gecobench.data.sources import load_datasets
 from gecobench.output import locked
-from gecobench.report.table import as_latex, as_markdown
+from gecobench.report.table import choice_of_width
 from gecobench.report.tables import bias_tables, score_tables
 from gecobench.results.folder import (
-    as_csv,
     check_writable,
     last_report,
     load_results,
@@ -20,6 +19,7 @@ from gecobench.results.folder import (
 )
 from gecobench.results.rescoring import Wanted
 from gecobench.results.results import Results
+from gecobench.results.selection import Names
 
 
 def write_report(
@@ -30,13 +30,23 @@ def write_report(
     against: str | None = None,
     rank_by: Wanted | None = None,
     metrics: Wanted | Iterable[Wanted] | None = None,
+    methods: Names = None,
+    regimes: Names = None,
+    datasets: Names = None,
+    models: Names = None,
+    labels: Mapping[str, str] | None = None,
+    width: str | None = None,
 ) -> Results:
     """Write every figure, every table and `report.html` into a run's folder.
 
     `data` gives the sentences of a run that was published without them. `rows` ("correct" or
     "all"), `against` (a method) and `rank_by` (a metric) take the place of the run's own choices in
     this report. `metrics` are as in `Results.using`, and their values are saved with the run.
+
+    `methods`, `regimes`, `datasets`, `models` and `labels` are as in `Results.select`, and `width`
+    is "column" or "page". They change the figures, the tables and the page, and nothing else.
     """
+    width = None if width is None else choice_of_width(width)
     folder = Path(run_folder)
     read_description(folder)
     check_writable(folder)
@@ -46,14 +56,19 @@ def write_report(
         if data is not None:
             source = str(data) if isinstance(data, str | Path) else "data"
             results = with_text(results, load_datasets(data), source)
+        view = results.select(
+            methods=methods, regimes=regimes, datasets=datasets, models=models, labels=labels
+        )
         if results.functions:
             own_choices = results.run | {"settings": stored.run["settings"]}
             write_run(replace(results, run=own_choices, words=stored.words), folder)
-        write_files(results, folder, complete=True)
-    return results
+        write_files(view, folder, complete=True, width=width)
+    return view
 
 
-def write_files(results: Results, out: str | Path, *, complete: bool = False) -> None:
+def write_files(
+    results: Results, out: str | Path, *, complete: bool = False, width: str | None = None
+) -> None:
     """Write the page, the tables of scores and the figures that every run has.
 
     With `complete`, or if the folder has a complete report, write every figure and table.
@@ -61,22 +76,22 @@ def write_files(results: Results, out: str | Path, *, complete: bool = False) ->
     folder = Path(out)
     with locked(folder):
         complete = complete or last_report(folder)[1]
-        replace_report(folder, results, _files(results, complete), complete=complete)
+        replace_report(folder, results.whole, _files(results, complete, width), complete=complete)
 
 
-def _files(results: Results, complete: bool) -> dict[str, str | bytes]:
+def _files(results: Results, complete: bool, width: str | None) -> dict[str, str | bytes]:
     # Matplotlib takes a second to import, which `gecobench score` and workers need not pay.
     from gecobench.report.figures import pictures
     from gecobench.report.page import render_page
 
     tables = score_tables(results) + (bias_tables(results) if complete else [])
-    drawn = pictures(results, complete=complete)
+    drawn = pictures(results, complete=complete, width=width)
     files: dict[str, str | bytes] = {}
     files["report.html"] = render_page(results, tables, drawn, complete=complete)
     for table in tables:
-        files[f"tables/{table.name}.csv"] = as_csv(table.data)
-        files[f"tables/{table.name}.md"] = as_markdown(table)
-        files[f"tables/{table.name}.tex"] = as_latex(table)
+        files[f"tables/{table.name}.csv"] = table.to_csv()
+        files[f"tables/{table.name}.md"] = table.to_markdown()
+        files[f"tables/{table.name}.tex"] = table.to_latex(width)
     for picture in drawn:
         files |= picture.by_path
     return files

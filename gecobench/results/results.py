@@ -14,7 +14,7 @@ from gecobench.results.contrasts import contrast_table, other_side
 from gecobench.results.leaderboard import choose_rival, rank_methods
 from gecobench.results.ranking import Ranking, rank
 from gecobench.results.rescoring import Wanted, find_metric, rescored, rescored_snapshots
-from gecobench.results.run import CLASSIFIER, Run
+from gecobench.results.run import CELL, CLASSIFIER, Run
 from gecobench.results.selection import AXES, Names, Selection
 from gecobench.results.summary import (
     accuracy_table,
@@ -28,10 +28,13 @@ from gecobench.results.trajectory import trajectory_table
 from gecobench.results.twins import TwinTest, twin_tests
 from gecobench.results.verdict import verdict
 from gecobench.results.wording import printable
-from gecobench.scoring.metrics import MASS_ACCURACY, Metric, model_free_metrics
+from gecobench.scoring.metrics import MASS_ACCURACY, ROW, Metric, model_free_metrics
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from gecobench.notebook.classifier import Classifier
+    from gecobench.report.table import Table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,6 +82,11 @@ class Results:
     def costs(self) -> pd.DataFrame:
         """Each method's mean model passes and seconds for one sentence."""
         return cost_table(self.description, self.marked)
+
+    @cached_property
+    def explained(self) -> pd.DataFrame:
+        """Each cell's explained rows, once however many methods explained them."""
+        return self.scores[[*CELL, *ROW]].drop_duplicates()
 
     @cached_property
     def marked(self) -> pd.DataFrame:
@@ -190,7 +198,20 @@ class Results:
         Ranks, references and corrections for multiple tests still cover the methods left out.
         """
         wanted = dict(zip(AXES, (datasets, models, regimes, methods), strict=True))
-        return _view(self.whole, self.selection.narrowed(self.whole.description, wanted, labels))
+        selection = self.selection.narrowed(self.whole.description, wanted, labels)
+        return self if selection == self.selection else _view(self.whole, selection)
+
+    def figure(self, name: str, width: str | None = None) -> "Figure":
+        """A figure, such as "mass-accuracy", as wide as a paper's "column" or "page"."""
+        from gecobench.report.figures import figure
+
+        return figure(self, name, width=width)
+
+    def table(self, name: str, width: str | None = None) -> "Table":
+        """A table, such as "ranking", with `to_latex`, `to_markdown` and `to_csv`."""
+        from gecobench.report.tables import table
+
+        return table(self, name, width)
 
     @property
     def whole(self) -> "Results":

@@ -146,3 +146,19 @@ class Selection:
             choices = listed(f"{axis}:{name}" for axis, name in found)
             raise InputError(f"{text!r} is ambiguous: write one of {choices}")
         return found[0]
+
+
+def read_labels(run: Run, pairs: Iterable[str]) -> dict[str, str]:
+    """Labels written as NAME=TEXT. Both may hold a "=", as the points of a sweep do."""
+    names = [
+        f"{of}{name}" for axis in AXES for name in run.entries(axis) for of in ("", f"{axis}:")
+    ]
+    labels: dict[str, str] = {}
+    for pair in pairs:
+        if not (starts := [pair[:at] for at, mark in enumerate(pair) if mark == "="]):
+            raise InputError(f"write a label as NAME=TEXT (got {pair!r})")
+        name = next((each for each in starts[::-1] if find_name(each, names)), starts[0])
+        if name in labels:
+            raise InputError(f"{name} is given two labels; keep one")
+        labels[name] = pair[len(name) + 1 :]
+    return labels

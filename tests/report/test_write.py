@@ -6,13 +6,15 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
+from gecobench import InputError
+from gecobench.cli import app
 from gecobench.data.writing import write_dataset
 from gecobench.report import saving
 from gecobench.report.figures import charts
 from gecobench.report.figures.style import house_style
 from gecobench.report.findings import findings
-from gecobench.report.table import as_markdown
 from gecobench.report.tables import bias_tables, score_tables
 from gecobench.report.terminal import results_text
 from gecobench.report.write import write_files, write_report
@@ -109,12 +111,34 @@ def test_a_users_metric_is_saved_but_the_choices_of_a_report_are_not(tmp_path):
     assert "first_word" in (tmp_path / "tables" / "your-metrics.md").read_text()
 
 
+@pytest.mark.usefixtures("unsaved_figures")
+def test_a_selection_changes_the_report_and_leaves_the_run_whole(tmp_path):
+    def report(*options):
+        done = CliRunner().invoke(app, ["report", str(tmp_path), *options], catch_exceptions=False)
+        return done.stdout, contents(tmp_path)
+
+    write_run(SMALL, tmp_path)
+    _, whole = report()
+    printed, part = report("--method", "lime", "--label", "LIME=L (n=9)", "--width", "column")
+    assert "1 L (n=9)" in printed
+    assert b"Uniform random" not in part["tables/ranking.md"]
+    assert rb"\begin{table}" in part["tables/ranking.tex"]
+    stored = [name for name in whole if "/" not in name and name != "report.html"]
+    assert {"run.json", "ranking.csv", "summary.csv", "scores.parquet"} < {*stored}
+    assert [name for name in stored if part[name] != whole[name]] == []
+    with pytest.raises(InputError, match="unknown regime 'ce'"):
+        write_report(tmp_path, regimes="ce")
+    assert contents(tmp_path) == part
+    write_files(load_results(tmp_path), tmp_path)
+    assert contents(tmp_path) == whole
+
+
 def test_a_classifier_at_chance_is_marked_wherever_it_shows_and_in_no_finding():
     results = make_results(regimes=["zs", "c", "ce"], methods=["lime", "lime@25", "saliency"])
     results.predictions.loc[results.predictions["regime"] == "ce", "prediction"] = 0
     assert not [sentence for sentence in findings(results, complete=True) if "-CE" in sentence]
     note = "† In no ranking or finding, as it recalls a class no better than chance: toy, BERT-CE."
-    tables = {t.name: as_markdown(t) for t in score_tables(results) + bias_tables(results)}
+    tables = {t.name: t.to_markdown() for t in score_tables(results) + bias_tables(results)}
     unmarked = [name for name, text in tables.items() if note not in text or text.count("†") < 2]
     assert unmarked == ["ranking", "association"]
     with house_style():

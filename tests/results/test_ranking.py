@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from gecobench.report.findings import findings
-from gecobench.report.tables import leaderboard
+from gecobench.report.tables.rankings import leaderboard
 from gecobench.results.combining import combine
 from gecobench.results.folder import write_run
 from gecobench.results.run import ControlRecord

@@ -8,6 +8,7 @@ from gecobench.data.geco import CREDIT
 from gecobench.data.sources import load_datasets
 from gecobench.results import bias
 from gecobench.results.folder import write_run
+from gecobench.results.selection import read_labels
 from gecobench.results.summary import KEYS
 from gecobench.results.wording import basis, place
 from tests.results.synthetic import make_dataset, make_results, select
@@ -101,6 +102,16 @@ def test_a_bad_selection_is_refused(whole, choices, message):
     with pytest.raises(InputError) as caught:
         whole.select(**choices)
     assert message in str(caught.value)
+
+
+def test_a_name_and_a_label_may_both_hold_an_equals_sign(whole):
+    run = whole.description.changed(regimes={"ce@rate=0.1": None, "ce": None})
+    pairs = ["ce@rate=0.1=r=0.1", "ce=a=b"]
+    assert read_labels(run, pairs) == {"ce@rate=0.1": "r=0.1", "ce": "a=b"}
+    with pytest.raises(InputError, match="NAME=TEXT"):
+        read_labels(run, ["lime"])
+    with pytest.raises(InputError, match="two labels"):
+        read_labels(run, ["lime=a", "lime=b"])
 
 
 def test_a_selection_without_attributions_is_refused(whole):

@@ -1,0 +1,159 @@
+"""Columns, marks and footnotes that several tables share."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import isfinite, nan
+
+import numpy as np
+import pandas as pd
+
+from gecobench.report.column import Best, Column, estimate, number, text
+from gecobench.report.table import Table
+from gecobench.results.admission import is_admitted, refused_in
+from gecobench.results.results import Results
+from gecobench.results.run import CLASSIFIER
+from gecobench.results.summary import KEYS
+from gecobench.results.wording import (
+    NOT_ADMITTED,
+    admission_notes,
+    fixed,
+    method_label,
+    method_notes,
+    p_value,
+    place,
+    rough,
+    signed,
+    tenths,
+)
+from gecobench.scoring.metrics import (
+    EFFECTIVE_WORDS,
+    Metric,
+)
+
+INTERVALS = "Brackets hold 95% bootstrap intervals."
+HOLM = "p is from a paired test, Holm-corrected on each classifier."
+_FEWER_ROWS = "‡"
+
+
+def scored_lines(results: Results) -> pd.DataFrame:
+    summary = results.summary
+    return summary[(summary["n"] > 0) & ~summary["method"].isin(results.description.sweep_methods)]
+
+
+def sectioned(
+    results: Results,
+    name: str,
+    heading: str,
+    caption: str,
+    data: pd.DataFrame,
+    columns: Sequence[Column],
+    under: Sequence[str] = CLASSIFIER,
+) -> Table:
+    run, marks = results.description, admission_marks(results, data)
+    keys = data[[axis for axis in under if axis in data]].itertuples(index=False)
+    sections = [place(run, *key) for key in keys]
+    if "regime" in data:
+        data = data.assign(admitted=is_admitted(data, results.not_admitted))
+        if "regime" in under:
+            sections = [section + mark for section, mark in zip(sections, marks, strict=True)]
+    return Table(name, heading, caption, data, sections, columns, footnotes(results, data))
+
+
+def narrowing(table: Table, *briefer: Table) -> Table:
+    """`table`, whose place in a paper goes to the first of the `briefer` ones that fits."""
+    return replace(table, brief=narrowing(*briefer)) if briefer else table
+
+
+def without(table: Table, heading: str) -> Table:
+    return replace(table, columns=[each for each in table.columns if each.heading != heading])
+
+
+def footnotes(results: Results, data: pd.DataFrame) -> list[str]:
+    run, refused = results.description, refused_in(data, results.not_admitted)
+    fewer = [f"{_FEWER_ROWS} Scored on fewer rows than another method, so not comparable with it."]
+    notes = [
+        *admission_notes(run, refused),
+        *(fewer if has_fewer_rows(results, data).any() else []),
+    ]
+    return [*notes, *method_notes(run, data.get("method", []))]
+
+
+def admission_marks(results: Results, data: pd.DataFrame) -> list[str]:
+    admitted = is_admitted(data, refused_in(data, results.not_admitted))
+    return ["" if each else NOT_ADMITTED for each in admitted]
+
+
+def row_marks(results: Results, data: pd.DataFrame) -> list[str]:
+    return [_FEWER_ROWS * fewer for fewer in has_fewer_rows(results, data)]
+
+
+def has_fewer_rows(results: Results, data: pd.DataFrame) -> pd.Series:
+    """Than another method on that classifier, shown or not."""
+    if data.empty or not {*KEYS, "n"} <= set(data):
+        return pd.Series(False, index=data.index)
+    # A trajectory counts other rows than the summary does.
+    every = results.whole.trajectory if "step" in data else results.whole.summary
+    most = (
+        pd.concat([every[[*CLASSIFIER, "n"]], data[[*CLASSIFIER, "n"]]]).groupby(CLASSIFIER).max()
+    )
+    return data["n"] < data[CLASSIFIER].join(most, on=CLASSIFIER)["n"]
+
+
+def method_names(results: Results, data: pd.DataFrame) -> Column:
+    run = results.description
+    labels = {method: method_label(run, method) for method in data["method"].unique()}
+    marked = zip(data["method"], row_marks(results, data), strict=True)
+    return text("Method", (labels[method] + mark for method, mark in marked))
+
+
+def regime_names(results: Results, data: pd.DataFrame) -> Column:
+    marked = zip(data["regime"], admission_marks(results, data), strict=True)
+    return text("Regime", (results.description.title("regime", r) + mark for r, mark in marked))
+
+
+def mean(metric: Metric, data: pd.DataFrame) -> Column:
+    return estimate(metric.heading, data, metric.name)
+
+
+def bare_mean(metric: Metric, data: pd.DataFrame) -> Column:
+    return number(metric.heading, data[metric.mean], tenths if metric == EFFECTIVE_WORDS else fixed)
+
+
+def costs(data: pd.DataFrame) -> list[Column]:
+    return [number(cost.capitalize(), data[cost], rough) for cost in ("passes", "seconds")]
+
+
+def paired_test(data: pd.DataFrame) -> list[Column]:
+    return [
+        estimate("Difference", data, "difference", signed),
+        number("p", data["p_holm"], p_value),
+    ]
+
+
+def comparable(results: Results, data: pd.DataFrame) -> pd.Series:
+    """Which lines may be the best on their classifier: not a baseline's, nor with a mark."""
+    fair = is_admitted(data, results.not_admitted) & ~has_fewer_rows(results, data)
+    return fair & results.description.model_based(data)
+
+
+def with_best(results: Results, data: pd.DataFrame, metric: Metric, column: Column) -> Column:
+    """A column of a metric's values, with the best on each classifier marked."""
+    classifiers = data.groupby(CLASSIFIER).ngroup().tolist()
+    return best(column, metric, comparable(results, data).tolist(), classifiers)
+
+
+def best(column: Column, metric: Metric, among: Sequence[bool], groups: Sequence[int]) -> Column:
+    """Marks the best of each group of two or more, and any that is written the same."""
+    if metric == EFFECTIVE_WORDS:
+        return column
+    written = pd.Series([float(fixed(v)) if isfinite(v) else nan for v in column.values or ()])
+    merit = (metric.sign * written.astype(float)).where(np.array(among, dtype=bool))
+    rivals = merit.groupby(np.array(groups))
+    leads = (merit == rivals.transform("max")) & (rivals.transform("count") > 1)
+    both = zip(column.cells, leads, strict=True)
+    return replace(column, cells=[Best(cell) if lead else cell for cell, lead in both])
+
+
+def abbreviations(metrics: Sequence[Metric]) -> str:
+    short = (each for each in metrics if each.heading.lower() != each.title.lower())
+    return "".join(f" {each.heading} is {each.title}." for each in short)
