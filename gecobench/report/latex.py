@@ -10,7 +10,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import groupby
+from itertools import compress, groupby
 from math import ceil
 
 from gecobench.report.column import Best, Column
@@ -104,8 +104,8 @@ class _Part:
     """Columns that stand side by side."""
 
     columns: Sequence[Column]
-    shares: Sequence[float]
-    """Of the room that the numbers leave. It is 0 for a column that does not wrap."""
+    wraps: Sequence[bool]
+    """Which of them share the room that the others leave."""
     fixed: float
     """The width of the gaps and of the columns that do not wrap."""
     least: float
@@ -116,15 +116,15 @@ class _Part:
     def of(cls, columns: Sequence[Column], room: float) -> "_Part":
         sizes = [_size(column) for column in columns]
         natural = sum(sizes) + _GAP * (len(columns) - 1)
-        # A table that nearly fills the line wraps its text too, for lines that are shorter.
-        wraps = [each.values is None and natural > 0.75 * room for each in columns]
-        weights = [min(size, 2 * _LEAST_TEXT) * own for size, own in zip(sizes, wraps, strict=True)]
-        fixed = natural - sum(size for size, own in zip(sizes, wraps, strict=True) if own)
-        shares = [weight and weight / sum(weights) for weight in weights]
-        return cls(columns, shares, fixed, _least(columns) if any(wraps) else natural, room)
+        texts = [size * (each.values is None) for each, size in zip(columns, sizes, strict=True)]
+        # In a table that nearly fills the line, the widest text wraps, for lines that are shorter.
+        widest = min(max(texts), _LEAST_TEXT)
+        wraps = [natural > 0.75 * room and size > 0 and size >= widest for size in texts]
+        fixed = natural - sum(compress(sizes, wraps))
+        return cls(columns, wraps, fixed, _least(columns) if any(wraps) else natural, room)
 
     def tabular(self, body: Sequence[str]) -> list[str]:
-        kinds = "".join(map(self._kind, self.columns, self.shares))
+        kinds = "".join(map(self._kind, self.columns, self.wraps))
         headings = " & ".join(map(_heading, self.columns))
         opening = [rf"\begin{{tabular}}{{@{{}}{kinds}@{{}}}}", r"\toprule", rf"{headings} \\"]
         return [*opening, *body, r"\bottomrule", r"\end{tabular}"]
@@ -141,33 +141,32 @@ class _Part:
 
     def row(self, index: int) -> tuple[str, float]:
         """A row's line, and its height."""
-        both = list(zip(self.columns, self.shares, strict=True))
-        cells = (self._cell(column, share, column.cells[index]) for column, share in both)
-        lines = (_lines(c.cells[index], share * self._left) for c, share in both if share)
+        cells = [column.cells[index] for column in self.columns]
+        written = map(self._cell, self.columns, self.wraps, cells)
+        usual = self._share(max(0.95 * self.room, self.least))
+        height = max((_lines(cell, usual) for cell in compress(cells, self.wraps)), default=1)
         # \raggedright takes \\ for itself in the last cell.
-        end = r"\tabularnewline" if self.shares[-1] else r"\\"
-        return f"{' & '.join(cells)} {end}", max(lines, default=1)
+        end = r"\tabularnewline" if self.wraps[-1] else r"\\"
+        return f"{' & '.join(written)} {end}", height
 
     @property
     def heading_height(self) -> float:
         return 1.5 + max(len(column.heading.split("\n")) for column in self.columns)
 
-    @property
-    def _left(self) -> float:
-        return max(0.95 * self.room, self.least) - self.fixed
+    def _share(self, line: float) -> float:
+        """The width of a column that wraps."""
+        return (line - self.fixed) / max(sum(self.wraps), 1)
 
-    def _kind(self, column: Column, share: float) -> str:
-        if not share:
+    def _kind(self, column: Column, wraps: bool) -> str:
+        if not wraps:
             return "l" if column.values is None else "r"
-        factor = "" if share == 1 else f"{int(100 * share) / 100}"
-        return rf"p{{{factor}\dimexpr\linewidth-{self.fixed:.1f}em\relax}}"
+        left, among = rf"\linewidth-{self.fixed:.1f}em", sum(self.wraps)
+        return rf"p{{\dimexpr{left if among == 1 else f'({left})/{among}'}\relax}}"
 
-    def _cell(self, column: Column, share: float, text: str) -> str:
-        if column.values is not None:
-            return _number(text)
-        if not share:
-            return _escaped(text)
-        return rf"\raggedright {_escaped(text, share * (self.least - self.fixed))}"
+    def _cell(self, column: Column, wraps: bool, text: str) -> str:
+        if wraps:
+            return rf"\raggedright {_escaped(text, self._share(self.least))}"
+        return _escaped(text) if column.values is None else _number(text)
 
 
 def _headed(columns: Sequence[Column], room: float) -> list[Column]:
@@ -241,10 +240,8 @@ def _paged(
 
 def _least(columns: Sequence[Column]) -> float:
     """The width of the columns with their text wrapped as far as stays readable."""
-    texts = [_size(each) for each in columns if each.values is None]
-    numbers = sum(_size(each) for each in columns if each.values is not None)
-    wrapped = min(sum(texts), _LEAST_TEXT * (len(texts) + 1) / 2)
-    return numbers + wrapped + _GAP * (len(columns) - 1)
+    sizes = (min(_size(c), _LEAST_TEXT) if c.values is None else _size(c) for c in columns)
+    return sum(sizes) + _GAP * (len(columns) - 1)
 
 
 def _size(column: Column) -> float:

@@ -30,6 +30,12 @@ def unsaved_figures(monkeypatch):
     monkeypatch.setattr(saving, "_saved", lambda *_: b"")
 
 
+@pytest.fixture
+def no_figures(monkeypatch):
+    """For tests that look only at the run, the tables and the page."""
+    monkeypatch.setattr("gecobench.report.figures.pictures", lambda *_, **__: [])
+
+
 def reported(results, folder):
     write_files(write_run(results, folder), folder)
     return contents(folder)
@@ -95,7 +101,7 @@ def test_a_thin_run_has_a_report(tmp_path, results):
     assert " nan" not in page
 
 
-@pytest.mark.usefixtures("unsaved_figures")
+@pytest.mark.usefixtures("no_figures")
 def test_a_users_metric_is_saved_but_the_choices_of_a_report_are_not(tmp_path):
     def first_word(scores, mask):
         return scores[0]
@@ -111,7 +117,7 @@ def test_a_users_metric_is_saved_but_the_choices_of_a_report_are_not(tmp_path):
     assert "first_word" in (tmp_path / "tables" / "your-metrics.md").read_text()
 
 
-@pytest.mark.usefixtures("unsaved_figures")
+@pytest.mark.usefixtures("no_figures")
 def test_a_selection_changes_the_report_and_leaves_the_run_whole(tmp_path):
     def report(*options):
         done = CliRunner().invoke(app, ["report", str(tmp_path), *options], catch_exceptions=False)
