@@ -1,7 +1,7 @@
 """A column of a table: its cells as they are written, and the numbers behind them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -20,6 +20,10 @@ class Column:
     """What a column of numbers is sorted by."""
     is_key: bool = False
     """Its numbers say which row is which, as text does, so each part of a wide table has it."""
+
+    def bare(self) -> "Column":
+        """Without intervals."""
+        return replace(self, cells=[type(cell)(cell.partition(" ")[0]) for cell in self.cells])
 
 
 def text(heading: str, cells: Iterable[str]) -> Column:

@@ -1,8 +1,8 @@
 """A table as a reader sees it, and as LaTeX, GitHub-flavoured Markdown, CSV or HTML."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from html import escape
 from itertools import groupby
 
@@ -14,12 +14,26 @@ from gecobench.results.folder import as_csv
 from gecobench.results.wording import printable
 from gecobench.validation import match_name
 
-# FORWARD: all but Table live in report/column.py, and as_latex is Table.to_latex.
-__all__ = ["Column", "Table", "as_latex", "estimate", "number", "text"]
+# FORWARD: Column, estimate, number and text live in report/column.py.
+__all__ = ["Brief", "Column", "Table", "choice_of_width", "estimate", "number", "text"]
 
 # An underscore inside a word, and a bracket that starts no link, mean nothing to Markdown.
 _MARKUP = re.compile(r"[\\`*<>|$&~#]|\](?=[(\[:])|(?<![^\W_])_|_(?![^\W_])")
 _BOLD = "Bold is the best of the comparable methods shown."
+
+
+@dataclass(frozen=True)
+class Brief:
+    """How a table gives way to a narrow paper. Columns go by their headings."""
+
+    caption: str
+    without: Collection[str] = ()
+    without_interval: Collection[str] = ()
+
+    def of(self, table: "Table") -> "Table":
+        kept = (each for each in table.columns if each.heading not in self.without)
+        columns = [each.bare() if each.heading in self.without_interval else each for each in kept]
+        return replace(table, caption=self.caption, columns=columns)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,8 +47,8 @@ class Table:
     """For each row, the dataset or classifier that it stands under."""
     columns: Sequence[Column]
     notes: Sequence[str] = ()
-    brief: "Table | None" = None
-    """The same rows with fewer columns, for a paper that is too narrow for these."""
+    briefs: Sequence[Brief] = ()
+    """If the table is too wide, its LaTeX is the first of these that fits, or else the last."""
     width: str = "page"
     """That of `to_latex`, unless it is given another."""
 
@@ -47,16 +61,15 @@ class Table:
     def to_latex(self, width: str | None = None) -> str:
         """Floats for one "column" of a paper or for its "page", which need only booktabs."""
         width = choice_of_width(self.width if width is None else width)
-        shown = self
-        while shown.brief and not latex.fit(shown.columns, width):
-            shown = shown.brief
+        choices = [self, *(brief.of(self) for brief in self.briefs)]
+        shown = next((each for each in choices if latex.fit(each.columns, width)), choices[-1])
         return latex.floats(
             self.name,
             self.title,
             shown._full_caption,
             self.sections if self._has_sections else [""] * len(self.sections),
             shown.columns,
-            shown.notes,
+            self.notes,
             width,
         )
 
@@ -109,10 +122,6 @@ class Table:
 
 def choice_of_width(text: str) -> str:
     return match_name("width", str(text), list(latex.ROOM))
-
-
-def as_latex(table: Table) -> str:  # FORWARD
-    return table.to_latex()
 
 
 def _with_best(cell: str, escaped: Callable[[str], str], bold: str) -> str:

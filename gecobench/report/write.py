@@ -85,13 +85,14 @@ def _files(results: Results, complete: bool, width: str | None) -> dict[str, str
     from gecobench.report.page import render_page
 
     tables = score_tables(results) + (bias_tables(results) if complete else [])
+    tables = [replace(table, width=width or table.width) for table in tables]
     drawn = pictures(results, complete=complete, width=width)
     files: dict[str, str | bytes] = {}
     files["report.html"] = render_page(results, tables, drawn, complete=complete)
     for table in tables:
         files[f"tables/{table.name}.csv"] = table.to_csv()
         files[f"tables/{table.name}.md"] = table.to_markdown()
-        files[f"tables/{table.name}.tex"] = table.to_latex(width)
+        files[f"tables/{table.name}.tex"] = table.to_latex()
     for picture in drawn:
         files |= picture.by_path
     return files

@@ -12,7 +12,6 @@ from gecobench.pages import asset
 from gecobench.report.page import render_page
 from gecobench.report.page.terms import regime_key
 from gecobench.report.saving import Picture
-from gecobench.report.table import as_latex
 from gecobench.report.tables import score_tables
 from gecobench.results.run import RegimeRecord
 from tests.report.awkward import METHOD, WORD
@@ -197,7 +196,7 @@ def test_a_table_downloads_as_it_is_shown(page, awkward_run, tmp_path):
     data = select(table.data.reset_index(drop=True), regime="c")
     rows = data.sort_values("passes", ascending=False, kind="stable").index
     columns = [replace(each, cells=[each.cells[row] for row in rows]) for each in table.columns]
-    assert downloaded("tex") == as_latex(replace(table, sections=[CHOSEN] * 5, columns=columns))
+    assert downloaded("tex") == replace(table, sections=[CHOSEN] * 5, columns=columns).to_latex()
     lines = list(csv.DictReader(io.StringIO(downloaded("csv"))))
     assert [line["method"] for line in lines] == data.loc[rows, "method"].tolist()
     assert [f"{float(line['ma_mean']):.3f}" for line in lines] == view(page)["means"]

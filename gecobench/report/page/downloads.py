@@ -13,8 +13,7 @@ from dataclasses import replace
 from io import StringIO
 from itertools import pairwise
 
-from gecobench.report.table import Table, as_latex
-from gecobench.results.folder import as_csv
+from gecobench.report.table import Table
 
 _ROW = re.compile(r"(?!\\multicolumn).*\\(\\|tabularnewline)\n")
 
@@ -41,7 +40,7 @@ def _section(table: Table, name: str) -> Table:
 
 
 def _latex(table: Table) -> dict[str, list]:
-    lines = as_latex(table).splitlines(keepends=True)
+    lines = table.to_latex().splitlines(keepends=True)
     places = [
         place
         for place, (before, line) in enumerate(pairwise(lines), 1)
@@ -52,7 +51,7 @@ def _latex(table: Table) -> dict[str, list]:
 
 def _csv(table: Table) -> dict[str, list]:
     # A row may take several lines.
-    lines = StringIO(as_csv(table.data)).readlines()
+    lines = StringIO(table.to_csv()).readlines()
     reader = csv.reader(lines)
     ends = [0, *(reader.line_num for _ in reader)]
     rows = ["".join(lines[start:end]) for start, end in pairwise(ends)]

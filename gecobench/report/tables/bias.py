@@ -6,16 +6,14 @@ from dataclasses import replace
 import pandas as pd
 
 from gecobench.report.column import Column, estimate, number, text
-from gecobench.report.table import Table
+from gecobench.report.table import Brief, Table
 from gecobench.report.tables.parts import (
     HOLM,
     INTERVALS,
     method_names,
-    narrowing,
     paired_test,
     regime_names,
     sectioned,
-    without,
 )
 from gecobench.results import bias
 from gecobench.results.results import Results
@@ -123,8 +121,5 @@ def _variants(run: Run, data: pd.DataFrame) -> Column:
 
 def _with_brief(table: Table) -> Table:
     """In one column, two names leave no room for the interval of a paired test."""
-    difference = number("Difference", table.data["difference"], signed)
-    kept = without(table, "Pairs").columns
-    columns = [difference if each.heading == difference.heading else each for each in kept]
     caption = table.caption.replace(f"{INTERVALS} ", "")
-    return narrowing(table, replace(table, caption=caption, columns=columns))
+    return replace(table, briefs=[Brief(caption, ["Pairs"], without_interval=["Difference"])])

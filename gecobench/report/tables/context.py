@@ -16,7 +16,7 @@ _OF_THE_WHOLE_SPLIT = {"accuracy", "sensitivity-prediction", "variants-predictio
 def around(results: Results, table: Table) -> Table:
     run, data = results.description, table.data
     said = caption(results, table.name, data)
-    notes = [*_absent(results)] if "method" in data else []
+    notes = [*table.notes, *(_absent(results) if "method" in data else ())]
     labels = {
         f"{axis}_label": [run.title(axis, name) for name in data[axis]]
         for axis, own in run.labels.items()
@@ -24,13 +24,8 @@ def around(results: Results, table: Table) -> Table:
     }
     # The other tables' CSV has columns for the dataset and the model.
     data = data.assign(**labels, **({} if "dataset" in data else {"basis": said}))
-
-    def completed(own: Table) -> Table:
-        brief = own.brief and completed(own.brief)
-        told = f"{own.caption} {said}"
-        return replace(own, caption=told, notes=[*own.notes, *notes], data=data, brief=brief)
-
-    return completed(table)
+    briefs = [replace(each, caption=f"{each.caption} {said}") for each in table.briefs]
+    return replace(table, caption=f"{table.caption} {said}", notes=notes, data=data, briefs=briefs)
 
 
 def caption(results: Results, name: str, data: pd.DataFrame) -> str:

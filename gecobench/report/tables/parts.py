@@ -59,15 +59,6 @@ def sectioned(
     return Table(name, heading, caption, data, sections, columns, footnotes(results, data))
 
 
-def narrowing(table: Table, *briefer: Table) -> Table:
-    """`table`, whose place in a paper goes to the first of the `briefer` ones that fits."""
-    return replace(table, brief=narrowing(*briefer)) if briefer else table
-
-
-def without(table: Table, heading: str) -> Table:
-    return replace(table, columns=[each for each in table.columns if each.heading != heading])
-
-
 def footnotes(results: Results, data: pd.DataFrame) -> list[str]:
     run, refused = results.description, refused_in(data, results.not_admitted)
     fewer = [f"{_FEWER_ROWS} Scored on fewer rows than another method, so not comparable with it."]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from gecobench.report.column import Column, estimate, number
-from gecobench.report.table import Table
+from gecobench.report.table import Brief, Table
 from gecobench.report.tables.parts import (
     HOLM,
     INTERVALS,
@@ -17,7 +17,6 @@ from gecobench.report.tables.parts import (
     has_fewer_rows,
     mean,
     method_names,
-    narrowing,
     paired_test,
     sectioned,
     with_best,
@@ -38,6 +37,7 @@ from gecobench.scoring.metrics import (
     Metric,
 )
 
+_TEST = ("Difference", "p")
 _SPANS = "A rank such as 1-3 spans the methods that cannot be told apart"
 
 
@@ -51,34 +51,32 @@ def ranking(results: Results) -> Iterator[Table]:
     def marked(column: Column, of: Metric) -> Column:
         return best(column, of, ranked, [0] * len(data))
 
-    def table(caption: str, columns: list[Column]) -> Table:
-        sections = [f"Over {_ranked_classifiers(results)}"] * len(data)
-        notes = [*ranking_notes(results), *method_notes(run, data["method"])]
-        return Table("ranking", "Ranking", caption, data, sections, columns, notes)
-
-    first = [
+    beside = [each for each in (RANK_SCORE, MASS_ACCURACY) if each != metric]
+    # Three intervals and a difference would not fit on any page.
+    written = mean if len(beside) == 1 else bare_mean
+    columns = [
         Column("Rank", rank_spans(data), data["rank"].astype(float).tolist(), is_key=True),
         method_names(results, data),
         marked(estimate(metric.heading, data, "score"), metric),
+        *(marked(written(each, data), each) for each in beside),
+        bare_mean(EFFECTIVE_WORDS, data),
+        *paired_test(data),
+        number("Passes", data["passes"], rough),
     ]
-    beside = [each for each in (RANK_SCORE, MASS_ACCURACY) if each != metric]
-    means = [marked(bare_mean(each, data), each) for each in beside]
-    # Three intervals and a difference would not fit on any page.
-    estimates = [marked(mean(beside[0], data), beside[0])] if len(beside) == 1 else means
-    test = paired_test(data)
-    rest = [bare_mean(EFFECTIVE_WORDS, data), *test, number("Passes", data["passes"], rough)]
-
     compared = ranking_caption(results)
     tested = f"{INTERVALS} p is from a paired test, Holm-corrected over all pairs of methods."
-    full = f"{compared} Words is the effective number of words that share the mass. {tested}"
+    caption = f"{compared} Words is the effective number of words that share the mass. {tested}"
     short = f"{_what_is_ranked(results)}. {_SPANS} (paired tests, Holm-corrected). {INTERVALS}"
-    yield narrowing(
-        table(full, [*first, *estimates, *rest]),
-        table(full, [*first, *means, *rest]),
-        table(f"{compared} {tested}", [*first, *means, *test]),
-        table(short + abbreviations(beside[-1:]), [*first, means[-1]]),
-        table(short, first),
-    )
+    others, minor = [each.heading for each in beside], [EFFECTIVE_WORDS.heading, "Passes"]
+    briefs = [
+        Brief(caption, without_interval=others),
+        Brief(f"{compared} {tested}", minor, others),
+        Brief(short + abbreviations(beside[-1:]), [*minor, *_TEST, *others[:-1]], others),
+        Brief(short, [*minor, *_TEST, *others]),
+    ]
+    sections = [f"Over {_ranked_classifiers(results)}"] * len(data)
+    notes = [*ranking_notes(results), *method_notes(run, data["method"])]
+    yield Table("ranking", "Ranking", caption, data, sections, columns, notes, briefs)
 
 
 def ranking_caption(results: Results) -> str:
@@ -124,16 +122,18 @@ def leaderboard(results: Results, metric: Metric = MASS_ACCURACY) -> Iterator[Ta
     rival = run.title("method", board["against"].iloc[0])
     scores = f"Mean {metric.title} ({metric.heading}) on {counted_rows(run.rows)}"
     unranked = ~board["admitted"] | has_fewer_rows(results, board)
-    first = [
-        number("Rank", board["rank"].mask(unranked), count, is_key=True),
-        method_names(results, board),
-    ]
-    means = with_best(results, board, metric, mean(metric, board))
     caption = (
         f"{scores}, its difference from {rival} on the same rows, and the cost of one sentence. "
         f"{INTERVALS} {HOLM}"
     )
-    columns = [*first, number("Rows", board["n"], count), means, *paired_test(board), *costs(board)]
-    whole = sectioned(results, "leaderboard", "Leaderboard", caption, board, columns)
-    brief = replace(whole, caption=f"{scores}. {INTERVALS}", columns=[*first, means])
-    yield narrowing(whole, brief)
+    columns = [
+        number("Rank", board["rank"].mask(unranked), count, is_key=True),
+        method_names(results, board),
+        number("Rows", board["n"], count),
+        with_best(results, board, metric, mean(metric, board)),
+        *paired_test(board),
+        *costs(board),
+    ]
+    table = sectioned(results, "leaderboard", "Leaderboard", caption, board, columns)
+    brief = Brief(f"{scores}. {INTERVALS}", without=["Rows", *_TEST, "Passes", "Seconds"])
+    yield replace(table, briefs=[brief])

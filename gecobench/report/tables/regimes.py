@@ -5,16 +5,14 @@ from collections.abc import Iterator
 import pandas as pd
 
 from gecobench.report.column import Column, estimate, number, text
-from gecobench.report.table import Table
+from gecobench.report.table import Brief, Table
 from gecobench.report.tables.parts import (
     INTERVALS,
     admission_marks,
     footnotes,
     mean,
     method_names,
-    narrowing,
     sectioned,
-    without,
 )
 from gecobench.results.admission import refused_in
 from gecobench.results.contrasts import other_side
@@ -72,8 +70,8 @@ def contrasts(results: Results) -> Iterator[Table]:
     )
     refused = refused_in(pd.concat([data[CLASSIFIER], other_side(data)]), results.not_admitted)
     notes = [*admission_notes(run, refused), *method_notes(run, data["method"])]
-    whole = Table("contrasts", "Contrasts", caption, data, sections, columns, notes)
-    yield narrowing(whole, without(whole, "Pairs"))
+    briefs = [Brief(caption, without=["Pairs"])]
+    yield Table("contrasts", "Contrasts", caption, data, sections, columns, notes, briefs)
 
 
 def trajectory(results: Results) -> Iterator[Table]:
