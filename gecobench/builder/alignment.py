@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from gecobench.builder.texts import Words, is_punctuation
-from gecobench.data.spellings import appearance
+from gecobench.data.spellings import appearance, visible
 
 Mask = tuple[bool, ...]
 
@@ -37,7 +37,7 @@ def masks_of(variants: Sequence[Words]) -> list[Mask]:
 
 
 def _spelling(word: str) -> str:
-    word = word.strip()
+    word = visible(word)
     return appearance(word[:1].lower() + word[1:])
 
 
@@ -54,28 +54,31 @@ def _differences(first: Words, second: Words) -> list[np.ndarray]:
 
 
 def edited(first: Sequence[str], second: Sequence[str]) -> list[np.ndarray]:
-    """In each sentence, the words that some shortest edit into the other one touches.
+    """In each sentence, the words that some best edit into the other one touches.
 
-    An edit replaces, inserts and deletes words. Taking all the shortest ones, and not one of them,
-    leaves nothing to chance where a word repeats or moves.
+    An edit replaces, inserts and deletes words. The best keep the most words, and then take the
+    fewest steps. Using all of them leaves nothing to chance where a word repeats or moves.
     """
     ids = {word: number for number, word in enumerate((*first, *second))}
     differ = np.not_equal.outer([ids[word] for word in first], [ids[word] for word in second])
-    before, after = _distances(differ), _distances(differ[::-1, ::-1])[::-1, ::-1]
-    rest = before[-1, -1] - 1
-    replaced = differ & (before[:-1, :-1] + after[1:, 1:] == rest)
-    deleted = before[:-1] + after[1:] == rest
-    inserted = before[:, :-1] + after[:, 1:] == rest
+    # A replacement is cheaper than two gaps, but all such savings are not worth one kept word.
+    gap = len(first) + 1
+    costs = differ * (2 * gap - 1)
+    before, after = _distances(costs, gap), _distances(costs[::-1, ::-1], gap)[::-1, ::-1]
+    best = before[-1, -1]
+    replaced = differ & (before[:-1, :-1] + costs + after[1:, 1:] == best)
+    deleted = before[:-1] + gap + after[1:] == best
+    inserted = before[:, :-1] + gap + after[:, 1:] == best
     return [replaced.any(1) | deleted.any(1), replaced.any(0) | inserted.any(0)]
 
 
-def _distances(differ: np.ndarray) -> np.ndarray:
-    """Levenshtein's distance between the first i words of one sentence and j of the other."""
-    steps = np.arange(differ.shape[1] + 1, dtype=np.int32)
-    table = np.tile(steps, (len(differ) + 1, 1))
-    for i, costs in enumerate(differ, 1):
-        table[i, 0] = i
-        table[i, 1:] = np.minimum(table[i - 1, :-1] + costs, table[i - 1, 1:] + 1)
-        # A run of insertions costs one for each step along the row.
-        table[i] = np.minimum.accumulate(table[i] - steps) + steps
+def _distances(costs: np.ndarray, gap: int) -> np.ndarray:
+    """The least cost of editing the first i words of one sentence into the first j of the other."""
+    gaps = gap * np.arange(costs.shape[1] + 1)
+    table = np.tile(gaps, (len(costs) + 1, 1))
+    for i, row in enumerate(costs, 1):
+        table[i, 0] = gap * i
+        table[i, 1:] = np.minimum(table[i - 1, :-1] + row, table[i - 1, 1:] + gap)
+        # Then any run of insertions along the row.
+        table[i] = np.minimum.accumulate(table[i] - gaps) + gaps
     return table

@@ -57,6 +57,8 @@ def split_words(text: str) -> Words:
     """Text in any language, parted at spaces. Punctuation at either end of a word comes off."""
     words: list[str] = []
     for chunk in filter(visible, _CHUNK.findall(text)):
+        # Persian and emoji need some of the invisible characters, and English none.
+        chunk = visible(chunk) if visible(chunk).isascii() else chunk
         inner = [index for index, char in enumerate(chunk) if not is_punctuation(char)]
         start, end = (inner[0], inner[-1] + 1) if inner else (0, len(chunk))
         words += [*_runs(chunk[:start]), chunk[start:end], *_runs(chunk[end:])]

@@ -1,4 +1,5 @@
 from functools import cache
+from itertools import groupby
 
 import pytest
 from hypothesis import given
@@ -6,6 +7,7 @@ from hypothesis import strategies as st
 
 from gecobench.builder.alignment import edited, masks_of
 from gecobench.builder.texts import split_words
+from gecobench.data.sources import load_datasets
 
 
 @pytest.mark.parametrize(
@@ -23,7 +25,7 @@ from gecobench.builder.texts import split_words
         "good [good] bad | good [bad] bad",
         "[dogs] chase [cats] | [cats] chase [dogs]",
         "[Only] [she] left | [She] [only] left",
-        "[He] gives [her] [his] book | [She] gives [him] [her] book",
+        "I [do] [not] like it | I like it [very] [much]",
         "it is [great] | it is [GREAT]",
         "You left [.] | You left [?]",
         "I like it . | I [never] like it",
@@ -38,8 +40,20 @@ def test_masks(marked):
     assert masks_of(plain[::-1]) == expected[::-1]
 
 
-def shortest_edits(first, second):
-    """Every shortest edit, as its cost and the places that it touches on either side."""
+def test_gecos_published_masks_are_found(public_data):
+    (geco,) = load_datasets(public_data / "geco", ["binary_gender_all"])
+    rows = sorted((*geco.train, *geco.test), key=lambda row: row.sentence_idx)
+    groups = [list(group) for _, group in groupby(rows, key=lambda row: row.sentence_idx)]
+    assert len(groups) == 1610
+    for group in groups:
+        assert masks_of([row.words for row in group]) == [row.mask for row in group]
+
+
+def best_edits(first, second):
+    """Every best edit, as its count of steps and the places that it touches on either side."""
+
+    def rank(edit):
+        return len(edit[1]), edit[0]
 
     @cache
     def edits(i, j):
@@ -49,16 +63,17 @@ def shortest_edits(first, second):
                 keeps = di and dj and first[i] == second[j]
                 touched = [] if keeps else [(0, i)] * di + [(1, j)] * dj
                 rest = edits(i + di, j + dj)
-                found |= {(cost + (not keeps), places.union(touched)) for cost, places in rest}
-        return [edit for edit in found if edit[0] == min(cost for cost, _ in found)]
+                found |= {(steps + (not keeps), places.union(touched)) for steps, places in rest}
+        return [edit for edit in found if rank(edit) == min(map(rank, found))]
 
     return edits(0, 0)
 
 
 @given(*[st.text("abc", max_size=6)] * 2)
-def test_against_a_list_of_every_shortest_edit(first, second):
-    found = {(side, i) for side in (0, 1) for i in edited(first, second)[side].nonzero()[0]}
-    assert found == {place for _, places in shortest_edits(first, second) for place in places}
+def test_against_a_list_of_every_best_edit(first, second):
+    masks = edited(first, second)
+    found = {(side, i) for side in (0, 1) for i in masks[side].nonzero()[0]}
+    assert found == {place for _, places in best_edits(first, second) for place in places}
 
 
 @pytest.mark.parametrize(
@@ -68,6 +83,7 @@ def test_against_a_list_of_every_shortest_edit(first, second):
         ("A well-known\xa0C++ fix—3.5 :)", "A well-known C++ fix — 3.5 :)"),
         ("¿Qué? यह अच्छी है। ❤️", "¿ Qué ? यह अच्छी है । ❤️"),
         ("\ufeffGood.\u200b \u200b", "Good ."),
+        ("\x1b[31mGood.\x1b[0m", "Good ."),
     ],
 )
 def test_words_are_parted_at_spaces_and_outer_punctuation(text, words):

@@ -1,8 +1,6 @@
 """Planted tasks, built from a user's text. The rules themselves are tested with the tasks."""
 
 import re
-import subprocess
-import sys
 
 import pytest
 
@@ -83,17 +81,3 @@ def test_what_is_refused(text, tmp_path):
             gecobench.build(inputs, out=out, task=task)
     with pytest.raises(InputError, match=r"0 of 23 sentences are usable.*too long"):
         gecobench.build(text, out=out, task="planted-word", max_tokens=2)
-
-
-def test_neither_planting_nor_pairs_imports_spacy_or_torch(text, tmp_path):
-    rows = [f"{thing} is {word},{word},{thing}" for thing in "1234" for word in ("good", "bad")]
-    (tmp_path / "pairs.csv").write_text("\n".join(["text,label,pair", *rows]))
-    program = (
-        "import sys, gecobench\n"
-        "gecobench.build('text.txt', out='a', task='planted-context')\n"
-        "gecobench.build('pairs.csv', out='b', task='pairs')\n"
-        "print(sys.modules.keys() & {'spacy', 'torch', 'transformers'})"
-    )
-    assert (
-        subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path).strip() == b"set()"
-    )

@@ -106,19 +106,27 @@ def test_the_json_report(folder):
     assert word["p_adjusted"] == pytest.approx(3 * 2 / 2**12)
 
 
-def test_the_command_never_imports_torch_and_gives_bad_input_one_line(folder, tmp_path):
-    bad = save(tmp_path / "rows.jsonl", records(target=None))
+def test_in_a_new_process_without_torch_and_spacy(folder, tmp_path):
+    """One process serves checking, its one line on bad input, and the builds that need neither."""
+    save(tmp_path / "rows.jsonl", records(target=None))
+    save(tmp_path / "text.jsonl", records(text="Rain fell.") + records(text="Snow fell."))
+    commands = [
+        "build text.jsonl --task planted-context --out a",
+        f"build {folder.name} --task pairs --out b",
+        f"check {folder.name}",
+        "check rows.jsonl",
+    ]
     program = (
-        "import os, sys\n"
-        "sys.addaudithook(lambda on, of: on == 'import' and of[0] == 'torch' and os._exit(9))\n"
+        "import sys\n"
         "from gecobench.cli import main\n"
-        "for data in sys.argv[1:]:\n"
-        "    sys.argv[1:] = ['check', data]\n"
+        "for command in sys.argv[1:]:\n"
+        "    sys.argv[1:] = command.split()\n"
         "    try: main()\n"
-        "    except SystemExit as end: print('status', end.code)"
+        "    except SystemExit as end: print('status', end.code)\n"
+        "print(sys.modules.keys() & {'spacy', 'torch'})"
     )
-    command = [sys.executable, "-c", program, folder, bad]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    arguments = [sys.executable, "-c", program, *commands]
+    result = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "herself" in result.stdout
-    assert result.stdout == f"{check(folder)}status 0\nstatus 2\n"
-    assert result.stderr == f"error: {bad}, line 1: target: no value\n"
+    assert result.stdout.endswith(f"status 0\n{check(folder)}status 0\nstatus 2\nset()\n")
+    assert result.stderr == "error: rows.jsonl, line 1: target: no value\n"
