@@ -14,8 +14,7 @@ from gecobench.builder.texts import SourceSentence, Words, read_sentences
 from gecobench.data.check import check_dataset, check_text
 from gecobench.data.dataset import TEST_SHARE, Dataset, Row, hold_out
 from gecobench.data.insertions import real_flaws
-from gecobench.data.reading import read_description
-from gecobench.data.writing import DESCRIPTION, dataset_files
+from gecobench.data.writing import dataset_files
 from gecobench.errors import InputError
 from gecobench.files import replacing
 from gecobench.hashing import file_sha256
@@ -31,6 +30,7 @@ MAX_TOKENS = 30
 GIVEN = "given"
 """The scope of variants that came from a dataset, and not from a text."""
 _BUILD = Output("a build", mark=CARD, unfinished=".unfinished-build")
+_TASK_IN_CARD = re.compile(r"^## Settings\s+task: (\S+)", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,12 +177,13 @@ def check_destination(folder: Path, task: str, datasets: Iterable[str] = ()) -> 
     """Only an earlier build of the same task is ever replaced."""
     if not _BUILD.check(folder, (*datasets, REVIEW)):
         return
-    for path in sorted(folder.glob(f"*/{DESCRIPTION}")):
-        if (earlier := read_description(path)[2] or GENDER.name) != task:
-            raise InputError(
-                f"{folder}: holds a build of the task {earlier}, which would lose its card and"
-                " its review page; choose another --out"
-            )
+    # The first release's cards name no task.
+    stated = _TASK_IN_CARD.search((folder / CARD).read_text("utf-8", errors="replace"))
+    if (earlier := stated[1] if stated else GENDER.name) != task:
+        raise InputError(
+            f"{folder}: holds a build of the task {earlier}, which would lose its card and its"
+            " review page; choose another --out"
+        )
 
 
 def save(result: Build, folder: Path) -> None:
