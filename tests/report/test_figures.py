@@ -76,6 +76,13 @@ def test_no_text_overlaps_or_is_cut_off(study, width, monkeypatch):
     assert METHOD in legible_text(STUDIES[study](), monkeypatch, complete=True, width=width)
 
 
+def test_the_papers_six_regimes_stand_side_by_side_on_a_page(monkeypatch):
+    regimes = ["zs", "c", "ce", "cef", "cefaf", "ola"]
+    drawn = figure(make_results(None, regimes, ["integrated-gradients"]), "mass-accuracy", "page")
+    assert "BERT-CEfAf" in legible(drawn, monkeypatch, "page")
+    assert len({axes.bbox.y0 for axes in drawn.axes}) == 1
+
+
 def test_a_run_draws_its_models_snapshots_and_sweeps(tmp_path, monkeypatch):
     points = {"c": {"train": ["head"]}, "ce": {"train": ["head", LONG]}}
     swept = as_sweep(make_results(regimes=points, methods=["lime"], seeds=2), points)

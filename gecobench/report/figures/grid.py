@@ -37,6 +37,7 @@ OVERHANG = 0.06
 """How far a panel's text may reach beyond either of its sides."""
 
 _MARGIN, _RIGHT, _GAP = 0.04, 0.08, 0.16
+_HEADING_SIZE = 8.5
 _LONGEST_LABEL, _LONGEST_TITLE_WORD = 1.75, 1.25
 _LEGEND_ROW, _LEGEND_SAMPLE = 0.145, 0.33
 
@@ -205,8 +206,9 @@ class _Layout:
         used = max(len(line.panels) * (line.panel_width + self.gap) for line in lines) - self.gap
         indent = (self.width - _RIGHT - self.left - used) / 2
         for heading, band in groupby(lines, lambda line: line.heading):
-            shown = shortened(heading, self.text_width, bold=True)
-            _write(figure, _MARGIN, top - 0.04, shown, weight="bold")
+            # Not bold, which is for the user's methods, and is another font for a PDF to embed.
+            shown = shortened(heading, self.text_width, _HEADING_SIZE)
+            _write(figure, _MARGIN, top - 0.02, shown, size=_HEADING_SIZE)
             top -= 0.15 * bool(heading)
             for line in band:
                 top -= line.title_room
