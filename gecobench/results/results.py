@@ -274,6 +274,11 @@ class Results:
         wanted = {"dataset": dataset, "model": model, "regime": regime, "seed": seed}
         return load_classifier(self, wanted, data, cache)
 
+    def _repr_html_(self) -> str:
+        from gecobench.notebook.overview import overview_html
+
+        return overview_html(self)
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class _View(Results):

@@ -14,6 +14,7 @@ def test_an_exported_model_predicts_as_in_the_run(run, tiny_model, tmp_path, fam
     results = run(
         model=tiny_model(family),
         regimes=["zs", "ce", "ola"],
+        regime={"ce": {"epochs": 1}, "ola": {"epochs": 1}},
         methods="random",
         out=tmp_path / "run",
     )
@@ -43,7 +44,7 @@ def test_a_full_disk_gets_one_line_and_leaves_no_half_model(run, tmp_path, monke
     def write_to_a_full_disk(tensors, path):
         raise SafetensorError("I/O error: No space left on device (os error 28)")
 
-    run(regimes="ola", methods="random", out=tmp_path / "run")
+    run(regimes="ola", regime={"ola": {"epochs": 1}}, methods="random", out=tmp_path / "run")
     monkeypatch.setattr("gecobench.study.export.save_file", write_to_a_full_disk)
     with pytest.raises(OSError, match=r"cannot write .*seed-0: .*No space left.*make room"):
         gecobench.export(tmp_path / "run", tmp_path / "models")
