@@ -12,7 +12,6 @@ from gecobench.pages import asset
 from gecobench.report.page import render_page
 from gecobench.report.page.terms import regime_key
 from gecobench.report.saving import Picture
-from gecobench.report.tables import score_tables
 from gecobench.results.run import RegimeRecord
 from tests.report.awkward import METHOD, WORD
 from tests.report.browser import CHROMIUM, DRIVER, ESCAPE, RIGHT, TAB, open_browser
@@ -49,6 +48,13 @@ def tick(page, *methods):
 
 def column(page, number):
     return page.texts(f"#leaderboard td:nth-child({number})")
+
+
+def latex_of(table, rows):
+    columns = [replace(each, cells=[each.cells[row] for row in rows]) for each in table.columns]
+    return replace(
+        table, sections=[table.sections[row] for row in rows], columns=columns
+    ).to_latex()
 
 
 def view(page):
@@ -192,11 +198,10 @@ def test_a_table_downloads_as_it_is_shown(page, awkward_run, tmp_path):
 
     page.fill("#leaderboard select", CHOSEN)
     page.click("#leaderboard th:nth-child(7) button")
-    (table,) = (each for each in score_tables(results) if each.name == "leaderboard")
+    table = results.table("leaderboard")
     data = select(table.data.reset_index(drop=True), regime="c")
     rows = data.sort_values("passes", ascending=False, kind="stable").index
-    columns = [replace(each, cells=[each.cells[row] for row in rows]) for each in table.columns]
-    assert downloaded("tex") == replace(table, sections=[CHOSEN] * 5, columns=columns).to_latex()
+    assert downloaded("tex") == latex_of(table, rows)
     lines = list(csv.DictReader(io.StringIO(downloaded("csv"))))
     assert [line["method"] for line in lines] == data.loc[rows, "method"].tolist()
     assert [f"{float(line['ma_mean']):.3f}" for line in lines] == view(page)["means"]
@@ -333,10 +338,11 @@ def test_an_uneven_run_with_a_users_labels(browser, tmp_path):
     kept["scores"] = kept["scores"].query("method == 'lime' or sentence_idx != 3")
     results = replace(results, **{name: own.reset_index(drop=True) for name, own in kept.items()})
     results = results.select(labels={"b": "<i>B"})
-    tables = score_tables(results)
-    suite = replace(next(each for each in tables if each.name == "mass-accuracy"), name="suite")
+    board = results.table("leaderboard")
+    wide = [*board.columns, *board.columns[2:] * 2]
+    suite = replace(board, name="suite", title="Suite", columns=wide, briefs=())
     figure = Picture("suite", "By task", "", (1, 1), {"pdf": b"", "svg": b""})
-    html = render_page(results, [*tables, replace(suite, title="Suite")], [figure], complete=False)
+    html = render_page(results, [results.table("ranking"), board, suite], [figure], complete=False)
     (tmp_path / "report.html").write_text(html, encoding="utf-8")
 
     browser.call("/url", url=(tmp_path / "report.html").as_uri() + "#?dataset=b&regime=c&find=3")
@@ -346,8 +352,13 @@ def test_an_uneven_run_with_a_users_labels(browser, tmp_path):
     assert [text.split()[-1] for text in browser.texts(".sentence")] == ["today", "x"]
     explore(browser, order="wrong", find="")
     assert browser.texts("#shown") == ["No explained sentence is misclassified."]
-    browser.click("#leaderboard th:nth-child(3) button")
-    browser.click("#leaderboard th:nth-child(3) button")
-    saved = browser.download("#leaderboard [data-suffix=csv]", tmp_path / "leaderboard.csv")
-    lines = csv.DictReader(io.StringIO(saved.decode()))
-    assert [line["method"] for line in lines] == ["'=mine,\n\"2", "lime"]
+
+    rows = select(board.data.reset_index(drop=True), dataset="a").index[::-1]
+    browser.click("#suite th:nth-child(4) button")
+    browser.click("#suite th:nth-child(4) button")
+    latex = browser.download("#suite [data-suffix=tex]", tmp_path / "suite.tex").decode()
+    assert latex == latex_of(suite, rows)
+    assert latex.count("toprule") > 1
+    saved = browser.download("#suite [data-suffix=csv]", tmp_path / "suite.csv").decode()
+    assert saved == replace(suite, data=suite.data.iloc[rows]).to_csv()
+    assert "'=mine,\n\"2" in [line["method"] for line in csv.DictReader(io.StringIO(saved))]

@@ -10,14 +10,15 @@ from hashlib import sha256
 import pandas as pd
 
 from gecobench.pages import asset, base64, template
+from gecobench.report.column import text
 from gecobench.report.findings import arrivals, cautions, contrasts, findings
 from gecobench.report.page.downloads import downloads
 from gecobench.report.page.explorer import pack
 from gecobench.report.page.terms import regime_key, regime_meanings, section_meanings, terms_of
 from gecobench.report.saving import Picture
-from gecobench.report.table import Table, text
+from gecobench.report.table import Table
+from gecobench.report.tables.rankings import ranking_notes
 from gecobench.results.results import Results
-from gecobench.results.run import Run
 from gecobench.results.verdict import verdict
 from gecobench.results.wording import admission_notes, basis, method_notes, several
 from gecobench.scoring.metrics import ROW
@@ -38,14 +39,14 @@ def render_page(
         several=several,
         family=_family,
         downloads=downloads,
-        on_page=partial(_on_page, run),
+        on_page=partial(_on_page, results),
         section_meanings=partial(section_meanings, run),
     )
     return page.render(
         run=results.run,
         models=", ".join(dict.fromkeys(run.title("model", cell.model) for cell in run.cells)),
-        basis=basis(run, results.scores),
-        explained=_sentences(results.scores),
+        basis=basis(run, results.explained),
+        explained=_sentences(results.explained),
         tested=_sentences(results.predictions),
         verdict=verdict(run, results.overall),
         findings=findings(results, complete=complete),
@@ -65,12 +66,14 @@ def render_page(
     )
 
 
-def _on_page(run: Run, table: Table) -> Table:
+def _on_page(results: Results, table: Table) -> Table:
     """A page has room to explain a table's terms, and for a ranked method's note beside it."""
     if table.name == "ranking":
         columns = [*table.columns, text("Note", table.data["note"])]
-        table = replace(table, columns=columns, notes=method_notes(run, table.data["method"]))
-    return replace(table, notes=[*terms_of(run, table), *table.notes])
+        beside = ranking_notes(results)
+        notes = [note for note in table.notes if note not in beside]
+        table = replace(table, columns=columns, notes=notes)
+    return replace(table, notes=[*terms_of(results.description, table), *table.notes])
 
 
 def _sentences(rows: pd.DataFrame) -> int:
