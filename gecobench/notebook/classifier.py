@@ -7,9 +7,8 @@ import numpy as np
 import torch
 
 from gecobench.data.dataset import Row, Splits
-from gecobench.data.reading import is_dataset
 from gecobench.data.sources import load_datasets
-from gecobench.data.suite import STARTER_FOLDER
+from gecobench.data.suite import FINGERPRINTS, STARTER_FOLDER
 from gecobench.errors import InputError
 from gecobench.models.agreement import SENTENCES
 from gecobench.models.classifier import Classifier
@@ -98,13 +97,10 @@ def _title(run: Run, cell: CellRecord) -> str:
 
 def _splits(results: Results, name: str, data: object, cache: str | Path | None) -> Splits:
     """A run does not say where its data is, so a dataset is known by its content."""
-    if data is not None:
-        datasets = load_datasets(data, cache=cache)
-    else:
-        starter = STARTER_FOLDER / as_file_name(name)
-        datasets = load_datasets(starter) if starter.is_dir() and is_dataset(starter) else []
-    for dataset in datasets:
-        if dataset.fingerprint == results.description.datasets[name].fingerprint:
+    fingerprint = results.description.datasets[name].fingerprint
+    source = _built_in(name, fingerprint) if data is None else data
+    for dataset in [] if source is None else load_datasets(source, cache=cache):
+        if dataset.fingerprint == fingerprint:
             return {"train": dataset.train, "test": dataset.test}
     if data is not None:
         raise InputError(f"data: holds no dataset with the content that {name} had in the run")
@@ -118,6 +114,13 @@ def _splits(results: Results, name: str, data: object, cache: str | Path | None)
             for words, mask, target, sentence_idx in rows.itertuples(index=False)
         ]
     }
+
+
+def _built_in(name: str, fingerprint: str) -> str | Path | None:
+    """Where a dataset may be among those that need no download."""
+    if (starter := STARTER_FOLDER / as_file_name(name)).is_dir():
+        return starter
+    return "suite" if fingerprint in FINGERPRINTS.values() else None
 
 
 def _check_prediction(results: Results, cell: CellRecord, model: Classifier, row: Row) -> None:

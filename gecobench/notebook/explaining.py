@@ -28,8 +28,9 @@ from gecobench.models.classifier import Classifier
 from gecobench.models.origin import Origin
 from gecobench.notebook.classifier import fixed_logits
 from gecobench.notebook.explanation import Explanation
-from gecobench.study.choices import GROUPS, choose_methods
+from gecobench.study.choices import choose_methods
 from gecobench.study.keys import method_identity, stated_settings
+from gecobench.study.presets import GROUPS, TUNED
 from gecobench.study.settings import read_settings
 from gecobench.validation import match_name
 
@@ -161,8 +162,8 @@ def _methods(origin: Origin, wanted: object, tables: object) -> list[Method]:
     if not settings.methods:
         raise InputError("name at least one method")
     items = [member for item in settings.methods for member in _members(item)]
+    known = (*BUILT_IN, *TUNED, *plug_in_names(), *settings.method)
     for item in items:
-        known = (*BUILT_IN, *plug_in_names(), *settings.method)
         if isinstance(item, str) and item in origin.methods and item.split("@")[0] not in known:
             raise InputError(
                 f"a run keeps no code of {item}: give its function, or for a variant of a built-in"
@@ -170,7 +171,7 @@ def _methods(origin: Origin, wanted: object, tables: object) -> list[Method]:
             )
     merged = {name: dict(own) for name, (_, own) in origin.methods.items() if name in BUILT_IN}
     merged |= {name: merged.get(name, {}) | own for name, own in settings.method.items()}
-    # A study adds the paper's ten unless a built-in method is named, so one stands in.
+    # A study adds its preset's methods unless a built-in method is named, so one stands in.
     update = {"methods": (*items, {_PLACEHOLDER: "random"}), "method": merged}
     chosen = choose_methods(settings.model_copy(update=update))
     del chosen[_PLACEHOLDER]

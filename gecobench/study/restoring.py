@@ -1,5 +1,6 @@
 """A finished run's classifier, back from the store. Nothing is ever fitted here."""
 
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
@@ -9,9 +10,10 @@ from gecobench.models.loading import create_classifier
 from gecobench.models.pretrained import Pretrained, find_pretrained
 from gecobench.models.regimes import KINDS
 from gecobench.results.run import CellRecord, Run
-from gecobench.store import Store
+from gecobench.store import Entry, Store
 from gecobench.study.cache import classifier_entry, read_fit, weights_id
 from gecobench.study.fitting import restore_fit
+from gecobench.study.presets import PRESETS
 
 
 def restored(run: Run, cell: CellRecord, store: Store) -> tuple[Classifier, Pretrained]:
@@ -22,14 +24,13 @@ def restored(run: Run, cell: CellRecord, store: Store) -> tuple[Classifier, Pret
         f"the store at {store.folder} lacks the weights of {cell.dataset}, {cell.regime},"
         f" seed {cell.seed}: give the run's cache, or run the study again"
     )
-    entry = classifier_entry(store, as_file_name(cell.key))
     # Asked first, since finding the model may mean downloading it.
-    if (fit := read_fit(entry)) is None or weights_id(cell.key, fit) != cell.weights:
+    if (entry := _entry_of(cell, store)) is None:
         raise lacking
     pretrained, described = _pretrained(run, cell.model), run.regimes_of(cell.model)[cell.regime]
     regime = KINDS[described.kind].model_validate(described.settings)
     model = create_classifier(pretrained, regime, run.datasets[cell.dataset].classes, cell.seed)
-    if restore_fit(model, entry) != fit:
+    if restore_fit(model, entry) is None:
         raise lacking
     return model.requires_grad_(False), pretrained
 
@@ -37,6 +38,15 @@ def restored(run: Run, cell: CellRecord, store: Store) -> tuple[Classifier, Pret
 def as_file_name(name: str) -> str:
     """A name from a run's description, such that it leads out of no folder."""
     return quote(name, safe=" +").replace("..", "%2E%2E")
+
+
+def _entry_of(cell: CellRecord, store: Store) -> Entry | None:
+    """The one with the run's own weights: fitted here, or among a preset's frozen classifiers."""
+    for layer in (None, *(preset.frozen for preset in PRESETS.values() if preset.frozen)):
+        entry = classifier_entry(replace(store, under=layer), as_file_name(cell.key))
+        if (fit := read_fit(entry)) and weights_id(cell.key, fit) == cell.weights:
+            return entry
+    return None
 
 
 def _pretrained(run: Run, model: str) -> Pretrained:

@@ -10,6 +10,8 @@ import transformers
 import gecobench
 from gecobench import InputError
 from gecobench.results.run import SkipRecord
+from gecobench.store import Store
+from gecobench.study.presets import PRESETS
 from tests.tiny import save_toy_data
 
 
@@ -42,6 +44,13 @@ def test_each_seed_has_its_own(study, run_here):
             dataset="TOY", regime="BERT-CEf", seed=seed, cache=run_here.cache, data=run_here.data
         )
         assert_predicts_as_in_the_run(classifier, study.predictions.query("seed == @seed"))
+
+
+def test_a_frozen_classifier_needs_no_store(study, run_here, tmp_path, monkeypatch):
+    preset = replace(PRESETS["suite-base"], frozen=str(Store.open(run_here.cache).folder))
+    monkeypatch.setitem(PRESETS, "suite-base", preset)
+    classifier = study.classifier(seed=0, cache=tmp_path, data=run_here.data)
+    assert_predicts_as_in_the_run(classifier, study.predictions.query("seed == 0"))
 
 
 def test_a_classifier_of_another_task_keeps_its_labels_and_needs_its_files(run_here, tmp_path):
