@@ -22,6 +22,8 @@ ROOM = {"column": 25.5, "page": 53.5}
 _GAP, _SLACK = 0.8, 1.06
 _LEAST_TEXT, _WIDEST_HEADING = 8.0, 9.0
 _LINES_A_FLOAT = 46
+_FLOATS_AT_ONCE = 16
+"""LaTeX stops when too many floats wait for a page."""
 _CAPTION_SIZE = 1.3
 _WIDTHS = {
     **dict.fromkeys(".,:;!'[]|il", 0.28),
@@ -74,7 +76,7 @@ def floats(
     room, kind = ROOM[width], "table" if width == "column" else "table*"
     parts = [_Part.of(some, room) for some in _side_by_side(_headed(columns, room), room)]
     captions = f"{title}. {caption}", f"{title}, continued."
-    free = _LINES_A_FLOAT - sum(_lines(note, room) + 0.3 for note in notes)
+    free = _LINES_A_FLOAT - min(sum(_lines(n, room) + 0.3 for n in notes), _LINES_A_FLOAT * 0.7)
     heights = [free - _CAPTION_SIZE * _lines(text, room / _CAPTION_SIZE) for text in captions]
     # A hair over the widest part, since LaTeX rounds lengths.
     shrink = rf"\ifdim\linewidth<{max(part.least for part in parts) + 0.05:.1f}em "
@@ -82,11 +84,12 @@ def floats(
     for number, tabulars in enumerate(_paged(parts, sections, *heights)):
         label = "" if number else rf"\label{{tab:{name}}}"
         lines = [
+            *([r"\clearpage"] if number and not number % _FLOATS_AT_ONCE else []),
             rf"\begin{{{kind}}}",
             rf"\caption{{{_escaped(captions[bool(number)], room / 2)}}}{label}",
             rf"\centering\footnotesize{shrink}\scriptsize\fi{shrink}\tiny\fi",
             rf"\setlength{{\tabcolsep}}{{{_GAP / 2}em}}",
-            *(line for tabular in tabulars for line in (r"\par\smallskip", *tabular)),
+            *(line for tabular in tabulars for line in (r"\par\medskip", *tabular)),
             *(rf"\par\smallskip\raggedright {_escaped(note, room / 2)}" for note in notes),
             rf"\par\end{{{kind}}}",
         ]

@@ -88,6 +88,7 @@ def test_a_selections_table_is_renamed_and_says_what_it_hides(awkward_run):
     assert r"\begin{table}" in written
     assert r"\begin{table*}" in table.to_latex("page")
     assert ("Passes" in written, "Passes" in table.to_latex("page")) == (False, True)
+    assert view.figure("mass-accuracy", width="column").get_figwidth() == 3.03
     saved = pd.read_csv(io.StringIO(table.to_csv()))
     assert saved[["method", "method_label"]].iloc[2].tolist() == ["lime", "L & co"]
 
@@ -111,6 +112,12 @@ def test_an_unknown_table_or_width_lists_the_known(awkward_run):
         results.table("sweeps")
     with pytest.raises(InputError, match="Choices: column, page"):
         TABLE.to_latex(width="half")
+
+
+def test_a_very_long_table_lets_its_floats_out():
+    written = replace(TABLE, sections=["s"] * 900, columns=[text("n", "x" * 900)]).to_latex()
+    first, rest = (part.count(r"\caption") for part in written.split(r"\clearpage"))
+    assert 0 < rest <= first == 16
 
 
 def test_a_table_in_parts_loses_no_number():

@@ -80,8 +80,8 @@ def ranking(results: Results) -> Iterator[Table]:
 
 
 def ranking_caption(results: Results) -> str:
-    run, overall = results.description, results.overall
-    rivals = overall.table["against"].dropna().unique()
+    run = results.description
+    rivals = results.ranking()["against"].dropna().unique()
     rival = run.title("method", rivals[0]) if len(rivals) == 1 else "the best other ranked method"
     return f"{_what_is_ranked(results)}, and its difference from {rival}. {_SPANS}."
 
