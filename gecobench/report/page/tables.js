@@ -37,6 +37,7 @@ function nextSort(heading) {
 function showSection(table, menu, section) {
   menu.value = section;
   if (menu.selectedIndex < 0) menu.selectedIndex = 0;
+  table.classList.add("chosen");
   for (const body of table.tBodies) {
     body.hidden = ![EVERY_SECTION, body.dataset.section].includes(menu.value);
   }
