@@ -200,8 +200,8 @@ def _like_pairs(results: Results, rows: pd.DataFrame, values: list[str]) -> pd.D
 
 
 def _pairs(rows: pd.DataFrame, shared: list[str], values: list[str]) -> pd.DataFrame:
-    keys = [*shared, "group"]
-    slim = rows[[*shared, "target", *values]].assign(group=group_numbers(rows["sentence_idx"]))
+    keys = [*shared, "group", "sentence_idx"]
+    slim = rows[[*shared, *ROW, *values]].assign(group=group_numbers(rows["sentence_idx"]))
     both = slim.merge(slim, on=keys, suffixes=("_first", "_second"))
     both = both.rename(columns={"target_first": "first", "target_second": "second"})
     return both[both["first"] < both["second"]]

@@ -23,10 +23,26 @@ NOT_ADMITTED = "†"
 CURVES_ROWS = "all explained rows that have a mask, whatever the prediction"
 """Which rows a trajectory covers, to follow "on"."""
 
+TWIN_TEST = (
+    "The twin test is how often a classifier's own word outranks that of its twin, which has the "
+    "same sentences: a method that ignores the classifier gets 0.5."
+)
+
+_PARTS = {
+    "binary_gender_subj": "Gender, subject",
+    "non_binary_gender_all": "Gender, all",
+    "planted_word": "Word",
+    "planted_order": "Order",
+    "planted_context": "Context",
+    "agreement": "Agreement",
+}
+"""The suite's columns."""
+
 _CORPORA = {
     "GECO, by Wilming": "GECO",
     "gecobench's starter corpus": "the starter corpus",
     "BLiMP": "BLiMP",
+    "gecobench's agreement task": "the agreement grammar",
 }
 """By what a dataset's provenance says of it."""
 
@@ -86,6 +102,12 @@ def place(run: Run, dataset: str, model: str | None = None, regime: str | None =
     if regime is not None:
         parts.append(run.title("regime", regime))
     return ", ".join(parts)
+
+
+def part_title(run: Run, part: str) -> str:
+    """The heading of one of `Run.parts`."""
+    titles = [run.title("dataset", name) for name, own in run.parts.items() if own == part]
+    return _PARTS.get(part, part) if set(titles) <= set(run.datasets) else listed(titles)
 
 
 def basis(run: Run, rows: pd.DataFrame) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from matplotlib.figure import Figure
 
 from gecobench.errors import InputError, unknown_name
-from gecobench.report.figures import bias, classifiers, ranking, regimes, scores
+from gecobench.report.figures import bias, classifiers, ranking, regimes, scores, suite
 from gecobench.report.figures.context import Context
 from gecobench.report.figures.grid import PAGE_HEIGHT, Chart, Grid
 from gecobench.report.figures.style import WIDTHS, house_style
@@ -42,6 +42,7 @@ _LIKE_VARIANTS = "scored variants of a sentence that have the same length and ma
 
 _OF_EVERY_RUN = [
     Plan(ranking.ranking, ["ranking"], f"attributions of {_OWN_TASK}"),
+    Plan(suite.suite, ["suite"], "datasets of several tasks, such as the suite's"),
     Plan(scores.mass_accuracy, ["mass-accuracy"], _SCORES),
     Plan(regimes.between_models, ["contrasts-models"], f"two models in one regime, {_OF_MODEL}"),
     Plan(regimes.trajectory, _of_both_metrics("trajectory"), _SNAPSHOTS),
@@ -52,7 +53,7 @@ _OF_EVERY_RUN = [
     ),
     Plan(regimes.sweeps, _of_both_metrics("sweeps"), "a regime that sweeps one of its settings"),
 ]
-"""After the first two, each is drawn only for a study that asks its question."""
+"""But for the ranking and Mass Accuracy, each is drawn only for a study that asks its question."""
 
 _OTHERS = [
     Plan(regimes.between_regimes, ["contrasts"], f"two regimes, {_OF_MODEL}"),
