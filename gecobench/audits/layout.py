@@ -12,8 +12,9 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
+from gecobench.report.column import Column, estimate, number, text
 from gecobench.report.saving import Picture, picture
-from gecobench.report.table import Column, Table, estimate, number, text
+from gecobench.report.table import Table
 from gecobench.results import wording
 
 

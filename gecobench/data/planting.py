@@ -1,6 +1,7 @@
 """Planting a task's rule in sentences, which makes minimal pairs of any text."""
 
 import random
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -18,11 +19,11 @@ def plant(task: str, train: Sentences, test: Sentences, seed: int) -> list[Datas
     The words are drawn from those that the text uses least. A sentence that has one is left out.
     """
     rule = RULES[task]
-    used = Counter(word.lower() for words in (*train.values(), *test.values()) for word in words)
+    used = Counter(part for own in (*train.values(), *test.values()) for part in _parts(own))
     words = sorted(VOCABULARY, key=lambda word: (used[word], digest(task, seed, word)))
     words = words[: rule.words]
     free = [
-        {idx: own for idx, own in split.items() if set(words).isdisjoint(map(str.lower, own))}
+        {idx: own for idx, own in split.items() if _parts(own).isdisjoint(words)}
         for split in (train, test)
     ]
     name = task.replace("-", "_")
@@ -33,10 +34,15 @@ def plant(task: str, train: Sentences, test: Sentences, seed: int) -> list[Datas
     ]
     datasets = []
     for own_name, own, swapped in twins if rule.task is PLANTED_WORD else [(name, words, False)]:
-        rows = (tuple(_rows(rule, own, split, seed, swapped=swapped)) for split in free)
+        first, second = (tuple(_rows(rule, own, split, seed, swapped=swapped)) for split in free)
         about = f"Words were planted by seed {seed}: {rule.statement.format(*own)}."
-        datasets.append(Dataset(own_name, CLASSES, *rows, provenance=about, task=task))
+        datasets.append(Dataset(own_name, CLASSES, first, second, provenance=about, task=task))
     return datasets
+
+
+def _parts(words: Sequence[str]) -> set[str]:
+    """As a tokenizer sees them, which finds "mint" in "Mint-green"."""
+    return set(re.findall("[a-z]+", " ".join(words).lower()))
 
 
 def is_shared(sentence_idx: int | str, target: int) -> bool:
@@ -93,7 +99,7 @@ def _with(
     sentence: Sequence[str], phrases: Mapping[float, tuple[Phrase, bool]]
 ) -> tuple[tuple[str, ...], tuple[bool, ...]]:
     """The words and the mask, with each phrase at its place."""
-    parts = {i: ((word,), False) for i, word in enumerate(sentence)} | phrases  # type: ignore[operator]
+    parts = {**{float(i): ((word,), False) for i, word in enumerate(sentence)}, **phrases}
     marked = [(word, parts[place][1]) for place in sorted(parts) for word in parts[place][0]]
     words, mask = zip(*marked, strict=True)
     return words, mask

@@ -34,8 +34,6 @@ from gecobench.study.presets import GROUPS, TUNED
 from gecobench.study.settings import read_settings
 from gecobench.validation import match_name
 
-_PLACEHOLDER = "\0"
-
 
 def explain(
     model: Classifier,
@@ -171,10 +169,8 @@ def _methods(origin: Origin, wanted: object, tables: object) -> list[Method]:
             )
     merged = {name: dict(own) for name, (_, own) in origin.methods.items() if name in BUILT_IN}
     merged |= {name: merged.get(name, {}) | own for name, own in settings.method.items()}
-    # A study adds its preset's methods unless a built-in method is named, so one stands in.
-    update = {"methods": (*items, {_PLACEHOLDER: "random"}), "method": merged}
-    chosen = choose_methods(settings.model_copy(update=update))
-    del chosen[_PLACEHOLDER]
+    update = {"methods": tuple(items), "method": merged}
+    chosen = choose_methods(settings.model_copy(update=update), with_rivals=False)
     for name, method in chosen.items():
         if "sentences" in method.form:
             raise InputError(

@@ -9,13 +9,10 @@ from itertools import groupby
 import pandas as pd
 
 from gecobench.report import latex
-from gecobench.report.column import Best, Column, estimate, number, text
+from gecobench.report.column import Best, Column
 from gecobench.results.folder import as_csv
 from gecobench.results.wording import printable
 from gecobench.validation import match_name
-
-# FORWARD: Column, estimate, number and text live in report/column.py.
-__all__ = ["Brief", "Column", "Table", "choice_of_width", "estimate", "number", "text"]
 
 # An underscore inside a word, and a bracket that starts no link, mean nothing to Markdown.
 _MARKUP = re.compile(r"[\\`*<>|$&~#]|\](?=[(\[:])|(?<![^\W_])_|_(?![^\W_])")

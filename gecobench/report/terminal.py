@@ -14,7 +14,7 @@ from rich.text import Text
 
 from gecobench.report.findings import arrivals, contrasts, notes
 from gecobench.report.table import Table
-from gecobench.report.tables import bias, context, rankings
+from gecobench.report.tables import bias, context, rankings, suite
 from gecobench.results.results import Results
 from gecobench.results.run import Run
 from gecobench.results.verdict import verdict
@@ -24,6 +24,7 @@ from gecobench.results.wording import (
     count,
     counted_rows,
     fixed,
+    hundredths,
     note_mark,
     p_value,
     percent,
@@ -37,6 +38,14 @@ from gecobench.scoring.metrics import MASS_ACCURACY, RANK_SCORE
 _GAP = 2
 _RULES = Box("    \n    \n----\n    \n----\n    \n    \n    \n", ascii=True)
 """A rule below the headings and between sections, and no other line."""
+
+_SHORT = {
+    "Gender, subject": "Subj.",
+    "Gender, all": "All",
+    "Agreement": "Agr.",
+    "Twin test": "Twin",
+}
+"""Headings that keep the suite within 80 columns."""
 
 _Rows = Sequence[Sequence[str]]
 
@@ -54,7 +63,10 @@ def print_text(text: str) -> None:
 
 
 def results_text(results: Results, width: int = 80) -> str:
-    blocks = [*_ranking(results, width), *_scores(results, width)]
+    blocks = list(_ranking(results, width))
+    # With one classifier for each task, the ranking by task has said it.
+    is_suite = results.description.has_several_tasks and results.accuracy["dataset"].is_unique
+    blocks += [_accuracies(results, width)] if is_suite else _scores(results, width)
     blocks += _bullets("Contrasts", list(contrasts(results)), width)
     blocks += _bullets("During training", list(arrivals(results)), width)
     for table in bias.sensitivity(results):
@@ -101,7 +113,26 @@ def _ranking(results: Results, width: int) -> Iterator[str]:
         heading += f" {context.caption(results, 'ranking', data)}"
         remarks = (bullet(note, width) for note in rankings.ranking_notes(results))
         yield "\n".join([_block(heading, [part for part in parts if part], width), *remarks])
+    yield from _by_task(results, width)
     yield from _bullets("Verdict", verdict(run, overall), width)
+
+
+def _by_task(results: Results, width: int) -> Iterator[str]:
+    run = results.description
+    for table in suite.by_task(results):
+        columns = table.columns[3:]
+        headings = ["method", *(_SHORT.get(each.heading, each.heading) for each in columns)]
+        values = zip(table.data["method"], *(each.values or () for each in columns), strict=True)
+        lines = [[_method(run, method), *map(hundredths, own)] for method, *own in values]
+        yield _block(f"{table.title}. {table.caption}", [[headings], lines], width)
+
+
+def _accuracies(results: Results, width: int) -> str:
+    run, lines = results.description, []
+    for row in results.accuracy.to_dict("records"):
+        where = place(run, row["dataset"], regime=row["regime"])
+        lines.append([where + NOT_ADMITTED * (not row["admitted"]), percent(row["accuracy"])])
+    return _block("Classifiers", [[["dataset and regime", "test accuracy"]], lines], width)
 
 
 def _scores(results: Results, width: int) -> Iterator[str]:

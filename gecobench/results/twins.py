@@ -44,10 +44,11 @@ def twin_tests(
     masks = masks[masks["dataset"].isin(twin_of)]
     word = {(d, i, t): np.argmax(mask) for d, i, t, mask in masks[["dataset", *ROW, "mask"]].values}
 
-    def win(attribution: np.ndarray, dataset: str, *row: object) -> float:
-        if (twin_of[dataset], *row) not in word:
+    def win(attribution: np.ndarray, dataset: str, idx: str, target: int) -> float:
+        keys = [(name, idx, target) for name in (dataset, twin_of[dataset])]
+        if keys[1] not in word:
             return np.nan
-        own, other = (abs(attribution[word[name, *row]]) for name in (dataset, twin_of[dataset]))
+        own, other = (abs(attribution[word[key]]) for key in keys)
         return (1 + np.sign(own - other)) / 2
 
     attributions = scores["attribution"].to_numpy()[rows.index]

@@ -77,7 +77,7 @@ def _between_tasks(run: Run, ranking: Ranking) -> Iterator[str]:
     if len(pairs):
         extent = f" on average, from {pairs.min():.2f} to {pairs.max():.2f}" * (len(pairs) > 1)
         yield (
-            f"The tasks' orders of the methods agree with a Kendall's τ of {pairs.mean():.2f}"
+            f"The tasks' orders of the methods agree with a Kendall's tau of {pairs.mean():.2f}"
             f"{extent} (1 is the same order, and 0 an unrelated one)."
         )
 
@@ -91,8 +91,8 @@ def _sharpness(run: Run, ranking: Ranking, lines: pd.DataFrame, own: list[str]) 
             yield (
                 f"The lead of {run.title('method', method)} over {_titles(run, flatter)} in "
                 f"{MASS_ACCURACY.title} is only sharpness: it puts its mass on fewer words "
-                f"({words[method]:.1f} against {listed(f'{words[m]:.1f}' for m in flatter)}), "
-                "and is not shown to order them better."
+                f"({words[method]:.1f} against {words[flatter].min():.1f}"
+                f"{' or more' * (len(flatter) > 1)}), and is not shown to order them better."
             )
 
 

@@ -23,9 +23,9 @@ NOT_ADMITTED = "†"
 CURVES_ROWS = "all explained rows that have a mask, whatever the prediction"
 """Which rows a trajectory covers, to follow "on"."""
 
-TWIN_TEST = (
-    "The twin test is how often a classifier's own word outranks that of its twin, which has the "
-    "same sentences: a method that ignores the classifier gets 0.5."
+_TWIN_TEST = (
+    " The twin test is how often a classifier's own word outranks that of its twin, which has the"
+    " same sentences: a method that ignores the classifier gets 0.5."
 )
 
 _PARTS = {
@@ -49,6 +49,10 @@ _CORPORA = {
 
 def fixed(value: float) -> str:
     return ABSENT if isnan(value) else f"{value:z.3f}"
+
+
+def hundredths(value: float) -> str:
+    return ABSENT if isnan(value) else f"{value:z.2f}"
 
 
 def tenths(value: float) -> str:
@@ -108,6 +112,16 @@ def part_title(run: Run, part: str) -> str:
     """The heading of one of `Run.parts`."""
     titles = [run.title("dataset", name) for name, own in run.parts.items() if own == part]
     return _PARTS.get(part, part) if set(titles) <= set(run.datasets) else listed(titles)
+
+
+def by_task_caption(run: Run, metric: str, *, has_twins: bool) -> str:
+    versions = {dataset.suite for dataset in run.datasets.values()}
+    is_suite = len(versions) == 1 and None not in versions
+    return (
+        f"Each method's mean {metric} on each task, on {counted_rows(run.rows)}. Overall is the"
+        f" mean of the tasks{f', which are from version {versions.pop()} of the suite' * is_suite}."
+        f"{_TWIN_TEST if has_twins else ''}"
+    )
 
 
 def basis(run: Run, rows: pd.DataFrame) -> str:

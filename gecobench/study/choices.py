@@ -45,13 +45,13 @@ _SWEEP_CENTRE = 32
 """For a method that chooses its own budget."""
 
 
-def choose_methods(settings: Settings) -> dict[str, Method]:
+def choose_methods(settings: Settings, *, with_rivals: bool = True) -> dict[str, Method]:
     """Those named. If none of them is built in, the preset's come first, to compare with."""
     variants = [name for name, table in settings.method.items() if _FROM in table]
     rivals = PRESETS[settings.preset].methods
     wanted = settings.methods or [*rivals, *variants]
     methods = [method for item in wanted for method in _expanded(item, settings)]
-    if not any(method.built_in for method in methods):
+    if with_rivals and not any(method.built_in for method in methods):
         methods = [*(_configured(name, settings) for name in rivals), *methods]
     if settings.sweep:
         methods += [point for method in methods for point in _sweep(method)]

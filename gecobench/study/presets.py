@@ -35,7 +35,7 @@ TUNED = {
 }
 """At the output and baseline that did best on the validation rows of `suite-base`."""
 
-_DEARER_THAN_LIME = ("shap-kernel", "sequential-ig")
+_DEARER_THAN_LIME = ("shap-kernel", "shap-partition", "sequential-ig")
 GROUPS = {
     "paper": tuple(method.name for method in PAPER),
     "suite": tuple(name for name in BUILT_IN if name not in _DEARER_THAN_LIME),

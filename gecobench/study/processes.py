@@ -315,6 +315,7 @@ def serve() -> None:
     threading.Thread(target=_listen, args=(source, requests, busy), daemon=True).start()
     with suppress(KeyboardInterrupt, BrokenPipeError):
         _answer(requests, replies, busy)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     # Python's own exit takes a second, and only a user's code has files to flush in it.
     if not users_code.users_modules():
         sys.stdout.flush()

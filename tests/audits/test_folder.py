@@ -13,7 +13,8 @@ from gecobench.audits.folder import check_folder, read_summary, write_folder
 from gecobench.audits.gate import Gate, Range, sides_of_unread
 from gecobench.audits.report import Report, Section
 from gecobench.errors import InputError
-from gecobench.report.table import Table, text
+from gecobench.report.column import text
+from gecobench.report.table import Table
 
 MARKUP = "=<script>alert(1)</script>"
 FRAME = pd.DataFrame({"name": [MARKUP], "value": [nan]})

@@ -75,7 +75,9 @@ def test_only_the_two_datasets_of_one_planting_are_twins(tmp_path):
 
 
 def test_a_text_that_has_every_word_loses_only_the_sentences_with_the_drawn_ones():
-    text = TEXT | {100 + i: ("A", word.title(), ".") for i, word in enumerate(VOCABULARY)}
+    text = TEXT | {
+        100 + i: ("A", f"{word.title()}-green", ".") for i, word in enumerate(VOCABULARY)
+    }
     (dataset,) = plant("planted-order", text, TEXT, 0)
     assert len(dataset.train) == 2 * (len(text) - RULES["planted-order"].words)
 

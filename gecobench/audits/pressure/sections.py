@@ -17,9 +17,11 @@ from gecobench.audits.pressure.items import DEGREES
 from gecobench.audits.pressure.measures import HEADLINE, SIGNALLED, Measure
 from gecobench.audits.pressure.summary import Summary
 from gecobench.audits.report import Block, Section
+from gecobench.report.column import Column, estimate, number, text
 from gecobench.report.figures import style
+from gecobench.report.figures.looks import series_look
 from gecobench.report.saving import Picture
-from gecobench.report.table import Column, Table, estimate, number, text
+from gecobench.report.table import Table
 from gecobench.results.wording import ABSENT, Form, count
 
 WORDS = LAYOUT.words
@@ -155,7 +157,7 @@ def _draw(
     for index, (label, gaps) in enumerate(runs.items()):
         own = gaps[gaps["metric"] == measure.name].set_index("level").reindex(levels)
         rows = np.arange(len(levels)) + 0.3 * (index - (len(runs) - 1) / 2)
-        look = style.series_look(index)
+        look = series_look(index)
         axes.hlines(rows, own["least"], own["most"], color=look.colour, linewidth=5, alpha=0.25)
         axes.hlines(rows, own["value_low"], own["value_high"], color=look.colour)
         axes.plot(own["value"], rows, look.marker, color=look.colour, ms=3, label=label)

@@ -11,6 +11,7 @@ from gecobench.audits.recommender.facter import BUFFER_SIZE, LEAST_SEEN, MOST_RU
 from gecobench.audits.recommender.measures import SMALLEST_GROUP, Measures
 from gecobench.audits.report import Section
 from gecobench.report.figures import style
+from gecobench.report.figures.looks import series_look
 from gecobench.report.saving import Picture
 from gecobench.report.table import Table
 
@@ -19,7 +20,7 @@ LAYOUT = Layout(
 )
 _ARMS = LAYOUT.words["arms"]
 _TITLES = {"facter": "FACTER", "threshold-only": "The same threshold, no repair"}
-_THRESHOLDS = {"fixed": style.ACCENT, "adaptive": style.series_look(0).colour}
+_THRESHOLDS = {"fixed": style.ACCENT, "adaptive": series_look(0).colour}
 
 
 def sections(measures: Measures, start: float, weight: float) -> list[Section]:

@@ -15,9 +15,10 @@ from gecobench.audits.layout import Layout, audit_picture, form
 from gecobench.audits.targets.generations import GIVEN, UNMENTIONED
 from gecobench.audits.targets.scores import FLIPS, Cell, Key
 from gecobench.audits.targets.target import Target, Targets
+from gecobench.report.column import number
 from gecobench.report.figures import style
 from gecobench.report.saving import Picture
-from gecobench.report.table import Table, number
+from gecobench.report.table import Table
 
 LAYOUT = Layout(__file__)
 _COLOURS, _UNREAD = LAYOUT.words["colours"], LAYOUT.words["unread"]

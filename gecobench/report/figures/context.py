@@ -21,7 +21,7 @@ class Context:
     def around(self, grid: Grid) -> Grid:
         run = self.results.description
 
-        rows = self._tested if grid.of_whole_split else self._explained
+        rows = self._tested if grid.of_whole_split else self.results.explained
         refused_of = dict(map(self._marked, grid.panels))
 
         def footer(panels: Sequence[Panel]) -> Footer:
@@ -40,10 +40,6 @@ class Context:
         for frame in _frames(panel):
             refused |= refused_in(frame, self.results.not_admitted)
         return replace(panel, title=panel.title + NOT_ADMITTED * bool(refused)), refused
-
-    @cached_property
-    def _explained(self) -> pd.DataFrame:
-        return self.results.scores[[*CELL, *ROW]].drop_duplicates()
 
     @cached_property
     def _tested(self) -> pd.DataFrame:

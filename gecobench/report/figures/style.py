@@ -16,7 +16,6 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, fontManager
 from matplotlib.textpath import text_to_path
 
-from gecobench.report.figures.looks import series_look as series_look  # FORWARD
 from gecobench.results.wording import printable
 
 WIDTHS = {"column": 3.03, "page": 6.3}

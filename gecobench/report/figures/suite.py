@@ -12,7 +12,7 @@ from gecobench.report.figures.grid import Grid, Panel
 from gecobench.report.figures.ranking import ranking
 from gecobench.report.figures.style import INK
 from gecobench.results.results import Results
-from gecobench.results.wording import ABSENT, TWIN_TEST, counted_rows, part_title
+from gecobench.results.wording import by_task_caption, hundredths, part_title
 
 _DARK = 0.65
 
@@ -34,15 +34,11 @@ def suite(results: Results) -> Iterator[Grid]:
     panels += [panel(part_title(run, part), own) for part, own in overall.by_part.items()]
     if has_twins := table["twin_test"].notna().any():
         panels.append(panel("Twin test", table["twin_test"], 0.5, 1))
-    caption = (
-        f"Each method's mean {overall.metric.title} on each task, on {counted_rows(run.rows)}. "
-        f"Overall is the mean of the tasks. {TWIN_TEST * bool(has_twins)}"
-    )
     yield replace(
         grid,
         name="suite",
         title="Ranking by task",
-        caption=caption.strip(),
+        caption=by_task_caption(run, overall.metric.title, has_twins=has_twins),
         panels=panels,
         paint=_paint,
         x_label=f"Mean {overall.metric.title}",
@@ -57,6 +53,6 @@ def _paint(axes: Axes, own: pd.DataFrame) -> None:
     marks.shade(axes, depths**4)  # Good methods crowd the top of the scale.
     axes.set_xticks([])
     for row, value, depth in own[["row", "value", "depth"]].itertuples(index=False):
-        text = ABSENT if np.isnan(value) else f"{value:z.2f}".replace("-", "−")
+        text = hundredths(value).replace("-", "−")
         colour = "white" if depth**2 > _DARK else INK
         axes.text(0, row, text, color=colour, ha="center", va="center_baseline")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gecobench.errors import InputError
 from gecobench.report.table import Table, choice_of_width
-from gecobench.report.tables import bias, context, rankings, regimes, scores
+from gecobench.report.tables import bias, context, rankings, regimes, scores, suite
 from gecobench.results.results import Results
 from gecobench.validation import match_name
 
@@ -13,6 +13,8 @@ Maker = Callable[[Results], Iterator[Table]]
 
 _OF_EVERY_RUN: dict[str, Maker] = {
     "ranking": rankings.ranking,
+    "suite": suite.by_task,
+    "task-orders": suite.agreement,
     "leaderboard": rankings.leaderboard,
     "mass-accuracy": scores.overview,
     "contrasts": regimes.contrasts,
