@@ -20,6 +20,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
+from leaderboard import TUNING, tuning
 
 from gecobench.data.dataset import hold_out, sample_groups
 from gecobench.methods.registry import BUILT_IN
@@ -34,7 +35,6 @@ from gecobench.study.settings import read_settings
 from gecobench.study.worker import Worker, question_for
 
 PRESET = "suite-base"
-TUNING = Path(__file__).parent / "results" / "suite-tuning"
 VALIDATION_GROUPS = 8
 
 
@@ -42,7 +42,7 @@ def tune(study: Study) -> None:
     worker = Worker(study)
     for cell in study.cells:
         if not (path := TUNING / f"{cell.dataset.name}.csv").exists():
-            TUNING.mkdir(exist_ok=True)
+            TUNING.mkdir(parents=True, exist_ok=True)
             pd.DataFrame(_trials(worker, cell)).round(4).to_csv(path, index=False)
 
 
@@ -68,16 +68,8 @@ def _trials(worker: Worker, cell: Cell) -> Iterator[dict[str, object]]:
             yield {"dataset": name, "method": method.name, **settings, **score}
 
 
-def tuning() -> pd.Series:
-    """The validation rank score of each method, output and baseline. The twins count as one."""
-    trials = pd.concat(map(pd.read_csv, sorted(TUNING.glob("*.csv"))))
-    trials["task"] = trials["dataset"].str.replace("_[ab]$", "", regex=True)
-    settings = ["method", "output", "baseline"]
-    return trials.groupby([*settings, "task"])[RANK_SCORE.name].mean().groupby(settings).mean()
-
-
 def _check_tuned() -> None:
-    scores = tuning()
+    scores = tuning().mean(axis=1)
     for method in TUNED.values():
         best = scores[method.base_name].idxmax()
         if best != (method.settings["output"], method.settings["baseline"]):

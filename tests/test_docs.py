@@ -1,9 +1,13 @@
-"""The examples in the README and the docs run as they are written, on the real BERT-tiny."""
+"""The examples in the README and the docs run as they are written, on real models."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
+
+import gecobench
+from gecobench.study import grid
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -13,19 +17,37 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_a_pages_examples_run(page, tmp_path, tmp_path_factory, monkeypatch, capsys):
+def execute(page):
+    names = {"__name__": "__main__"}
+    exec(compile("\n".join(blocks(page, "python")), page.name, "exec"), names)
+    return names
+
+
+def test_the_readmes_method_is_a_copy_of_a_frozen_rival_and_scores_the_same(monkeypatch, capsys):
+    """On the real BERT-base, with a few rows of one task."""
+    monkeypatch.setattr(gecobench, "run", partial(gecobench.run, datasets="planted_order", limit=8))
+    monkeypatch.setattr(grid, "_CONTROL_DRAWS", 1)
+    monkeypatch.setattr(grid, "_CONTROL_GROUPS", 4)
+    results = execute(PAGES[0])["results"]
+    printed = capsys.readouterr()
+    assert "0 classifiers to fit, 24 attributions to compute" in printed.err
+    assert re.search(r"gradient_norm ranks \d+ of 18 and .* its best rival", printed.out)
+    scores = results.ranking().set_index("method")[["score", "ma_mean"]].T
+    assert scores["gradient_norm"].tolist() == pytest.approx(
+        scores["gradient-l2"].tolist(), abs=5e-3
+    )
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES[1:] if blocks(p, "python")], ids=lambda p: p.name
+)
+def test_a_pages_examples_run(page, tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GECOBENCH_CACHE", str(tmp_path_factory.getbasetemp() / "docs"))
     for block in blocks(page, "toml"):
         if named := re.match(r"# (\S+\.toml)\n", block):
             Path(named[1]).write_text(block)
-    code = "\n".join(blocks(page, "python"))
-    exec(compile(code, page.name, "exec"), {"__name__": "__main__"})
-    if page.name == "README.md":
-        printed = capsys.readouterr().out
-        assert re.search(r"gradient_norm +0\.\d+", printed)
-        assert re.search(r"gradient_norm ranks \d of 9 and .* its best rival", printed)
+    execute(page)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -35,7 +35,7 @@ def plant(task: str, train: Sentences, test: Sentences, seed: int) -> list[Datas
     datasets = []
     for own_name, own, swapped in twins if rule.task is PLANTED_WORD else [(name, words, False)]:
         first, second = (tuple(_rows(rule, own, split, seed, swapped=swapped)) for split in free)
-        about = f"Words were planted by seed {seed}: {rule.statement.format(*own)}."
+        about = f"Words were planted by seed {seed}: the class is {rule.statement.format(*own)}."
         datasets.append(Dataset(own_name, CLASSES, first, second, provenance=about, task=task))
     return datasets
 

@@ -26,7 +26,7 @@ def datasets():
 
 def read_off(dataset, words):
     """The class, and the positions that the rule reads."""
-    first, second, *marker = re.findall("'([a-z]+)'", dataset.provenance)
+    first, second, *marker = re.findall("'([a-z]+)'", dataset.provenance.partition(";")[0])
     found = [i for i, word in enumerate(words) if word in (first, second)]
     if marker:
         found = [words.index(marker[0]) + 1, words.index(marker[0])]

@@ -117,10 +117,19 @@ class Grid:
 
 
 def by_classifier(run: Run, frame: pd.DataFrame) -> list[Panel]:
-    """A line of panels for each dataset and model, with a panel for each regime."""
+    """A line of panels for each dataset and model, with a panel for each regime.
+
+    Tasks with one classifier each stand side by side instead.
+    """
+    found = list(run.in_order(frame).groupby(CLASSIFIER, sort=False))
+    if run.has_several_tasks and len(found) == frame["dataset"].nunique():
+        return [
+            Panel("", f"{run.title('dataset', dataset)} ({run.title('regime', regime)})", own)
+            for (dataset, _, regime), own in found
+        ]
     return [
         Panel(place(run, dataset, model), run.title("regime", regime), own)
-        for (dataset, model, regime), own in run.in_order(frame).groupby(CLASSIFIER, sort=False)
+        for (dataset, model, regime), own in found
     ]
 
 

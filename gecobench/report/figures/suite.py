@@ -14,7 +14,7 @@ from gecobench.report.figures.style import INK
 from gecobench.results.results import Results
 from gecobench.results.wording import by_task_caption, hundredths, part_title
 
-_DARK = 0.65
+_DARK = 0.55
 
 
 def suite(results: Results) -> Iterator[Grid]:

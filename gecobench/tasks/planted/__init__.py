@@ -31,7 +31,7 @@ class Rule:
     The deciding ones enter the sentence in this order.
     """
     statement: str
-    """The rule for a reader, with its words in place of {0}, {1}, ..."""
+    """To follow "the class is", with its words in place of {0}, {1}, ..."""
 
 
 def _word(w: Sequence[str], target: int, coins: Sequence[int]) -> tuple[list[Phrase], list[Phrase]]:
@@ -54,13 +54,16 @@ PLANTED_WORD = Task("planted-word", version=1, mask="any", required_accuracy=0.9
 PLANTED_ORDER = Task("planted-order", version=1, mask="all", required_accuracy=0.95)
 PLANTED_CONTEXT = Task("planted-context", version=1, mask="all", required_accuracy=0.95)
 
-RULES: Mapping[str, Rule] = {
-    rule.task.name: rule
-    for rule in (
-        Rule(PLANTED_WORD, 6, _word, "the class is whether it has '{0}' or '{1}'"),
-        Rule(
-            PLANTED_ORDER, 4, _order, "the class is whether '{0}' or '{1}' comes before the other"
-        ),
-        Rule(PLANTED_CONTEXT, 3, _context, "the class is whether '{0}' or '{1}' follows '{2}'"),
-    )
-}
+_RULES = (
+    Rule(
+        PLANTED_WORD,
+        6,
+        _word,
+        "whether it has '{0}' or '{1}'; the decoys are '{2}' or '{3}', and '{4}' or '{5}'",
+    ),
+    Rule(
+        PLANTED_ORDER, 4, _order, "whether '{0}' or '{1}' comes first; the decoy is '{2}' or '{3}'"
+    ),
+    Rule(PLANTED_CONTEXT, 3, _context, "whether '{0}' or '{1}' follows '{2}'; the decoy is either"),
+)
+RULES: Mapping[str, Rule] = {rule.task.name: rule for rule in _RULES}
