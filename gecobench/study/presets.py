@@ -29,8 +29,8 @@ def _tuned(name: str, **settings: str) -> Method:
 TUNED = {
     method.name: method
     for method in (
-        _tuned("integrated-gradients", output="logit", baseline="mask"),
-        _tuned("occlusion", output="log-odds", baseline="mask"),
+        _tuned("integrated-gradients", output="log-odds", baseline="padding"),
+        _tuned("occlusion", output="probability", baseline="deletion"),
     )
 }
 """At the output and baseline that did best on the validation rows of `suite-base`."""
