@@ -22,6 +22,10 @@ from gecobench.errors import InputError
 from gecobench.validation import match_name
 
 KEYWORDS = ("starter", "suite", "geco", "blimp")
+SUITE = "gecobench:suite"
+"""The suite's data, even beside a user's folder that is called suite."""
+_NEWER = ("suite", "blimp")
+"""Programs could mean a folder by these before they were keywords, and they still do."""
 _BUILT_IN = ", ".join(KEYWORDS)
 STARTER_PROVENANCE = "gecobench's starter corpus: model-written sentences, model-labelled masks."
 
@@ -38,8 +42,8 @@ def load_datasets(
     if not isinstance(source, str | os.PathLike):
         dataset = _in_memory(source)
         return [dataset for _ in _choose([dataset.name], names)]
-    keyword = source.lower() if isinstance(source, str) else None
-    if keyword in KEYWORDS and Path(source).exists():
+    keyword = built_in(source)
+    if keyword and Path(source).exists():
         logging.getLogger(__name__).warning(
             "using the built-in %s data; for the folder of that name, write ./%s", keyword, source
         )
@@ -52,9 +56,26 @@ def load_datasets(
     if keyword == "suite":
         suite = {dataset.name: dataset for dataset in suite_datasets(redraw)}
         return [suite[name] for name in _choose(suite, names)]
-    if keyword == "":
+    if source == "":
         raise InputError(f"no data given: name a folder, a file or one of {_BUILT_IN}")
     return _on_disk(Path(source).expanduser(), names)
+
+
+def built_in(source: object, folder: Path = Path()) -> str | None:
+    """The keyword that `source` is, if any, for someone in `folder`."""
+    if not isinstance(source, str):
+        return None
+    if source == SUITE:
+        return "suite"
+    keyword, path = source.lower(), folder / source
+    is_own = keyword in _NEWER and path.is_dir() and _dataset_folders(path)
+    return keyword if keyword in KEYWORDS and not is_own else None
+
+
+def _dataset_folders(path: Path) -> list[Path]:
+    if is_dataset(path):
+        return [path]
+    return [child for child in list_folder(path) if child.is_dir() and is_dataset(child)]
 
 
 def _in_memory(source: object) -> Dataset:
@@ -83,10 +104,7 @@ def _on_disk(path: Path, names: Iterable[str]) -> list[Dataset]:
     if not path.is_dir():
         dataset = read_dataset(path)
         return [dataset for _ in _choose([dataset.name], names)]
-    if is_dataset(path):
-        paths = [path]
-    else:
-        paths = [child for child in list_folder(path) if child.is_dir() and is_dataset(child)]
+    paths = _dataset_folders(path)
     if not paths and (files := blimp_files(path)):
         if files[1:]:
             raise InputError(f"{path}: {files[0].name} and {files[1].name} are BLiMP; name one")

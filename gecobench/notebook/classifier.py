@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from gecobench.data.dataset import Row, Splits
-from gecobench.data.sources import load_datasets
+from gecobench.data.sources import SUITE, load_datasets
 from gecobench.data.suite import FINGERPRINTS, STARTER_FOLDER
 from gecobench.errors import InputError
 from gecobench.models.agreement import SENTENCES
@@ -120,7 +120,7 @@ def _built_in(name: str, fingerprint: str) -> str | Path | None:
     """Where a dataset may be among those that need no download."""
     if (starter := STARTER_FOLDER / as_file_name(name)).is_dir():
         return starter
-    return "suite" if fingerprint in FINGERPRINTS.values() else None
+    return SUITE if fingerprint in FINGERPRINTS.values() else None
 
 
 def _check_prediction(results: Results, cell: CellRecord, model: Classifier, row: Row) -> None:

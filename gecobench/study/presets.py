@@ -7,6 +7,7 @@ from typing import Any
 
 from gecobench.data import suite
 from gecobench.data.geco import SHA256
+from gecobench.data.sources import SUITE
 from gecobench.methods.registry import BUILT_IN, NEWER, PAPER, Method, plug_in_names
 from gecobench.models.pretrained import Pretrained
 from gecobench.scoring.metrics import METRICS
@@ -71,7 +72,7 @@ PRESETS = {
         seeds=1,
         limit=60,
         steps="auto",
-        data="suite",
+        data=SUITE,
         methods=GROUPS["suite"],
         regimes=("cefaf",),
     ),
@@ -81,7 +82,7 @@ PRESETS = {
         seeds=1,
         limit=60,
         steps="auto",
-        data="suite",
+        data=SUITE,
         methods=(*GROUPS["suite"], *TUNED),
         regimes=("lora",),
         regimes_by_task={AGREEMENT.name: ("zs",)},

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from gecobench.data.sources import KEYWORDS
+from gecobench.data.sources import built_in
 from gecobench.errors import InputError
 from gecobench.study.presets import PRESETS
 from gecobench.validation import match_name, read_toml, validated
@@ -80,9 +80,7 @@ def read_settings(study: str | Path | None, options: Mapping[str, Any]) -> Setti
     settings = validated(Settings, defaults | from_file | given | {"preset": name}, "")
     if settings.workers and settings.scheduler:
         raise InputError("give either workers, for a local cluster, or a scheduler, not both")
-    if settings.redraw and not (
-        isinstance(settings.data, str) and settings.data.lower() == "suite"
-    ):
+    if settings.redraw and built_in(settings.data) != "suite":
         raise InputError("redraw draws the planted words of the suite again, so it needs that data")
     return settings
 
@@ -105,7 +103,7 @@ def _beside(folder: Path, name: str, value: Any) -> Any:
     is_path = {
         "out": True,
         "cache": True,
-        "data": value.lower() not in KEYWORDS,
+        "data": not built_in(value, folder),
         "model": path.is_dir(),
     } | dict.fromkeys(("methods", "from", "metrics", "rank_by"), ".py:" in value)
     return str(path) if is_path.get(name) else value

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from gecobench.data import sources
 from gecobench.data.dataset import Dataset, Row
 from gecobench.data.reading import read_dataset
-from gecobench.data.sources import load_datasets
+from gecobench.data.sources import SUITE, load_datasets
 from gecobench.data.writing import write_dataset
 from gecobench.errors import InputError
 from tests.data.samples import ROWS, SAMPLE, content, jsonl, records, save, without, workbook
@@ -193,3 +193,11 @@ def test_splits_that_number_their_classes_differently(datasets):
     )
     with pytest.raises(InputError, match="name their classes differently"):
         load_datasets(data)
+
+
+def test_a_folder_of_data_called_suite_keeps_its_meaning(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (own,) = load_datasets("starter", "binary_gender_all")
+    write_dataset(own, tmp_path / "suite")
+    assert [each.fingerprint for each in load_datasets("suite")] == [own.fingerprint]
+    assert load_datasets(SUITE, "agreement")[0].task == "agreement"
