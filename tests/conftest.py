@@ -1,3 +1,4 @@
+import gc
 import os
 from functools import cache
 from pathlib import Path
@@ -10,6 +11,13 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50)
 settings.load_profile("seeded")
+
+# torch and transformers bring a million objects, which each full collection would visit.
+gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -38,6 +46,18 @@ def one_process(request, monkeypatch):
 
         monkeypatch.setattr(processes, "clean_host", lambda threads: processes.Here())
         monkeypatch.setattr(processes.Crew, "_parcel", lambda crew, owner: None)
+
+
+@pytest.fixture(autouse=True)
+def only_svg(request, monkeypatch):
+    """A report's figures are drawn once. Their PDF and PNG are empty, unless marked `pictures`."""
+    if not request.node.get_closest_marker("pictures"):
+        from gecobench.report import saving
+
+        def saved(figure, suffix, dpi, save=saving._saved):
+            return save(figure, suffix, dpi) if suffix == "svg" else b""
+
+        monkeypatch.setattr(saving, "_saved", saved)
 
 
 @pytest.fixture(scope="session")

@@ -339,6 +339,7 @@ def _listen(source: IO[bytes], requests: Requests, busy: threading.Event) -> Non
 
 
 def _answer(requests: Requests, replies: IO[bytes], busy: threading.Event) -> None:
+    gc.disable()  # It would take a fifth of the imports' time, and find nothing.
     import torch
 
     here, usual_threads = Here(), torch.get_num_threads()
@@ -351,6 +352,9 @@ def _answer(requests: Requests, replies: IO[bytes], busy: threading.Event) -> No
                     torch.set_num_threads(threads or usual_threads)
                     os.umask(umask)
                     here.begin(study, owner, parcel)
+                    if not gc.isenabled():
+                        gc.freeze()
+                        gc.enable()
                 case ("ask", name, argument):
                     result = here.ask(name, argument, lambda *a: _send(replies, ("advance", a)))
                 case _:

@@ -106,7 +106,7 @@ def test_the_best_follows_the_metrics_direction_and_needs_the_same_rows():
 
 def test_an_unknown_table_or_width_lists_the_known(awkward_run):
     results = awkward_run[1]
-    with pytest.raises(InputError, match=r"Did you mean 'ranking'\? Choices: ranking, leaderboard"):
+    with pytest.raises(InputError, match=r"Did you mean 'ranking'\? Choices: ranking, suite"):
         results.table("rankings")
     with pytest.raises(InputError, match="nothing for the table sweeps"):
         results.table("sweeps")

@@ -41,6 +41,7 @@ def reported(results, folder):
     return contents(folder)
 
 
+@pytest.mark.pictures
 def test_the_same_results_give_the_same_bytes(tmp_path):
     assert reported(SMALL, tmp_path / "one") == reported(SMALL, tmp_path / "other")
 
