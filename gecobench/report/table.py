@@ -113,8 +113,8 @@ class Table:
 
     @property
     def _has_sections(self) -> bool:
-        """The ranking's only section, such as "Over 6 classifiers", would repeat its caption."""
-        return self.name != "ranking"
+        """A ranking's only section, such as "Over 6 classifiers", would repeat its caption."""
+        return self.name not in ("ranking", "suite", "task-orders")
 
 
 def choice_of_width(text: str) -> str:

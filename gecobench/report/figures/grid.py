@@ -122,9 +122,9 @@ def by_classifier(run: Run, frame: pd.DataFrame) -> list[Panel]:
     Tasks with one classifier each stand side by side instead.
     """
     found = list(run.in_order(frame).groupby(CLASSIFIER, sort=False))
-    if run.has_several_tasks and len(found) == frame["dataset"].nunique():
+    if run.has_several_tasks and len(run.models) == 1 and len(found) == frame["dataset"].nunique():
         return [
-            Panel("", f"{run.title('dataset', dataset)} ({run.title('regime', regime)})", own)
+            Panel(run.title("regime", regime), run.title("dataset", dataset), own)
             for (dataset, _, regime), own in found
         ]
     return [
