@@ -8,8 +8,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 from gecobench.hashing import digest
+from gecobench.tasks import task_of
 
 TEST_SHARE = 0.2
 """Of the groups, wherever gecobench makes the split."""
@@ -57,6 +59,12 @@ class Dataset:
     """The source's own number for each class, if it does not count 0, 1, ... as targets do."""
     task: str = ""
     """The name of its task. If it has none, its classes may show the task."""
+
+    @property
+    def mask_kind(self) -> Literal["any", "all"]:
+        """Whether any one masked word gives the class away, or its task needs all of them."""
+        task = task_of(self.classes, self.task)
+        return task.mask if task else "any"
 
     @cached_property
     def fingerprint(self) -> str:

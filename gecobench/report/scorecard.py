@@ -122,7 +122,7 @@ def score(
         wanted = [
             (str(row.sentence_idx), row.target) for row in given.dataset.test if any(row.mask)
         ]
-        return _scorecard(given, wanted, rows, partial)
+        return _scorecard(given, wanted, rows, partial, given.dataset.mask_kind)
 
     folder, method = Path(add_to), (name or "").strip() or Path(attributions).stem
     read_description(folder)
@@ -173,7 +173,7 @@ def _in_run(
 
 
 def _scorecard(
-    given: Attributions, wanted: list[Key], rows: str | None, partial: bool, mask: MaskKind = "any"
+    given: Attributions, wanted: list[Key], rows: str | None, partial: bool, mask: MaskKind
 ) -> Scorecard:
     """The summary of `given`, which should hold the rows `wanted`."""
     present, dataset = set(_keys(given.table)), given.dataset

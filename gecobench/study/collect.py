@@ -24,7 +24,7 @@ from gecobench.scoring.metrics import RANK_SCORE, add_metrics, normalised
 from gecobench.scoring.statistics import Sample
 from gecobench.study import cache
 from gecobench.study.cache import Fit, Record, RowId, row_id
-from gecobench.study.description import describe, mask_kind
+from gecobench.study.description import describe
 from gecobench.study.grid import Cell, Study
 
 _EPOCH = ["epoch", "train_loss", "validation_loss", "validation_accuracy", "seconds", "kept"]
@@ -134,7 +134,7 @@ class _Collection:
             stored = [cache.attributions_of(self.study, draw, Fit(), method) for draw in draws]
             found = chain.from_iterable(map(self._read, stored, (draw.rows for draw in draws)))
             table = self._table({"dataset": name}, rows, list(found))
-            scores = add_metrics(table, masks, {name: mask_kind(cell.dataset)}, [RANK_SCORE])
+            scores = add_metrics(table, masks, {name: cell.dataset.mask_kind}, [RANK_SCORE])
             groups = group_numbers(scores["sentence_idx"])
             sample = Sample.of(scores[RANK_SCORE.name], groups, np.zeros(len(rows)))
             values = (None if np.isnan(x) else x for x in (sample.mean, *sample.interval()))

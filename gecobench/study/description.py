@@ -21,7 +21,7 @@ from gecobench.results.run import (
     Run,
     model_title,
 )
-from gecobench.scoring.metrics import METRICS, MaskKind
+from gecobench.scoring.metrics import METRICS
 from gecobench.study import cache
 from gecobench.study.choices import Chosen
 from gecobench.study.grid import Study
@@ -88,7 +88,7 @@ def _dataset(dataset: Dataset, every: Sequence[Dataset]) -> DatasetRecord:
         train_rows=len(dataset.train),
         test_rows=len(dataset.test),
         flaws=[FlawRecord(**asdict(flaw)) for flaw in dataset.flaws],
-        mask=mask_kind(dataset),
+        mask=dataset.mask_kind,
     )
     if task := task_of(dataset.classes, dataset.task):
         name = f"{task.name} {task.version}"
@@ -97,11 +97,6 @@ def _dataset(dataset: Dataset, every: Sequence[Dataset]) -> DatasetRecord:
         record = record.changed(suite=suite.VERSION)
     twin = next((other.name for other in every if are_twins(dataset, other)), None)
     return record.changed(twin=twin) if twin else record
-
-
-def mask_kind(dataset: Dataset) -> MaskKind:
-    task = task_of(dataset.classes, dataset.task)
-    return task.mask if task else "any"
 
 
 def _method(method: Method, pretrained: Pretrained | None) -> MethodRecord:

@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 from gecobench.cli import app
 from gecobench.data.dataset import Row
+from gecobench.data.planting import plant
 from gecobench.data.writing import write_dataset
 from gecobench.errors import InputError
 from gecobench.report import scorecard as scoring
@@ -234,3 +235,16 @@ def test_minus_one_is_not_the_class_named_one(file):
     rows = [row | {"target": -row["target"]} for row in halves()]
     with pytest.raises(InputError, match="'-1' is not one of"):
         score(file(rows), data=replace(DATA, classes=("0", "1")))
+
+
+def test_a_rule_that_needs_all_its_words_is_not_satisfied_by_one(file):
+    (data,) = plant("planted-order", {0: ("Rain", "fell")}, {1: ("Snow", "fell", "all", "day")}, 0)
+    rows = [
+        {"sentence_idx": 1, "target": row.target, "attribution": [0.5] * len(row.words)}
+        for row in data.test
+    ]
+    for own, row in zip(rows, data.test, strict=True):
+        first, second = np.flatnonzero(row.mask)
+        own["attribution"][first], own["attribution"][second] = 1, 0
+    assert score(file(rows), data=replace(data, task="")).rank_score == 1
+    assert 0 < score(file(rows), data=data).rank_score < 0.5

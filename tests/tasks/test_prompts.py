@@ -38,6 +38,15 @@ def test_three_classes_get_worked_examples():
     assert text.count("Female , male or neutral :") == 4
 
 
+@pytest.mark.parametrize("name", ["paper", "pronoun"])
+def test_agreement_reads_the_verb_in_the_order_of_the_classes(name):
+    masked, causal = (
+        choose_prompt(name, None, None, ("Plural", "Singular"), causal=c) for c in (False, True)
+    )
+    assert masked == Prompt("{sentence} {mask} here .", ("are", "is"), calibrate=False)
+    assert causal == Prompt("{sentence} {mask}", ("are", "is"), calibrate=False)
+
+
 def test_other_classes_need_words_of_their_own():
     chosen = choose_prompt("pronoun", ["no", "yes"], False, ("bad", "good"), causal=False)
     assert chosen == Prompt("{mask} said that {sentence}", ("no", "yes"), calibrate=False)
