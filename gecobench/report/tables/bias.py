@@ -76,8 +76,8 @@ def prediction_gaps(results: Results) -> Iterator[Table]:
 def attribution_gaps(results: Results) -> Iterator[Table]:
     run, data = results.description, bias.attribution_gaps(results)
     caption = (
-        "The difference in Mass Accuracy between two variants of a sentence, on "
-        f"{counted_rows(run.rows)}. {INTERVALS} {HOLM}"
+        "The difference in Mass Accuracy between two variants of a sentence that have the same "
+        f"length and mask, on {counted_rows(run.rows)}. {INTERVALS} {HOLM}"
     )
     pairs = number("Pairs", data["n_paired"], count)
     columns = [method_names(results, data), _variants(run, data), pairs, *paired_test(data)]
