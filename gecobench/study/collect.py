@@ -66,7 +66,7 @@ def collect(study: Study) -> Results:
         words=rows.drop(columns="mask"),
         masks=masks,
         predictions=pd.concat(found.predictions, ignore_index=True),
-        training=pd.DataFrame(found.epochs, columns=[*CELL, *_EPOCH]),
+        training=pd.DataFrame(found.epochs, columns=[*CELL, *_EPOCH]).astype({"seconds": float}),
     )
 
 

@@ -8,6 +8,7 @@ import json
 import shutil
 from collections.abc import Callable
 from dataclasses import replace
+from math import nan
 from pathlib import Path
 
 import pyarrow as pa
@@ -92,13 +93,15 @@ def _pack(source: cache.Rows, target: cache.Rows) -> None:
     """One small shard. Times are left out, as another machine's say nothing about this one."""
     records = [
         {"sentence_idx": idx, "target": own_target, **record}
+        | ({"seconds": nan} if "seconds" in record else {})
         for (idx, own_target), record in sorted(source.read().items())
     ]
-    names = dict.fromkeys(name for record in records for name in record if name != "seconds")
+    names = dict.fromkeys(name for record in records for name in record)
     table = pa.table({name: [record.get(name) for record in records] for name in names})
     for name in {"attribution", "signed_attribution"} & set(names):
         if pa.types.is_list(table[name].type):
             single = table[name].cast(pa.list_(pa.float32()))
             table = table.set_column(table.column_names.index(name), name, single)
-    target.entry.put("rows.parquet", lambda path: pq.write_table(table, path, compression="zstd"))
+    small = {"compression": "zstd", "use_dictionary": False, "write_statistics": False}
+    target.entry.put("rows.parquet", lambda path: pq.write_table(table, path, **small))
     target.note(source.notes)

@@ -1,0 +1,113 @@
+"""Frozen classifiers and results, as a read-only layer under the store."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gecobench
+from gecobench.data import suite
+from gecobench.models.classifier import Classifier
+from gecobench.study.collect import collect
+from gecobench.study.frozen import MANIFEST, freeze
+from gecobench.study.grid import Study
+from gecobench.study.plan import pending_jobs
+from gecobench.study.presets import BERT_BASE, PRESETS
+from gecobench.study.run import complete
+from gecobench.study.settings import read_settings
+from tests.study.test_isolation import of, own_gradient
+
+SHIPPED = Path(gecobench.__file__).parent / PRESETS["suite-base"].frozen
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def layer(toy, tiny_model, tmp_path, monkeypatch):
+    """The preset, frozen anew from a small study in another store."""
+    small = {
+        "data": str(toy),
+        "model": str(tiny_model()),
+        "methods": ("input-x-gradient", "occlusion"),
+    }
+    preset = replace(PRESETS["suite-base"], **small, limit=3, frozen=str(tmp_path / "layer"))
+    monkeypatch.setitem(PRESETS, "suite-base", preset)
+    settings = read_settings(None, {"preset": "suite-base", "cache": tmp_path / "theirs"})
+    study = complete(Study.of(settings))
+    freeze(study, tmp_path / "layer")
+    return tmp_path / "layer", collect(study)
+
+
+def test_only_the_users_method_is_computed_and_the_layer_is_never_written(layer, work):
+    folder, theirs = layer
+    before = files_in(folder)
+    results = gecobench.run(preset="suite-base", methods=[own_gradient])
+    assert set(work) == {"own_gradient"}
+    assert of(results, "occlusion") == pytest.approx(of(theirs, "occlusion"), abs=1e-6)
+    assert of(results, "own_gradient") == pytest.approx(of(theirs, "input-x-gradient"), abs=1e-5)
+    assert not any("afresh" in note for note in results.run["notes"])
+    assert results.costs.set_index("method")["seconds"].notna().to_dict() == {
+        "input-x-gradient": False,
+        "occlusion": False,
+        "own_gradient": True,
+    }
+
+    work.clear()
+    gecobench.run(preset="suite-base", limit=4)
+    assert sorted(work) == ["input-x-gradient"] * 2 + ["occlusion"] * 2
+    assert files_in(folder) == before
+
+
+@pytest.mark.parametrize("change", ["model", "probabilities", "weights", "regime"])
+def test_what_differs_is_said_and_computed_afresh(change, layer, work, tiny_model, monkeypatch):
+    settings, predict = {}, Classifier.predict
+    if change == "model":
+        settings, cause = {"model": tiny_model("roberta")}, "hash is not that of the suite's model"
+    elif change == "probabilities":
+        monkeypatch.setattr(Classifier, "predict", lambda *args: predict(*args) * [1.02, 0.98])
+        cause = "gives other probabilities here"
+    elif change == "weights":
+        next(layer[0].rglob("*.safetensors")).write_bytes(b"cut short")
+        cause = "is damaged"
+    else:
+        settings, cause = {"regime": {"lora": {"rank": 2}}}, "no frozen classifier like"
+    before = files_in(layer[0])
+    results = gecobench.run(preset="suite-base", **settings)
+    assert set(work) == {"fit", "input-x-gradient", "occlusion"}
+    assert any(cause in note and "afresh" in note for note in results.run["notes"])
+    assert files_in(layer[0]) == before
+
+
+def test_the_shipped_layer_has_all_of_the_preset_and_its_classifiers_have_learnt():
+    """A change to a key, a default or a built-in method's version must rebuild it."""
+    about = json.loads((SHIPPED / MANIFEST).read_bytes())
+    study = Study.of(read_settings(None, {"preset": "suite-base"}))
+    study = replace(study, store=replace(study.store, under=str(SHIPPED)))
+    assert about["suite"] == suite.VERSION
+    assert about["model"] == study.models[BERT_BASE].fingerprint
+    assert pending_jobs(study) == []
+    assert sum(map(len, files_in(SHIPPED).values())) < 8e6
+
+    results = collect(study)
+    assert results.accuracy["admitted"].tolist() == [True] * 7
+    assert (results.masks.groupby("dataset")["sentence_idx"].nunique() >= 60).all()
+    planted = results.predictions[results.predictions["dataset"].str.startswith("planted")]
+    flips = planted.groupby(["dataset", "sentence_idx"])["prediction"].nunique() == 2
+    assert (flips.groupby("dataset").mean() >= 0.95).all()
+
+    ranking = results.ranking().set_index("method")
+    tasks = ranking.filter(like="task_")
+    twins = results.summary[results.summary["dataset"].str.startswith("planted_word")]
+    assert tasks.shape[1] == 6
+    assert ranking["rank"].count() >= 14
+    assert np.allclose(ranking["score"], tasks.mean(axis=1))
+    pd.testing.assert_series_equal(
+        tasks["task_planted_word"].sort_index(),
+        twins.groupby("method")["rank_score_mean"].mean(),
+        check_names=False,
+    )
