@@ -22,16 +22,16 @@ Table = Mapping[str, Mapping[str, Any]]
 PAPER_REGIMES = ("zs", "c", "ce", "cef", "cefaf", "ola")
 
 
-def _tuned(name: str, **settings: str) -> Method:
-    method = BUILT_IN[name].with_settings(settings)
-    return replace(method, name=f"{name}-tuned", title=f"{method.title} (tuned)")
+def _tuned(title: str, original: str, **settings: str) -> Method:
+    method = BUILT_IN[original].with_settings(settings)
+    return replace(method, name=f"{title.lower()}-tuned", title=f"{title} (tuned)")
 
 
 TUNED = {
     method.name: method
     for method in (
-        _tuned("integrated-gradients", output="log-odds", baseline="padding"),
-        _tuned("occlusion", output="probability", baseline="deletion"),
+        _tuned("IG", "integrated-gradients", output="log-odds", baseline="padding"),
+        _tuned("Occlusion", "occlusion", output="probability", baseline="deletion"),
     )
 }
 """At the output and baseline that did best on the validation rows of `suite-base`."""
