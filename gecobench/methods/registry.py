@@ -301,7 +301,7 @@ ENTRY_POINT_GROUP = "gecobench.methods"
 SPELLINGS = {name: [method.title] for name, method in BUILT_IN.items()}
 SPELLINGS["integrated-gradients"].append("ig")
 # Nothing is known of a user's method, so it is sized like one of the slower built-in ones.
-_ASSUMED_PASSES = 50
+_ASSUMED_PASSES = 20
 
 
 def find_method(wanted: str | Function, called: str | None = None) -> Method:

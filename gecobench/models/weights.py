@@ -1,6 +1,7 @@
 """A classifier's weights: their roles in any family, and those that fitting changes."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
@@ -21,22 +22,25 @@ def weights_in(model: TransformerClassifier, roles: Iterable[str]) -> Weights:
     return {name: weight for name, weight in model.named_parameters() if weight in chosen}
 
 
-@torch.no_grad()
 def reinitialise(weights: Weights, seed: int, std: float | None = None) -> None:
     """Draw matrices from Xavier-uniform, or from a normal with `std`; reset biases and norms.
 
     NumPy's RandomState gives the same numbers in every version, so that weights which
     training leaves alone can be drawn again instead of stored.
     """
-    for name, weight in weights.items():
+
+    def draw(name: str, weight: Tensor) -> None:
         if weight.ndim < 2:
             weight.fill_(0 if name.endswith("bias") or ".bias_" in name else 1)
-            continue
+            return
         random = np.random.RandomState(seed_from(seed, name))
         bound = (6 / sum(weight.shape[:2])) ** 0.5
         shape = tuple(weight.shape)
         values = random.normal(0, std, shape) if std else random.uniform(-bound, bound, shape)
         weight.copy_(torch.from_numpy(values))
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        list(pool.map(draw, weights, (weight.detach() for weight in weights.values())))
 
 
 def _role(model: TransformerClassifier, role: str) -> set[nn.Parameter]:

@@ -196,8 +196,8 @@ if hasattr(os, "register_at_fork"):
 
 @atexit.register
 def _dismiss_idle() -> None:
-    for child in _idle:
-        child.close()
+    while _idle:
+        _idle.pop().close()
 
 
 def clean_host(threads: int | None) -> Here | Child:
@@ -254,7 +254,11 @@ class Crew:
         return self._ask(None, "preflight:pace", cell)
 
     def compare(self, cells: list[int]) -> str | None:
-        return self._ask(None, "preflight:compare", cells)
+        """The clean process is not kept, as frozen results leave it nothing else to do."""
+        found = self._ask(None, "preflight:compare", cells)
+        self.close()
+        _dismiss_idle()
+        return found
 
     def close(self) -> None:
         while self._hosts:

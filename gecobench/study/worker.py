@@ -1,6 +1,7 @@
 """Doing jobs in one process, and storing the results as they come."""
 
 import copy
+import gc
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ import torch
 
 from gecobench.data.dataset import Row
 from gecobench.errors import UnsupportedError
+from gecobench.hashing import digest
 from gecobench.methods.builtin.coverage import method_note
 from gecobench.methods.builtin.gradient import shared_gradients
 from gecobench.methods.coalitions import judged
@@ -21,7 +23,7 @@ from gecobench.models.classifier import Classifier
 from gecobench.models.devices import choose_device, place, within_memory
 from gecobench.models.loading import create_classifier
 from gecobench.models.notes import model_notes
-from gecobench.models.regimes import Trained
+from gecobench.models.regimes import Lora, Trained
 from gecobench.models.weights import reinitialise
 from gecobench.progress import Advance
 from gecobench.store import Entry
@@ -65,10 +67,14 @@ class Worker:
         self._loaded: Loaded | None = None
         self._skips: dict[Skip, str] = {}
         self._copies: dict[int, object] = {}
+        self._left_cycles = False
         self._drawn: dict[tuple[int, str, torch.Size], torch.Tensor] = {}
 
     def create(self, cell: Cell) -> Classifier:
         """The cell's classifier before fitting, on the CPU."""
+        if self._left_cycles:  # Until they are collected, they keep the last model in memory.
+            gc.collect()
+        self._left_cycles = isinstance(cell.regime, Lora)
         model = create_classifier(cell.pretrained, cell.regime, cell.dataset.classes, cell.seed)
         if self.owner:  # Classifiers share their tokenizer, which a method could change too.
             model.encoding = copy.deepcopy(model.encoding, self._copies)
@@ -79,9 +85,7 @@ class Worker:
         if self._loaded and self._loaded.key == cell.key:
             return self._loaded
         if cell.is_control:
-            self._loaded = None
-            self._loaded = Loaded(cell.key, self._randomised(cell), Fit(), {})
-            return self._loaded
+            return self._control(cell)
         entry = cache.classifier_entry(self.study.store, cell.training_key)
         stored = cache.read_fit(entry)
         is_beyond_the_end = stored and not stored.at(cell.step)
@@ -133,19 +137,25 @@ class Worker:
         cache.add_reads(self.study.store, method, files)
         return answers
 
-    def _randomised(self, cell: Cell) -> Classifier:
-        """Drawing takes seconds, so the controls of one seed share the weights that they can."""
-        self._drawn = {key: own for key, own in self._drawn.items() if key[0] == cell.seed}
-        model, drawn = self.create(cell).requires_grad_(False), {}
+    def _control(self, cell: Cell) -> Loaded:
+        """Loading and drawing take seconds, so the controls of one seed share what they can."""
+        design = cell.pretrained.fingerprint, cell.regime.model_dump_json(), cell.dataset.classes
+        key = digest(design, cell.seed)
+        if self._loaded and self._loaded.key == key:
+            return self._loaded
+        self._loaded = None
+        if any(seed != cell.seed for seed, *_ in self._drawn):
+            self._drawn, self._left_cycles = {}, True
+        model = self.create(cell).requires_grad_(False)
+        new = {}
         for name, weight in model.named_parameters():
-            if (key := (cell.seed, name, weight.shape)) in self._drawn:
-                weight.data = self._drawn[key]
-            else:
-                weight.data = torch.empty_like(weight)
-                reinitialise({name: weight}, cell.seed, std=0.02)
-            drawn[key] = weight.data
-        self._drawn = drawn
-        return place(model, choose_device(self.study.settings.device))
+            if (own := (cell.seed, name, weight.shape)) not in self._drawn:
+                self._drawn[own], new[name] = torch.empty_like(weight), weight
+            weight.data = self._drawn[own]
+        reinitialise(new, cell.seed, std=0.02)
+        placed = place(model, choose_device(self.study.settings.device))
+        self._loaded = Loaded(key, placed, Fit(), {})
+        return self._loaded
 
     def _fitted(self, model: Classifier, cell: Cell, goal: float | None) -> Fitted | None:
         entry = cache.classifier_entry(self.study.store, cell.training_key)
