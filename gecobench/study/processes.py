@@ -324,6 +324,7 @@ def serve() -> None:
     if not users_code.users_modules():
         sys.stdout.flush()
         os._exit(0)
+    gc.unfreeze()  # Frozen files would never be closed.
 
 
 def _listen(source: IO[bytes], requests: Requests, busy: threading.Event) -> None:

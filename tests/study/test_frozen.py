@@ -108,6 +108,6 @@ def test_the_shipped_layer_has_all_of_the_preset_and_its_classifiers_have_learnt
     assert np.allclose(ranking["score"], tasks.mean(axis=1))
     pd.testing.assert_series_equal(
         tasks["task_planted_word"].sort_index(),
-        twins.groupby("method")["rank_score_mean"].mean(),
+        twins.groupby("method")["rank_score"].mean(),
         check_names=False,
     )
