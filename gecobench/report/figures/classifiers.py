@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from math import ceil
 
 import numpy as np
@@ -124,14 +125,18 @@ def confusion(results: Results) -> Iterator[Grid]:
         if any(len(classes_in(panel.data)) > _MOST_NUMBERED_CLASSES for panel in panels):
             yield "Columns are in the order of the rows, so right answers lie on the diagonal."
 
+    panels = [replace(p, side=_side(len(classes_in(p.data)))) for p in by_classifier(run, counts)]
+    neighbours = (pair for pair in pairwise(panels) if pair[0].heading == pair[1].heading)
+    has_own_labels = any(classes_in(a.data) != classes_in(b.data) for a, b in neighbours)
     yield Grid(
         "confusion",
         "Confusion matrices",
         "The percentage of each true class's test rows that get each prediction, over all seeds.",
-        [replace(p, side=_side(len(classes_in(p.data)))) for p in by_classifier(run, counts)],
+        panels,
         paint,
         x_label="Predicted class",
         y_label="True class",
+        label_room=(longest + 0.08) * has_own_labels,
         first_label_room=longest + 0.08,
         tick_room=longest + 0.08,
         footer=footer,

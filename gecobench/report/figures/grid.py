@@ -239,7 +239,7 @@ class _Layout:
         return shown, [width_of(label, bold=own) for label, own in zip(shown, bold, strict=True)]
 
     def _lines(self, band: list[Panel]) -> Iterator[_Line]:
-        grid, side = self.grid, band[0].side
+        grid, side = self.grid, max(panel.side or 0 for panel in band)
         room = self.width - self.left - _RIGHT + self.gap
         narrowest = max(0.85 * side if side else grid.narrowest, self.title_word - 2 * OVERHANG)
         most = max(1, int(room / (narrowest + self.gap)))

@@ -18,7 +18,7 @@ from gecobench.results.bias import sentences
 from gecobench.results.results import Results
 from gecobench.results.run import CEILING, CLASSIFIER, Run
 from gecobench.results.summary import RELATIVE, budget_curves, log_ratio, masked_share
-from gecobench.results.wording import counted_rows
+from gecobench.results.wording import counted_rows, several
 from gecobench.scoring.metrics import MASS_ACCURACY, ROW, has_mask
 
 _UPPER_BOUND: marks.Style = {"color": INK, "ls": (0, (4, 2)), "lw": 0.7}
@@ -149,10 +149,13 @@ def _relative(results: Results, axis: str, series_axis: str) -> Grid:
 
 
 def cost(results: Results) -> Iterator[Grid]:
-    board = results.leaderboard()
+    run, board = results.description, results.leaderboard()
+    board = board[run.model_based(board)]
     for column, label in _COSTS.items():
-        points = board[results.description.model_based(board) & (board[column] > 0)]
-        grid = _against(results.description, points, column, marks.log_x)
+        points = board[board[column] > 0]
+        unknown = board["method"].nunique() - points["method"].nunique()
+        notes = [f"Left out, for lack of {column}: {several(unknown, 'method')}."] * bool(unknown)
+        grid = _against(run, points, column, marks.log_x, notes)
         x_label = f"{label} a sentence (log scale)"
         yield replace(grid, name=f"cost-{column}", title=f"Score against {column}", x_label=x_label)
 
@@ -173,7 +176,11 @@ def faithfulness(results: Results) -> Iterator[Grid]:
 
 
 def _against(
-    run: Run, points: pd.DataFrame, column: str, scale: Callable[[Axes, pd.Series], None]
+    run: Run,
+    points: pd.DataFrame,
+    column: str,
+    scale: Callable[[Axes, pd.Series], None],
+    notes: Sequence[str] = (),
 ) -> Grid:
     methods, metric = Levels.of(run, "method", points), MASS_ACCURACY
     looks, crowded = methods.looks, len(methods) > 10
@@ -197,7 +204,7 @@ def _against(
         y_label=metric.title,
         height=1.5 if crowded else 1.1,
         narrowest=1.6 if crowded else 0.65,
-        footer=methods.legend,
+        footer=lambda panels: [*methods.legend(panels), *notes],
     )
 
 
