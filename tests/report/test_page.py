@@ -85,6 +85,7 @@ def test_the_verdict_comes_first_and_figures_need_no_network(page, awkward_run):
     assert page.texts("li")[:2] == page.texts("#verdict li")[:2]
     assert page.texts("#verdict li") == results.verdict().splitlines()
     assert page.texts("h2")[:3] == ["Ranking", "Findings", "Leaderboard"]
+    assert page.texts("#ranking .stressed .name") == [METHOD]
     assert page.texts("#ranking td:last-child") == results.ranking()["note"].tolist()
     widths = page.run(
         """return Promise.all([...document.querySelectorAll("figure img")].map(async (image) => {

@@ -20,7 +20,7 @@ from gecobench.report.table import Table
 from gecobench.report.tables.rankings import ranking_notes
 from gecobench.results.results import Results
 from gecobench.results.verdict import verdict
-from gecobench.results.wording import admission_notes, basis, method_notes, several
+from gecobench.results.wording import admission_notes, basis, method_label, method_notes, several
 from gecobench.scoring.metrics import ROW
 
 _SCRIPTS = ("address.js", "tables.js", "figures.js", "find.js", "explorer.js")
@@ -55,6 +55,7 @@ def render_page(
         regimes=regime_meanings(run),
         regime_key=regime_key(run, {cell.regime for cell in run.cells}),
         footnotes=[*admission_notes(run, results.not_admitted), *method_notes(run, methods)],
+        users_methods={method_label(run, name) for name in run.methods if not run.built_in(name)},
         tables=tables,
         pictures=pictures,
         opened=_OPENED,
