@@ -113,6 +113,22 @@ def test_training_equals_a_plain_loop_over_the_librarys_model(tiny_model, roles)
     torch.testing.assert_close(weights(model), dict(network.named_parameters()), atol=2e-5, rtol=0)
 
 
+@pytest.mark.parametrize("whole_groups", [False, True])
+def test_whole_groups_keeps_a_sentences_variants_in_one_batch(
+    tiny_model, whole_groups, monkeypatch
+):
+    regime = FineTuned(
+        train=["head"], learning_rate=1e-2, epochs=1, batch_size=4, whole_groups=whole_groups
+    )
+    model, batches = classifier(tiny_model(), regime, 2, frozen=False), []
+    monkeypatch.setattr(training._Trainer, "_backpropagate", lambda _, b: batches.append(b) or 0)
+    train(model, regime, ROWS, seed=0)
+    group_of = {model.encoding.ids(row.words): row.sentence_idx for row in ROWS}
+    groups = [{group_of[ids] for ids, _ in batch} for batch in batches]
+    assert len(groups) == 12
+    assert all(len(own) == 2 for own in groups) == whole_groups
+
+
 def test_dropout_also_acts_in_frozen_layers(tiny_model):
     """The head has no dropout of its own here, so only the layers below can make a difference."""
     folder, losses = tiny_model(classifier_dropout=0.0), []
