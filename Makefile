@@ -7,7 +7,9 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 demo: .venv/core
 	$(BIN)/gecobench run
 
+# The tests start dozens of interpreters, which might otherwise each compile the package.
 test: .venv/extras .venv/parser
+	$(BIN)/python -m compileall -q gecobench
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/extras
