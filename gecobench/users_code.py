@@ -31,16 +31,22 @@ _opened: ContextVar[dict[str, bool] | None] = ContextVar("files opened", default
 @cache
 def is_users_file(file: str) -> bool:
     """False for Python's own files, installed packages and gecobench."""
-    libraries = [
+    if file.startswith("<frozen") or os.path.realpath(file).startswith(_libraries()):
+        return False
+    path = Path(file).resolve()
+    return not any(path in _installed_in(folder) for folder in path.parents)
+
+
+@cache
+def _libraries() -> tuple[str, ...]:
+    """Their folders, each ending in a separator."""
+    folders = [
         *site.getsitepackages(),
         site.getusersitepackages(),
         sysconfig.get_path("stdlib"),
         str(Path(__file__).parent),
     ]
-    path = Path(file).resolve()
-    if file.startswith("<frozen") or any(path.is_relative_to(Path(f).resolve()) for f in libraries):
-        return False
-    return not any(path in _installed_in(folder) for folder in path.parents)
+    return tuple(os.path.realpath(folder) + os.sep for folder in folders)
 
 
 @cache
@@ -54,7 +60,7 @@ def users_modules() -> dict[ModuleType, Path]:
     """Those that are imported, with their files."""
     files = {
         module: vars(module).get("__file__")
-        for name, module in list(sys.modules.items())
+        for name, module in sys.modules.copy().items()
         if isinstance(module, ModuleType) and vars(module).get("__name__") == name != "__main__"
     }
     return {
@@ -143,7 +149,7 @@ def _patches() -> Patches:
         # Libraries add members of their own, which change no result unless they are the forward.
         if (home := _outside_home(value)) and (name == "forward" or is_users_file(home))
     }
-    for path, module in list(sys.modules.items()):
+    for path, module in sys.modules.copy().items():
         is_network = path.startswith("transformers.") and (".modeling_" in path or "activ" in path)
         if is_network or path in ("torch", "torch.nn", "torch.nn.functional", "torch.autograd"):
             # These import much from other libraries, so here only the user's own code counts.
