@@ -38,7 +38,9 @@ Fitted = tuple[Fit, dict[RowId, Record]]
 """How fitting ended, and the prediction for each test row."""
 
 _NOMINAL_SECONDS_A_CALL = 10
-_ROWS_A_CALL_OF_USERS_METHOD = 8
+_USERS_ROWS, _USERS_TOKENS = 8, 256
+"""A call of a user's method ends once it has both. Less leaves a CPU idle, and more may not fit in
+memory, since a method can copy its batch any number of times."""
 _STORE_EVERY_SECONDS = 15
 
 
@@ -269,14 +271,25 @@ def _calls(cell: Cell, method: Method, rows: list[Row]) -> Iterator[list[Row]]:
     if "sentences" in method.form:
         yield rows
         return
-    most = CHUNK_ROWS if method.built_in else _ROWS_A_CALL_OF_USERS_METHOD
-    most = most if "batch" in method.form else 1
     start, seconds = 0, 0.0
     for end, row in enumerate(rows, start=1):
         seconds += cost.nominal_seconds(cell, cost.of_method(method, [row]))
-        if seconds >= _NOMINAL_SECONDS_A_CALL or end - start == most or end == len(rows):
+        if (
+            seconds >= _NOMINAL_SECONDS_A_CALL
+            or end == len(rows)
+            or _is_full(method, rows[start:end])
+        ):
             yield rows[start:end]
             start, seconds = end, 0
+
+
+def _is_full(method: Method, rows: list[Row]) -> bool:
+    """Whether the rows are enough for one call."""
+    if "batch" not in method.form:
+        return True
+    if method.built_in:
+        return len(rows) == CHUNK_ROWS
+    return len(rows) >= _USERS_ROWS and cost.forward(rows).tokens >= _USERS_TOKENS
 
 
 @contextmanager

@@ -189,3 +189,22 @@ def test_notes_on_the_model_and_a_method_are_kept_with_the_results(run, tiny_mod
         said = " ".join(run(data=data, **study).run["notes"])
         assert "special tokens ([SEP])" in said
         assert "DeepLift: " in said
+
+
+@pytest.mark.parametrize(("words", "largest"), [(8, 24), (60, 8)])
+def test_a_users_method_gets_more_sentences_at_once_if_short(run, tmp_path, words, largest):
+    def resized(rows):
+        rain, unmasked = ("rain",) * words, (False,) * words
+        return [
+            replace(r, words=(r.words + rain)[:words], mask=(r.mask + unmasked)[:words])
+            for r in rows
+        ]
+
+    def counts(model, batch):
+        sizes.append(len(batch))
+        return batch.attention_mask
+
+    sizes = []
+    data = save_toy_data(tmp_path / "sized", test_groups=15, change=resized)
+    run(data=data, methods=[counts, "random"], regimes="zs", limit="all")
+    assert max(sizes) == largest
