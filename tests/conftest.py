@@ -8,6 +8,8 @@ from hypothesis import settings
 
 # The tests run in several processes, and their models are too small to gain from threads.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Compiling shap's loops takes each process far longer than running them on a few words.
+os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50)
 settings.load_profile("seeded")
@@ -17,6 +19,13 @@ gc.set_threshold(50_000)
 
 
 def pytest_collection_finish():
+    gc.freeze()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def few_objects_to_visit():
+    """What earlier modules imported or keep is spared the collections that a study asks for."""
+    gc.collect()
     gc.freeze()
 
 
