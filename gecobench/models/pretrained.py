@@ -70,6 +70,8 @@ class Pretrained:
     """Why its network cannot serve as a classifier, if its files show that."""
     source: str = ""
     """What `find_pretrained` takes to find it again."""
+    revision: str = ""
+    """The commit that a Hub id resolved to. A local folder has none."""
     pickled: bytes = field(default=b"", repr=False, compare=False)
     """A TorchModel has no files. This is its code and weights, on their way to a child process."""
 
