@@ -79,6 +79,8 @@ class RegimeRecord(_Record):
 class ModelRecord(_Record):
     fingerprint: str
     source: str = ""
+    revision: str = ""
+    """The commit of a model from the Hub."""
     title: str = ""
     """Such as "BERT-tiny". If there is none, it is the `model_title` of the model's name."""
     regimes: dict[str, RegimeRecord] = {}

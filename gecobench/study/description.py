@@ -117,7 +117,7 @@ def _method(method: Method, pretrained: Pretrained | None) -> MethodRecord:
 
 
 def _model(model: Pretrained) -> ModelRecord:
-    return ModelRecord(fingerprint=model.fingerprint, source=model.source)
+    return ModelRecord(fingerprint=model.fingerprint, source=model.source, revision=model.revision)
 
 
 def _regime(name: str, chosen: Chosen, model: Pretrained | None) -> RegimeRecord:
