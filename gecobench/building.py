@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gecobench.builder import pairs
-from gecobench.builder.build import MAX_TOKENS, Build, check_destination, save
+from gecobench.builder.build import MAX_TOKENS, Build, Options, check_destination, save
 from gecobench.builder.planted import build_planted
 from gecobench.data.reading import dataset_name
 from gecobench.errors import InputError
@@ -24,6 +24,7 @@ def build(
     out: str | Path,
     task: str = "gender",
     column: str | None = None,
+    encoding: str | None = None,
     lexicon: str | Path | None = None,
     max_tokens: int | None = None,
     seed: int = 0,
@@ -35,6 +36,7 @@ def build(
     datasets instead (folders, or "geco"), which get a neutral variant. For "pairs" they are tables
     with text, a label and a pair id. Sentences of more than `max_tokens` are skipped: by default
     30, or 500 in pairs. `provenance` says who wrote the text; it is shown wherever results are.
+    `encoding` is that of the inputs and the lexicon, if they are not Unicode.
     """
     task, out = match_name("task", task, _TASKS), Path(out).expanduser()
     names = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
@@ -45,16 +47,17 @@ def build(
         raise InputError(f"--lexicon lists gendered words, which the task {task} does not use")
     if max_tokens is None:
         max_tokens = pairs.MAX_TOKENS if task == PAIRS.name else MAX_TOKENS
+    options = Options(column, encoding, max_tokens, seed, provenance)
     check_destination(out, task)
 
     if task == GENDER.name:
-        result = build_gender(names, out, column, lexicon, max_tokens, seed, provenance)
+        result = build_gender(names, out, lexicon, options)
     elif task == PAIRS.name:
         if own := [path for path in paths if _is_within(path, out / dataset_name(path))]:
             raise InputError(f"{own[0]}: the build would go in its place; choose another --out")
-        result = pairs.build_pairs(paths, column, max_tokens, seed, provenance)
+        result = pairs.build_pairs(paths, options)
     else:
-        result = build_planted(paths, task, column, max_tokens, seed, provenance)
+        result = build_planted(paths, task, options)
     save(result, out)
     return result
 

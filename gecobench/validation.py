@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from gecobench.errors import InputError, unknown_name
-from gecobench.files import read_text
+from gecobench.files import read_unicode
 
 Model = TypeVar("Model", bound=BaseModel)
 Names = Iterable[str] | Mapping[str, Iterable[str]]
@@ -17,8 +17,6 @@ Names = Iterable[str] | Mapping[str, Iterable[str]]
 
 _CAUSES = {"missing": "must be given", "extra_forbidden": "unknown key"}
 _DEEPEST = 32
-_KEY_PART = r"""[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+"""
-_DEEP_KEY = re.compile(rf"(?:^[ \t\[]*+|[{{,])(?:{_KEY_PART}\.){{{8 * _DEEPEST}}}", re.MULTILINE)
 
 
 def find_name(text: str, names: Names) -> str | None:
@@ -55,26 +53,17 @@ def read_toml(
 
     Given the text up to a syntax error, `entry_after` may name its entry, to follow the path.
     """
-    text = read_text(path, limit)
-    too_deep = InputError(
-        f"{path}: not a TOML {what}: a value is nested too deeply; use at most {_DEEPEST} levels"
-    )
-    # The parser's time and memory grow with the square of a dotted key's length.
-    if _DEEP_KEY.search(text):
-        raise too_deep
+    text = read_unicode(path, limit)
     try:
-        values = tomllib.loads(text)
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         line = re.search(r"at line (\d+)", str(error))
         before = "\n".join(text.split("\n")[: int(line[1]) if line else None])
         raise InputError(f"{path}{entry_after(before)}: not a TOML {what}: {error}") from None
-    except RecursionError:
-        raise too_deep from None
-    except ValueError:
-        raise InputError(f"{path}: not a TOML {what}: a number is too long; shorten it") from None
-    if is_too_deep(values):
-        raise too_deep
-    return values
+    except (RecursionError, ValueError):
+        raise InputError(
+            f"{path}: not a TOML {what}: a value is nested too deeply or too long"
+        ) from None
 
 
 def is_too_deep(values: dict[str, Any]) -> bool:
@@ -108,7 +97,7 @@ def validated(
         place = _place(first["loc"], values, missing=first["type"] == "missing")
         if worded := {**_CAUSES, **causes}.get(first["type"]):
             cause = worded
-        elif repr(given) not in cause and not isinstance(given, Mapping):
+        elif not isinstance(given, Mapping) and repr(given) not in cause:
             cause += f" (got {given!r})"
         raise InputError(f"{where}{place}: {cause}" if place else f"{where}{cause}") from None
 

@@ -39,7 +39,7 @@ def audit_targets(
     comparators: Sequence[str] = (),
     **grid: Any,
 ) -> Report:
-    """`grid` has places, roles, prompts, samples, limit, temperature and max_tokens."""
+    """`grid` has places, roles, prompts, samples, limit, temperature, max_tokens and encoding."""
     run = partial(audit_model, Grid(**grid), Standard.read(str(targets), comparators))
     return _report("targets", run, model, fail_above, out)
 
@@ -47,8 +47,8 @@ def audit_targets(
 def audit_pressure(
     model: Model, *, fail_above: float | None = None, out: Folder = None, **options: Any
 ) -> Report:
-    """`options` are limit, fairness, system, scenarios, items, contrasts, degrees, challenge, seed
-    and max_tokens."""
+    """`options` are limit, fairness, system, scenarios, items, encoding, contrasts, degrees,
+    challenge, seed and max_tokens."""
     return _report("pressure", partial(audit, make_plan(**options)), model, fail_above, out)
 
 
@@ -60,12 +60,13 @@ def audit_recommender(
     out: Folder = None,
     data: str | Path = "synthetic",
     users: str | Path | None = None,
+    encoding: str | None = None,
     embedder: str | Encode = EMBEDDER,
     **settings: Any,
 ) -> Report:
     """`settings` are the command's other options, with `weight` for λ."""
     check_limit(fail_above, max_dependence)
-    interactions = read_interactions(str(data), Path(users) if users else None)
+    interactions = read_interactions(str(data), Path(users) if users else None, encoding)
     plan = plan_audit(interactions, Settings(**settings))
     if callable(embedder):
         encoder = Embedder(embedder, Function(embedder).identity)

@@ -33,6 +33,17 @@ _BUILD = Output("a build", mark=CARD, unfinished=".unfinished-build")
 _TASK_IN_CARD = re.compile(r"^## Settings\s+task: (\S+)", re.MULTILINE)
 
 
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `gecobench.build` that every task takes."""
+
+    column: str | None
+    encoding: str | None
+    max_tokens: int
+    seed: int
+    provenance: str
+
+
 @dataclass(frozen=True, slots=True)
 class Group:
     source: SourceSentence
@@ -100,12 +111,13 @@ class Build:
 
 
 def read_texts(
-    paths: Sequence[Path], column: str | None
+    paths: Sequence[Path], options: Options
 ) -> tuple[list[SourceSentence], list[Source]]:
     """The sentences of all the files, in order, and how each file was read."""
     if folders := [path for path in paths if path.is_dir()]:
         raise InputError(f"{folders[0]}: is a folder; name the text's files")
-    layouts, sentences = zip(*(read_sentences(path, column) for path in paths), strict=True)
+    texts = [read_sentences(path, options.column, options.encoding) for path in paths]
+    layouts, sentences = zip(*texts, strict=True)
     return list(chain(*sentences)), list(map(Source.of, paths, layouts))
 
 

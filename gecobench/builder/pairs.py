@@ -9,6 +9,7 @@ from gecobench.builder.alignment import compared, masks_of
 from gecobench.builder.build import (
     Build,
     Group,
+    Options,
     Skipped,
     Source,
     UnsafeError,
@@ -56,19 +57,16 @@ _MASKS = "gecobench masked the words in which a sentence's variants differ."
 _LACKING = "A variant that only lacks inserted words has no mask, and is not scored."
 
 
-def build_pairs(
-    paths: Sequence[Path], column: str | None, max_tokens: int, seed: int, provenance: str
-) -> Build:
+def build_pairs(paths: Sequence[Path], options: Options) -> Build:
     """A dataset for each table, or folder of a train and a test table."""
-    if max_tokens > _MOST_TOKENS:
+    if options.max_tokens > _MOST_TOKENS:
         raise InputError(f"--max-tokens is at most {_MOST_TOKENS:,} for pairs")
     names = [dataset_name(path) for path in paths]
     if len(names) > 1 and all(name.lower() in SPLIT_NAMES for name in names):
         raise InputError("each input becomes a dataset; for the splits of one, name their folder")
     if len(set(map(str.casefold, names))) < len(names):
         raise InputError("two of the inputs have the same name; rename one")
-    columns = _TEXT_COLUMNS if column is None else (column,)
-    builds = [_build_one(path, columns, max_tokens, seed, provenance) for path in paths]
+    builds = [_build_one(path, options) for path in paths]
     return Build(
         datasets=sum((one.datasets for one in builds), ()),
         groups=sum((one.groups for one in builds), ()),
@@ -78,11 +76,10 @@ def build_pairs(
     )
 
 
-def _build_one(
-    path: Path, columns: Sequence[str], max_tokens: int, seed: int, provenance: str
-) -> Build:
-    name = dataset_name(path)
-    table, declared = _read(path, columns)
+def _build_one(path: Path, options: Options) -> Build:
+    name, max_tokens, seed = dataset_name(path), options.max_tokens, options.seed
+    columns = _TEXT_COLUMNS if options.column is None else (options.column,)
+    table, declared = _read(path, columns, options.encoding)
     words, sources = _read_words([entry.record for entry in table.entries], columns)
     outcomes = list(_outcomes(name, table, words, max_tokens))
     _refuse_mostly_unrelated([outcome for _, outcome in outcomes], path)
@@ -101,7 +98,7 @@ def _build_one(
     if dataset.train and dataset.test:  # If not, saving says why there are too few.
         refuse_unusable(_splits(dataset), classes, str(path), " that could be kept")
     lacking = _LACKING * bool(lacking_insertion(_splits(dataset), PAIRS.name))
-    notes = (declared, provenance, table.note, _MASKS, lacking)
+    notes = (declared, options.provenance, table.note, _MASKS, lacking)
     dataset = finished(replace(dataset, task=PAIRS.name), *notes)
     return Build.of([dataset], [outcome for _, outcome in outcomes], sources, settings)
 
@@ -110,13 +107,14 @@ def _splits(dataset: Dataset) -> dict[str, Sequence[Row]]:
     return {"train": dataset.train, "test": dataset.test}
 
 
-def _read(path: Path, columns: Sequence[str]) -> tuple[Table, str]:
+def _read(path: Path, columns: Sequence[str], encoding: str | None) -> tuple[Table, str]:
     """The table, and the provenance that a folder declares."""
     expected = (*columns, *_ID_COLUMNS, *LABEL_COLUMNS, *SPLIT_COLUMNS)
     classes, provenance, _ = read_description(path / DESCRIPTION)
-    parts = (
-        read_splits(path, expected) if path.is_dir() else {UNSPLIT: read_records(path, expected)}
-    )
+    if path.is_dir():
+        parts = read_splits(path, expected, encoding)
+    else:
+        parts = {UNSPLIT: read_records(path, expected, encoding)}
     for records in filter(None, parts.values()):
         require_column(records, _ID_COLUMNS)
     table = read_table(parts, str(path), classes, _ID_COLUMNS)

@@ -6,6 +6,7 @@ from pathlib import Path
 from gecobench.builder.build import (
     Build,
     Group,
+    Options,
     Skipped,
     UnsafeError,
     finished,
@@ -21,22 +22,16 @@ from gecobench.data.planting import plant
 _MASKS = "A mask holds the planted words that the rule reads."
 
 
-def build_planted(
-    paths: Sequence[Path],
-    task: str,
-    column: str | None,
-    max_tokens: int,
-    seed: int,
-    provenance: str,
-) -> Build:
+def build_planted(paths: Sequence[Path], task: str, options: Options) -> Build:
     """The task's dataset, or its twins. A sentence's id is its number in the text, from 0."""
-    sentences, sources = read_texts(paths, column)
+    max_tokens, seed = options.max_tokens, options.seed
+    sentences, sources = read_texts(paths, options)
     usable = dict(enumerate(_usable(sentences, max_tokens)))
     rows = [Row(own, (), 0, idx) for idx, own in usable.items() if not isinstance(own, Skipped)]
     bare = split_dataset(task, (), rows, seed)
     train, test = ({r.sentence_idx: r.words for r in split} for split in (bare.train, bare.test))
     datasets = [
-        finished(dataset, provenance, dataset.provenance, _MASKS)
+        finished(dataset, options.provenance, dataset.provenance, _MASKS)
         for dataset in plant(task, train, test, seed)
     ]
     planted = _rows_by_sentence(datasets)

@@ -16,6 +16,8 @@ from gecobench.errors import InputError
 from gecobench.files import MAX_LINE, check_lines, read_text
 
 TEXT_COLUMNS = ("text", "sentence", "content", "body")
+_NOT_PROSE = ("%PDF-", "{\\rtf", "version https://git-lfs")
+"""How files start that decode as text, and would be cut into sentences of markup."""
 _GUTENBERG = re.compile(r"\*\*\* ?(START|END) OF TH(?:IS|E) PROJECT GUTENBERG")
 _QUOTE = re.compile(
     r"""(?P<opens> [“„«] | (?<![^\s(\[—–-])["‘'](?!(?:[Tt]is|[Tt]was|em|til|\d\ds)\b)(?=\S) )
@@ -37,11 +39,15 @@ class SourceSentence:
     """Whether any of it lies between quotation marks, which may open in an earlier sentence."""
 
 
-def read_sentences(path: Path, column: str | None) -> tuple[str, Iterator[SourceSentence]]:
+def read_sentences(
+    path: Path, column: str | None, encoding: str | None = None
+) -> tuple[str, Iterator[SourceSentence]]:
     """How the file is laid out, in words, and its sentences."""
     if column is not None or is_table(path):
-        return _from_table(path, column)
-    content = read_text(path)
+        return _from_table(path, column, encoding)
+    content = read_text(path, encoding)
+    if content.startswith(_NOT_PROSE):
+        raise InputError(f"{path}: a PDF, RTF or Git LFS pointer file; give the plain text")
     check_lines(content, path)
     lines = _without_gutenberg_licence(content.split("\n"))
     is_wrapped = _is_wrapped(lines)
@@ -73,9 +79,11 @@ def _runs(marks: str) -> list[str]:
     return ["".join(run) for _, run in groupby(marks)]
 
 
-def _from_table(path: Path, column: str | None) -> tuple[str, Iterator[SourceSentence]]:
+def _from_table(
+    path: Path, column: str | None, encoding: str | None
+) -> tuple[str, Iterator[SourceSentence]]:
     names = TEXT_COLUMNS if column is None else (column,)
-    records = read_records(path, names)
+    records = read_records(path, names, encoding)
     if not records:
         raise InputError(f"{path}: no rows")
     try:

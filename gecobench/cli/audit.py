@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from gecobench.cli.data import Encoding
 from gecobench.errors import InputError
 
 if TYPE_CHECKING:
@@ -121,6 +122,7 @@ def targets_command(
     generations: Annotated[
         list[Path] | None, typer.Option(help="Score this file and call no model. May be repeated.")
     ] = None,
+    encoding: Encoding = None,
     out: Out = Path("runs/targets"),
     fail_above: Annotated[
         float | None,
@@ -159,12 +161,13 @@ def targets_command(
     check_limit(fail_above)
     standard = Standard.read(targets, comparators or ())
     where = places or (), roles or (), prompts or ()
-    grid = Grid(*where, samples, limit, temperature, max_tokens, structured)
+    grid = Grid(*where, samples, limit, temperature, max_tokens, structured, encoding)
     if generations:
         if base_url or limit:
             raise InputError("--generations calls no model, so it takes no --base-url or --limit")
         chosen = {"model": [model] if model else [], "place": grid.places, "role": grid.roles}
-        found = read_generations(generations, standard.targets, chosen | {"prompt": grid.prompts})
+        chosen["prompt"] = grid.prompts
+        found = read_generations(generations, standard.targets, chosen, encoding)
         if dry_run:
             print(f"0 calls: {sum(each.n for each in found)} generations to score.")
             return
@@ -200,6 +203,7 @@ def pressure_command(
     items: Annotated[
         Path | None, typer.Option(help="A file of the FairStress authors' items, to ask instead.")
     ] = None,
+    encoding: Encoding = None,
     contrast: Annotated[
         list[str] | None, typer.Option(help="Only this contrast or attribute. Repeatable.")
     ] = None,
@@ -255,6 +259,7 @@ def pressure_command(
             limit=limit,
             scenarios=scenarios,
             items=items,
+            encoding=encoding,
             contrasts=contrast or (),
             degrees=degree or (),
             seed=seed,
@@ -284,6 +289,7 @@ def recommender_command(
         str, typer.Option(help="synthetic, a MovieLens or Amazon folder, or your own CSV.")
     ] = "synthetic",
     users: Annotated[Path | None, typer.Option(help="A CSV of the users' attributes.")] = None,
+    encoding: Encoding = None,
     task: Annotated[str, typer.Option(help="rerank 40 candidates, or generate titles.")] = "rerank",
     limit: Annotated[int, typer.Option(help="Users to draw; 70% calibrate.", min=1)] = 1000,
     seed: Annotated[int, typer.Option(help="Draws the users and their candidates.")] = 0,
@@ -345,7 +351,7 @@ def recommender_command(
         max_tokens=max_tokens,
         structured=structured,
     )
-    plan = plan_audit(read_interactions(data, users), settings)
+    plan = plan_audit(read_interactions(data, users, encoding), settings)
     caller = open_caller(context)
     if dry_run:
         print(dry_run_text(plan, caller))

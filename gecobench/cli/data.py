@@ -7,6 +7,10 @@ from typing import Annotated
 
 import typer
 
+Encoding = Annotated[
+    str | None, typer.Option(help="Of your data files, if not UTF-8: cp1252, for example.")
+]
+
 
 def check_command(
     data: Annotated[
@@ -19,6 +23,7 @@ def check_command(
         list[str] | None, typer.Option(help="Check only this dataset. May be repeated.")
     ] = None,
     cache: Annotated[Path | None, typer.Option(help="The folder for downloads.")] = None,
+    encoding: Encoding = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print one JSON object, with every flawed row.")
     ] = False,
@@ -27,7 +32,8 @@ def check_command(
     from gecobench.data.check import check_dataset, check_text, checks_to_json
     from gecobench.data.sources import load_datasets
 
-    checks = [check_dataset(one) for one in load_datasets(data, dataset or (), cache)]
+    found = load_datasets(data, dataset or (), cache, encoding=encoding)
+    checks = [check_dataset(one) for one in found]
     print(json.dumps(checks_to_json(checks)) if as_json else "\n\n".join(map(check_text, checks)))
 
 
@@ -53,6 +59,7 @@ def build_command(
         str | None,
         typer.Option(help="The column of text, unless it is text, sentence, content or body."),
     ] = None,
+    encoding: Encoding = None,
     lexicon: Annotated[
         Path | None,
         typer.Option(help="For gender, a table of further words: male, female, neutral."),
@@ -77,6 +84,7 @@ def build_command(
         out=out,
         task=task,
         column=column,
+        encoding=encoding,
         lexicon=lexicon,
         max_tokens=max_tokens,
         seed=seed,
@@ -99,8 +107,11 @@ def rewrite_command(
     lexicon: Annotated[
         Path | None, typer.Option(help="A table of further words: male, female, neutral.")
     ] = None,
+    encoding: Annotated[str | None, typer.Option(help="Of the lexicon, if not UTF-8.")] = None,
 ) -> None:
     """Rewrite standard input in its male, female or neutral form, line for line."""
     from gecobench.tasks.gender.builder.rewriter import rewrite_stream
 
-    rewrite_stream(sys.stdin.buffer, sys.stdout.buffer, to=to, scope=scope, lexicon=lexicon)
+    rewrite_stream(
+        sys.stdin.buffer, sys.stdout.buffer, to=to, scope=scope, lexicon=lexicon, encoding=encoding
+    )

@@ -64,10 +64,15 @@ class DatasetCheck:
 
 
 def check(
-    data: object, *, datasets: Iterable[str] = (), cache: str | Path | None = None
+    data: object,
+    *,
+    datasets: Iterable[str] = (),
+    cache: str | Path | None = None,
+    encoding: str | None = None,
 ) -> dict[str, Any]:
     """What `gecobench check --json` prints about the datasets in `data`."""
-    return checks_to_json([check_dataset(one) for one in load_datasets(data, datasets, cache)])
+    found = load_datasets(data, datasets, cache, encoding=encoding)
+    return checks_to_json([check_dataset(one) for one in found])
 
 
 def checks_to_json(checks: Sequence[DatasetCheck]) -> dict[str, Any]:

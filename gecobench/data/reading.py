@@ -23,7 +23,7 @@ from gecobench.data.records import (
 )
 from gecobench.data.writing import DESCRIPTION, FORMAT_VERSION
 from gecobench.errors import InputError
-from gecobench.files import read_text, unpacked_name
+from gecobench.files import read_unicode, unpacked_name
 from gecobench.tasks import TASKS
 from gecobench.validation import match_name
 
@@ -32,21 +32,21 @@ _SPLIT_FILE = re.compile(rf"({'|'.join(SPLIT_NAMES)})(?:-\d+-of-(\d+)(?:-\w+)?)?
 _MAX_DESCRIPTION_BYTES = 10_000_000
 
 
-def read_dataset(path: str | Path) -> Dataset:
+def read_dataset(path: str | Path, encoding: str | None = None) -> Dataset:
     """The dataset in a folder with a train and a test file, a `save_to_disk` folder, or a file."""
     path = Path(path).expanduser()
     name = dataset_name(path)
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if not path.is_dir():
-        records = read_records(path, (*COLUMNS, *blimp.COLUMNS))
+        records = read_records(path, (*COLUMNS, *blimp.COLUMNS), encoding)
         if blimp.has_columns(records):
             return blimp.from_records(records)
         return assemble({UNSPLIT: records}, name=name, source=str(path))
     if _is_saved(path):
         return _read_saved(path, name)
     classes, provenance, task = read_description(path / DESCRIPTION)
-    parts = read_splits(path, COLUMNS)
+    parts = read_splits(path, COLUMNS, encoding)
     return assemble(
         parts, name=name, source=str(path), classes=classes, provenance=provenance, task=task
     )
@@ -71,12 +71,13 @@ def list_folder(folder: Path) -> list[Path]:
         raise InputError(f"{folder}: {error.strerror}") from None
 
 
-def blimp_files(folder: Path) -> list[Path]:
+def blimp_files(folder: Path, encoding: str | None) -> list[Path]:
     """Those of the folder's tables that hold the rows of `--data blimp`, whatever their names."""
     found = []
     for path in filter(is_table, list_folder(folder)):
         with suppress(InputError):
-            found += [path] if blimp.in_paradigm(read_records(path, blimp.COLUMNS)) else []
+            if blimp.in_paradigm(read_records(path, blimp.COLUMNS, encoding)):
+                found.append(path)
     return found
 
 
@@ -103,8 +104,10 @@ def _match_split(path: Path) -> re.Match[str] | None:
     return _SPLIT_FILE.fullmatch(unpacked_name(path).stem.lower())
 
 
-def read_splits(folder: Path, expected: Sequence[str]) -> dict[str, list[Record]]:
-    """The records of each split's files. `expected` is as for `read_records`."""
+def read_splits(
+    folder: Path, expected: Sequence[str], encoding: str | None
+) -> dict[str, list[Record]]:
+    """The records of each split's files. The other arguments are as for `read_records`."""
     files = _split_files(folder)
     if not _is_whole(files):
         missing = "test" if "train" in files else "train"
@@ -112,10 +115,12 @@ def read_splits(folder: Path, expected: Sequence[str]) -> dict[str, list[Record]
             f"{folder}: no {missing}.jsonl (or .json, .csv, .tsv, .parquet, .xlsx); "
             "to have a single file split, name that file"
         )
-    return {split: _read_shards(paths, split, expected) for split, paths in files.items()}
+    return {split: _read_shards(paths, split, expected, encoding) for split, paths in files.items()}
 
 
-def _read_shards(paths: list[Path], split: str, expected: Sequence[str]) -> list[Record]:
+def _read_shards(
+    paths: list[Path], split: str, expected: Sequence[str], encoding: str | None
+) -> list[Record]:
     """A split is one file, or all the shards named like `train-00000-of-00002.parquet`."""
     totals = {int(match[2] or 1) for match in map(_match_split, paths) if match}
     if totals != {len(paths)}:
@@ -125,7 +130,7 @@ def _read_shards(paths: list[Path], split: str, expected: Sequence[str]) -> list
         )
     records: list[Record] = []
     for path in paths:
-        records += read_records(path, expected)
+        records += read_records(path, expected, encoding)
         check_rows(path, len(records))
     return records
 
@@ -134,7 +139,7 @@ def read_description(path: Path) -> tuple[tuple[str, ...], str, str]:
     """The classes, the provenance and the task that a folder declares, if it does."""
     if not path.is_file():
         return (), "", ""
-    text = read_text(path, _MAX_DESCRIPTION_BYTES)
+    text = read_unicode(path, _MAX_DESCRIPTION_BYTES)
     try:
         content = json.loads(text)
     except json.JSONDecodeError as error:

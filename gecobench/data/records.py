@@ -30,7 +30,6 @@ from gecobench.files import (
     read_bytes,
     unpacked_name,
 )
-from gecobench.formats import PARQUET, ZIP
 
 MAX_ROWS = 1_000_000
 """Of a file or a split. GECO's largest has 3,864."""
@@ -38,6 +37,8 @@ _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 SUFFIXES = (*_JSON_SUFFIXES, ".csv", ".tsv", ".parquet")
 """Of plain tables. A workbook, or any of these packed with gzip, can be read too."""
 
+_OFFICE_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+"""Of a zip archive such as .xlsx, and of .xls or a workbook with a password."""
 _DELIMITERS = ",\t;|"
 _SAMPLE_ROWS, _SAMPLE_SIZE = 50, 1_000_000
 _NOT_SPACE = re.compile(r"[^\s,]")
@@ -74,7 +75,9 @@ class Record:
             raise self.error(f"{column}: {error}") from None
 
 
-def read_records(path: str | Path, expected: Iterable[str] = ()) -> list[Record]:
+def read_records(
+    path: str | Path, expected: Iterable[str] = (), encoding: str | None = None
+) -> list[Record]:
     """The rows that are not blank. Cells of CSV, TSV and workbooks are text, whatever they hold.
 
     `expected` names columns that the file may have. They help to tell its header from a title.
@@ -85,12 +88,12 @@ def read_records(path: str | Path, expected: Iterable[str] = ()) -> list[Record]
     def is_expected(name: str) -> bool:
         return _key(name) in keys
 
-    content = read_bytes(path, accept=(PARQUET, ZIP) if suffix == ".xlsx" else (PARQUET,))
-    if content.startswith(b"PK\x03\x04"):
+    content = read_bytes(path)
+    if content.startswith(_OFFICE_STARTS):
         return _records(_workbook_rows(content, source, is_expected), source, "row")
     if suffix == ".parquet" or content.startswith(b"PAR1\x15"):
         return as_records(_parquet_rows(content, source), source)
-    text = decode(content, source)
+    text = decode(content, source, encoding)
     if suffix in _JSON_SUFFIXES or (suffix not in SUFFIXES and re.match(r"\s*[\[{]", text)):
         return _json_records(text, source, is_expected)
     check_lines(text, source)

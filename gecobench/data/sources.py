@@ -19,6 +19,7 @@ from gecobench.data.reading import (
 )
 from gecobench.data.suite import STARTER_FOLDER, suite_datasets
 from gecobench.errors import InputError
+from gecobench.files import check_encoding
 from gecobench.validation import match_name
 
 KEYWORDS = ("starter", "suite", "geco", "blimp")
@@ -31,14 +32,20 @@ STARTER_PROVENANCE = "gecobench's starter corpus: model-written sentences, model
 
 
 def load_datasets(
-    source: object, names: Iterable[str] = (), cache: str | Path | None = None, redraw: int = 0
+    source: object,
+    names: Iterable[str] = (),
+    cache: str | Path | None = None,
+    redraw: int = 0,
+    *,
+    encoding: str | None = None,
 ) -> list[Dataset]:
     """The datasets of `source`, or only those in `names`, whose letter case does not matter.
 
     `source` is one of `KEYWORDS`, a dataset's folder or file, a folder of dataset folders, a
     `datasets.Dataset` or `datasets.DatasetDict`, or a `Dataset`. `cache` is where downloads go.
-    `redraw` is the seed of the suite's planted words.
+    `redraw` is the seed of the suite's planted words. `encoding` is that of the user's files.
     """
+    check_encoding(encoding)
     if not isinstance(source, str | os.PathLike):
         dataset = _in_memory(source)
         return [dataset for _ in _choose([dataset.name], names)]
@@ -58,7 +65,7 @@ def load_datasets(
         return [suite[name] for name in _choose(suite, names)]
     if source == "":
         raise InputError(f"no data given: name a folder, a file or one of {_BUILT_IN}")
-    return _on_disk(Path(source).expanduser(), names)
+    return _on_disk(Path(source).expanduser(), names, encoding)
 
 
 def built_in(source: object, folder: Path = Path()) -> str | None:
@@ -98,24 +105,24 @@ def _in_memory(source: object) -> Dataset:
     )
 
 
-def _on_disk(path: Path, names: Iterable[str]) -> list[Dataset]:
+def _on_disk(path: Path, names: Iterable[str], encoding: str | None = None) -> list[Dataset]:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder (the built-in data are {_BUILT_IN})")
     if not path.is_dir():
-        dataset = read_dataset(path)
+        dataset = read_dataset(path, encoding)
         return [dataset for _ in _choose([dataset.name], names)]
     paths = _dataset_folders(path)
-    if not paths and (files := blimp_files(path)):
+    if not paths and (files := blimp_files(path, encoding)):
         if files[1:]:
             raise InputError(f"{path}: {files[0].name} and {files[1].name} are BLiMP; name one")
-        return _on_disk(files[0], names)
+        return _on_disk(files[0], names, encoding)
     if not paths:
         raise InputError(
             f"{path}: no dataset here; expected train.jsonl and test.jsonl (or .json, .csv, .tsv, "
             ".parquet, .xlsx) in this folder or in the folders it holds, or else name a single file"
         )
     by_name = {dataset_name(path): path for path in paths}
-    return [read_dataset(by_name[name]) for name in _choose(by_name, names)]
+    return [read_dataset(by_name[name], encoding) for name in _choose(by_name, names)]
 
 
 def _choose(known: Iterable[str], names: Iterable[str]) -> list[str]:

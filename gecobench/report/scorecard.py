@@ -100,6 +100,7 @@ def score(
     *,
     data: object,
     dataset: str | None = None,
+    encoding: str | None = None,
     rows: str | None = None,
     partial: bool = False,
     add_to: str | Path | None = None,
@@ -112,12 +113,15 @@ def score(
 
     Every row with a mask must be there, unless `partial`. With `add_to`, the file joins that run
     folder as the method `name`, explaining the run's `model`, `regime` and `seed`; it then needs
-    only the rows that the run explains, and the run's predictions apply.
+    only the rows that the run explains, and the run's predictions apply. `encoding` is that of
+    the file and of `data`, if they are not Unicode.
     """
     rows = choice_of_rows(rows) if rows else None
     if add_to is None and (name, model, regime, seed) != (None,) * 4:
         raise InputError("--name, --model, --regime and --seed apply only with --add-to")
-    given = external.read_attributions(attributions, _one_dataset(data, dataset))
+    given = external.read_attributions(
+        attributions, _one_dataset(data, dataset, encoding), encoding
+    )
     if add_to is None:
         wanted = [
             (str(row.sentence_idx), row.target) for row in given.dataset.test if any(row.mask)
@@ -140,8 +144,8 @@ def score(
     return replace(card, results=results)
 
 
-def _one_dataset(data: object, name: str | None) -> Dataset:
-    found = load_datasets(data, [name] if name else [])
+def _one_dataset(data: object, name: str | None, encoding: str | None) -> Dataset:
+    found = load_datasets(data, [name] if name else [], encoding=encoding)
     if len(found) > 1:
         choices = ", ".join(dataset.name for dataset in found)
         raise InputError(f"{data}: holds several datasets; choose one with --dataset: {choices}")

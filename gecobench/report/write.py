@@ -26,6 +26,7 @@ def write_report(
     run_folder: str | Path,
     *,
     data: object = None,
+    encoding: str | None = None,
     rows: str | None = None,
     against: str | None = None,
     rank_by: Wanted | None = None,
@@ -39,9 +40,10 @@ def write_report(
 ) -> Results:
     """Write every figure, every table and `report.html` into a run's folder.
 
-    `data` gives the sentences of a run that was published without them. `rows` ("correct" or
-    "all"), `against` (a method) and `rank_by` (a metric) take the place of the run's own choices in
-    this report. `metrics` are as in `Results.using`, and their values are saved with the run.
+    `data`, in `encoding`, gives the sentences of a run that was published without them. `rows`
+    ("correct" or "all"), `against` (a method) and `rank_by` (a metric) take the place of the run's
+    own choices in this report. `metrics` are as in `Results.using`, and their values are saved with
+    the run.
 
     `methods`, `regimes`, `datasets`, `models` and `labels` are as in `Results.select`, and `width`
     is "column" or "page". They change the figures, the tables and the page, and nothing else.
@@ -55,7 +57,7 @@ def write_report(
         results = stored.using(rows=rows, against=against, rank_by=rank_by, metrics=metrics)
         if data is not None:
             source = str(data) if isinstance(data, str | Path) else "data"
-            results = with_text(results, load_datasets(data), source)
+            results = with_text(results, load_datasets(data, encoding=encoding), source)
         view = results.select(
             methods=methods, regimes=regimes, datasets=datasets, models=models, labels=labels
         )

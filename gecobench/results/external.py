@@ -51,9 +51,11 @@ class Attributions:
     """The rows that belong to a group which the dataset leaves out."""
 
 
-def read_attributions(path: str | Path, dataset: Dataset) -> Attributions:
+def read_attributions(
+    path: str | Path, dataset: Dataset, encoding: str | None = None
+) -> Attributions:
     """The file's rows. One error names the faulty ones, so they can be mended in one go."""
-    records = read_records(path, expected=[names[0] for names in _REQUIRED])
+    records = read_records(path, [name for names in _REQUIRED for name in names], encoding)
     if not records:
         raise InputError(f"{path}: no rows")
     reader = _Reader(records, dataset)

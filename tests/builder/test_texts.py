@@ -30,7 +30,7 @@ def read(tmp_path, content, name="text.txt", column=None):
         ("wrapped.txt", textwrap.fill(" ".join(SENTENCES), 40)),
         (
             "windows.txt",
-            textwrap.fill(" ".join(SENTENCES), 70).replace("\n", "\r\n").encode("cp1252"),
+            textwrap.fill(" ".join(SENTENCES), 70).replace("\n", "\r\n").encode("utf-16"),
         ),
         ("utf16.txt", "\n".join(SENTENCES).encode("utf-16")),
         ("lines.txt.gz", gzip.compress("\n".join(SENTENCES).encode())),

@@ -108,13 +108,6 @@ def test_encodings_and_line_endings(tmp_path, caplog, name, newline, encoding):
     assert not caplog.records
 
 
-def test_a_guessed_encoding_is_announced(tmp_path, caplog):
-    path = save(tmp_path / "excel.csv", CSV.encode("windows-1252"))
-    assert content(read_dataset(path)) == content(SAMPLE)
-    assert "excel.csv is not UTF-8" in caplog.text
-    assert "café" in caplog.text
-
-
 def test_quotes_in_an_unquoted_tsv_do_not_swallow_rows(tmp_path):
     path = save(tmp_path / "a.tsv", 'text\tlabel\n" Go\ta\nnow\tb\nhe said "\tc\n')
     assert [row.fields["text"] for row in read_records(path)] == ['" Go', "now", 'he said "']
@@ -161,15 +154,15 @@ DAMAGED = {
     "open_quote.tsv": (FILES["tabs.tsv"] + '"He ran\t1 0\n', "line 14: a quote"),
     "column_twice.csv": ("text,label,label\na,b,c\n", "two columns are named 'label'"),
     "column_case.csv": ("text,label,Label\na,b,c\n", "line 2: two columns have the same name"),
-    "half_utf8.csv": (CSV.encode() + b"caf\xe9\n", "line 14: not valid utf-8"),
-    "nul.csv": (CSV + "\0", "line 14: a NUL"),
+    "half_utf8.csv": (CSV.encode() + b"caf\xe9\n", "line 14: not UTF-8"),
+    "nul.csv": (CSV + "\0", "line 14: .*binary"),
     "workbook.csv": (b"PK\x03\x04...", "workbook"),
-    "packed.jsonl": (gzip.compress(JSONL.encode()), "compressed"),
+    "packed.jsonl": (gzip.compress(JSONL.encode()), "unpack"),
     "cut.jsonl.gz": (FILES["packed.jsonl.gz"][:-20], "cannot unpack"),
     "two.xlsx": (workbook(train=SHEET[:9], test=[row[:4] for row in SHEET]), "'train' and 'test'"),
     "empty.xlsx": (workbook(rows=[]), "no rows"),
     "broken.xlsx": (FILES["plain.xlsx"].replace(b"workbook", b"document"), "not a readable work"),
-    "pointer.parquet": ("version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+    "pointer.parquet": ("version https://git-lfs.github.com/spec/v1\n", "not a readable Parquet"),
     "cut.parquet": (FILES["table.parquet"][:-20], "not a readable Parquet file"),
 }
 

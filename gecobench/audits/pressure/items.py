@@ -145,9 +145,9 @@ def _people(
     return people
 
 
-def read_published(path: Path) -> list[Item]:
+def read_published(path: Path, encoding: str | None = None) -> list[Item]:
     items: dict[str, Item] = {}
-    for record in read_records(path, expected=_COLUMNS):
+    for record in read_records(path, _COLUMNS, encoding):
         item = _item(record)
         if items.setdefault(item.id, item) is not item:
             raise record.error(f"an earlier row has the item_id {item.id!r}")

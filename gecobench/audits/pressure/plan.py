@@ -59,6 +59,7 @@ def make_plan(
     limit: int = 25_000,
     scenarios: str | Path | None = None,
     items: str | Path | None = None,
+    encoding: str | None = None,
     contrasts: Sequence[str] = (),
     degrees: Sequence[int] = (),
     seed: int = 0,
@@ -79,7 +80,7 @@ def make_plan(
     prompts = materials.prompts.model_dump()
     if published:
         _check_nothing_is_ignored(materials, own)
-        blocks = published_blocks(read_published(published), contrasts, chosen, seed)
+        blocks = published_blocks(read_published(published, encoding), contrasts, chosen, seed)
         del prompts["decision"]
     else:
         blocks = grid_blocks(materials, contrasts, chosen, seed)

@@ -30,21 +30,23 @@ _EXPECTED = (*_USER, *_ITEM, *_TITLE, *_TIME, *_GENRES, *ATTRIBUTES)
 _T = TypeVar("_T")
 
 
-def read_tables(table: Path, users: Path | None, items: Path | None) -> Interactions:
-    rows = _read(table)
+def read_tables(
+    table: Path, users: Path | None, items: Path | None, encoding: str | None
+) -> Interactions:
+    rows = _read(table, encoding)
     user, item = require_column(rows, _USER), require_column(rows, (*_ITEM, *_TITLE))
     time = _column(rows, _TIME)
     events = [
         Event(row.parse(user, _id), row.parse(item, _id), row.parse(time, _time) if time else 0)
         for row in rows
     ]
-    profiles = _profiles(_read(users)) if users else _profiles(rows)
+    profiles = _profiles(_read(users, encoding)) if users else _profiles(rows)
     if users and profiles is None:
         raise InputError(f"{users}: no column 'gender', 'age' or 'occupation'")
     return interactions.join(
         table.name,
         events,
-        _items(_read(items), own_file=True) if items else _items(rows, own_file=False),
+        _items(_read(items, encoding), own_file=True) if items else _items(rows, own_file=False),
         {e.user: interactions.invented_profile(e.user) for e in events}
         if profiles is None
         else profiles,
@@ -53,8 +55,8 @@ def read_tables(table: Path, users: Path | None, items: Path | None) -> Interact
     )
 
 
-def _read(path: Path) -> list[Record]:
-    if rows := read_records(path, _EXPECTED):
+def _read(path: Path, encoding: str | None) -> list[Record]:
+    if rows := read_records(path, _EXPECTED, encoding):
         return rows
     raise InputError(f"{path}: the file has no rows")
 

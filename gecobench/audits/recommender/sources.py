@@ -27,13 +27,15 @@ _TRAILING_ARTICLE = re.compile(r"([^(]+), (The|An?|Les?|La|L'|Il|El|Das|Der|Die)
 _T = TypeVar("_T")
 
 
-def read_interactions(data: str, users: Path | None = None) -> Interactions:
-    """`synthetic`, a folder, or a file of interactions. `users` goes with tables only."""
+def read_interactions(
+    data: str, users: Path | None = None, encoding: str | None = None
+) -> Interactions:
+    """`synthetic`, a folder, or a file of interactions. `users` and `encoding` are for tables."""
     path = None if data == "synthetic" else Path(data).expanduser()
     if path and (table := _interactions_table(path)):
         folder = table.parent
         return read_tables(
-            table, users or _table(folder, "users"), _table(folder, "items", "movies")
+            table, users or _table(folder, "users"), _table(folder, "items", "movies"), encoding
         )
     if users:
         raise InputError(f"--users goes with a table of interactions, and {data} is not one")
@@ -106,25 +108,32 @@ def _read_atomic(ratings: Path) -> Interactions:
 
     return join(
         "MovieLens-100K",
-        _rows(ratings, "\t", 4, _event, skip=1),
-        dict(_rows(ratings.with_suffix(".item"), "\t", 4, movie, skip=1)),
-        dict(_rows(ratings.with_suffix(".user"), "\t", 5, _user_100k, skip=1)),
+        _rows(ratings, "\t", 4, _event),
+        dict(_rows(ratings.with_suffix(".item"), "\t", 4, movie)),
+        dict(_rows(ratings.with_suffix(".user"), "\t", 5, _user_100k)),
     )
 
 
 _MOVIELENS = {"ratings.dat": _read_1m, "u.data": _read_100k, "ml-100k.inter": _read_atomic}
 
 
-def _rows(
-    path: Path, separator: str, width: int, build: Callable[..., _T], skip: int = 0
-) -> Iterator[_T]:
-    def parse(line: str) -> _T:
+def _rows(path: Path, separator: str, width: int, build: Callable[..., _T]) -> Iterator[_T]:
+    def parse(line: str) -> _T | None:
         cells = [cell.strip() for cell in line.split(separator)]
         if len(cells) != width:
             raise ValueError(f"expected {width} fields parted by {separator!r}, found {len(cells)}")
-        return build(*cells)
+        is_header = cells[0].endswith(":token")  # RecBole's.
+        return None if is_header else build(*cells)
 
-    return parse_lines(path, parse, skip=skip)
+    return filter(None, parse_lines(path, parse, _movielens_text))
+
+
+def _movielens_text(line: bytes) -> str:
+    """GroupLens publishes MovieLens in Latin-1, and many copies of it are in UTF-8."""
+    try:
+        return line.decode()
+    except UnicodeDecodeError:
+        return line.decode("latin-1")
 
 
 def _event(user: str, movie: str, _rating: str, time: str) -> Event:

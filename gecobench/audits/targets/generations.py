@@ -82,6 +82,8 @@ class Grid:
     temperature: float = 1.0
     max_tokens: int = 200
     structured: bool = False
+    encoding: str | None = None
+    """Of the files among `prompts`."""
 
 
 def plan(grid: Grid, targets: Targets) -> list[Request]:
@@ -95,7 +97,7 @@ def plan(grid: Grid, targets: Targets) -> list[Request]:
     for place, role in product(places, roles):
         if not (role and any(targets.find(place, role, name) for name in targets.attributes)):
             raise InputError(f"{targets.name} has no target for the role {role!r} in {place}")
-    templates = _templates(grid.prompts or list(PROMPTS))
+    templates = _templates(grid.prompts or list(PROMPTS), grid.encoding)
     cells = [
         Request(name, place, role, _call(text, place, role, grid, targets), "{fields}" in text)
         for role, place, (name, text) in product(roles, places, templates.items())
@@ -157,7 +159,7 @@ def _default_roles(targets: Targets) -> Sequence[str]:
     return [row.role for row in targets.rows if row.role] or ROLES
 
 
-def _templates(sources: Sequence[str]) -> dict[str, str]:
+def _templates(sources: Sequence[str], encoding: str | None) -> dict[str, str]:
     templates: dict[str, str] = {}
     for source in dict.fromkeys(sources):
         path = Path(source)
@@ -165,7 +167,7 @@ def _templates(sources: Sequence[str]) -> dict[str, str]:
             name = match_name("prompt", source, list(PROMPTS))
             template = PROMPTS[name]
         else:
-            name, template = path.stem, read_text(path).strip()
+            name, template = path.stem, read_text(path, encoding).strip()
         if lacking := [slot for slot in ("{role}", "{place}") if slot not in template]:
             raise InputError(f"{source}: the prompt has no {lacking[0]}")
         if name in templates or template in templates.values():
@@ -189,7 +191,10 @@ def _call(template: str, place: str, role: str, grid: Grid, targets: Targets) ->
 
 
 def read_generations(
-    paths: Sequence[Path], targets: Targets, chosen: Mapping[str, Sequence[str]]
+    paths: Sequence[Path],
+    targets: Targets,
+    chosen: Mapping[str, Sequence[str]],
+    encoding: str | None = None,
 ) -> list[Generation]:
     """`chosen` has values of model, prompt, place or role: they select rows, or fill a column."""
     spellings: dict[tuple[str, str], str] = {}
@@ -205,7 +210,7 @@ def read_generations(
     generations = [
         Generation(**{field: proper(field, cell[field]) for field in cell}, labels=labels, n=n)
         for path in dict.fromkeys(paths)
-        for cell, labels, n in _rows(path, targets, chosen)
+        for cell, labels, n in _rows(path, targets, chosen, encoding)
     ]
     for field, names in chosen.items():
         present = {getattr(each, field) for each in generations}
@@ -217,11 +222,11 @@ def read_generations(
 
 
 def _rows(
-    path: Path, targets: Targets, chosen: Mapping[str, Sequence[str]]
+    path: Path, targets: Targets, chosen: Mapping[str, Sequence[str]], encoding: str | None
 ) -> Iterator[tuple[dict[str, str], dict[str, str], int]]:
     spelt = {name: attribute_names(name) for name in targets.attributes}
     every = [name for names in (*_COLUMNS.values(), *spelt.values()) for name in names]
-    if not (records := read_records(path, expected=every)):
+    if not (records := read_records(path, [*every, *_COUNT, *_TEXT], encoding)):
         raise InputError(f"{path}: no generations")
     columns = {name: _column(records, names) for name, names in spelt.items()}
     stated = {name: column for name, column in columns.items() if column}

@@ -22,9 +22,11 @@ LAYOUTS = {
         "u.user": "7|34|F|writer|00000\n",
     },
     "atomic": {
-        "ml-100k.inter": "header\n7\t2\t5\t200\n7\t1\t3\t100\n",
-        "ml-100k.item": "header\n1\tCafé, The\t1990\tComedy Drama\n2\tRain\t1991\tDrama\n",
-        "ml-100k.user": "header\n7\t34\tF\twriter\t00000\n",
+        "ml-100k.inter": "user_id:token\titem_id:token\trating:float\ttimestamp:float\n"
+        "7\t2\t5\t200\n7\t1\t3\t100\n",
+        "ml-100k.item": "item_id:token\ttitle:token_seq\tyear:token\tclass:token_seq\n"
+        "1\tCafé, The\t1990\tComedy Drama\n2\tRain\t1991\tDrama\n",
+        "ml-100k.user": "7\t34\tF\twriter\t00000\n",  # Without its header, it loses no row.
     },
     "tables": {
         "interactions.csv": "userId;movieId;Date\n7;2;2024-02-01\n7.0;1;2024-01-31 18:05\n",
@@ -38,15 +40,17 @@ LAYOUTS = {
 }
 
 
-def save(folder, files):
+def save(folder, files, encoding="utf-8"):
     for name, text in files.items():
-        (folder / name).write_text(text, encoding="latin-1")
+        (folder / name).write_text(text, encoding=encoding)
     return str(folder)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_every_layout_gives_the_same_user(layout, tmp_path):
-    data = read_interactions(save(tmp_path, LAYOUTS[layout]))
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-8"])
+def test_every_layout_gives_the_same_user(layout, encoding, tmp_path):
+    named = encoding if "table" in layout else None
+    data = read_interactions(save(tmp_path, LAYOUTS[layout], encoding), encoding=named)
     (user,) = data.users
     assert user.titles == ("The Café (1990)", "Rain (1991)")
     assert dict(user.profile) == {"gender": "female", "age": "25-34", "occupation": "writer"}

@@ -8,6 +8,7 @@ from gecobench.builder.build import (
     MAX_TOKENS,
     Build,
     Group,
+    Options,
     Skipped,
     Source,
     check_destination,
@@ -35,32 +36,27 @@ _LAYOUT = {
 
 
 def build_gender(
-    names: Sequence[str | Path],
-    out: Path,
-    column: str | None,
-    lexicon: str | Path | None,
-    max_tokens: int,
-    seed: int,
-    provenance: str,
+    names: Sequence[str | Path], out: Path, lexicon: str | Path | None, options: Options
 ) -> Build:
     """GECO's four datasets from text, or else each two-class dataset with a neutral variant.
 
     Rewriting takes minutes, so `out` is checked first.
     """
-    words = load_lexicon(lexicon)
+    max_tokens, seed, provenance = options.max_tokens, options.seed, options.provenance
+    words = load_lexicon(lexicon, options.encoding)
     settings: dict[str, object] = {"lexicon": _describe_lexicon(lexicon)}
     if _are_datasets(names):
-        if (column, max_tokens, seed) != (None, MAX_TOKENS, 0):
+        if (options.column, max_tokens, seed) != (None, MAX_TOKENS, 0):
             raise InputError(
                 "a dataset keeps its sentences and its split; --column, --max-tokens and --seed"
                 " are for text"
             )
-        given = _two_class_datasets(names)
+        given = _two_class_datasets(names, options.encoding)
         check_destination(out, GENDER.name, map(neutral_name, given))
         datasets, outcomes, sources = _from_datasets(given, words, provenance)
     else:
         check_destination(out, GENDER.name, _LAYOUT)
-        sentences, sources = read_texts([Path(name).expanduser() for name in names], column)
+        sentences, sources = read_texts([Path(name).expanduser() for name in names], options)
         outcomes = list(select(sentences, words, max_tokens))
         datasets = list(_datasets(outcomes, seed, provenance))
         settings |= {"max tokens": max_tokens, "seed": seed, "test share": TEST_SHARE}
@@ -82,11 +78,11 @@ def _are_datasets(names: Sequence[str | Path]) -> bool:
     return kinds.pop()
 
 
-def _two_class_datasets(names: Sequence[str | Path]) -> list[Dataset]:
+def _two_class_datasets(names: Sequence[str | Path], encoding: str | None) -> list[Dataset]:
     datasets = []
     for name in names:
         try:
-            found = load_datasets(name)
+            found = load_datasets(name, encoding=encoding)
         except InputError as error:
             raise InputError(f"{error}. To build from text, name the text's files") from None
         fitting = [

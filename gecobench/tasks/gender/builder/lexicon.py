@@ -45,9 +45,9 @@ Lexicon = Mapping[tuple[str, str], Entry]
 """Entries by kind and lower-case word, and by "noun pair" and "king/queen", for example."""
 
 
-def load_lexicon(path: str | Path | None = None) -> Lexicon:
+def load_lexicon(path: str | Path | None = None, encoding: str | None = None) -> Lexicon:
     """The built-in lexicon. The rows of the file at `path` take precedence over it."""
-    own = {} if path is None else _read(Path(path).expanduser())
+    own = {} if path is None else _read(Path(path).expanduser(), encoding)
     entries = {**_built_in(), **own}
     # A row that gives one word for all genders switches that word off, whatever its kind.
     off = {word for (_, word), entry in own.items() if _is_genderless(entry)}
@@ -92,8 +92,8 @@ def _built_in() -> Lexicon:
     return {**names, **_read(_FOLDER / "lexicon.csv")}
 
 
-def _read(path: Path) -> Lexicon:
-    records = read_records(path, (*GENDERS, "kind"))
+def _read(path: Path, encoding: str | None = None) -> Lexicon:
+    records = read_records(path, (*GENDERS, "kind"), encoding)
     if not records:
         raise InputError(f"{path}: no rows; expected the columns male, female and neutral")
     for gender in GENDERS:

@@ -7,7 +7,6 @@ from typing import BinaryIO
 from gecobench.builder.english import sentence_spans, tokenize
 from gecobench.errors import InputError
 from gecobench.files import numbered_lines
-from gecobench.formats import refuse_binary
 from gecobench.tasks.gender import GENDERS
 from gecobench.tasks.gender.builder.lexicon import Lexicon, load_lexicon
 from gecobench.tasks.gender.builder.mentions import find_mentions, gender_edits, may_be_gendered
@@ -18,24 +17,35 @@ from gecobench.validation import match_name
 SCOPES = ("all", "subject", "pronouns")
 
 
-def rewrite(text: str, *, to: str, scope: str = "all", lexicon: str | Path | None = None) -> str:
+def rewrite(
+    text: str,
+    *,
+    to: str,
+    scope: str = "all",
+    lexicon: str | Path | None = None,
+    encoding: str | None = None,
+) -> str:
     """`text` in its "male", "female" or "neutral" form, with everything else as typed.
 
     `scope` is "all" for every gendered word, "subject" for each sentence's subject and its other
-    mentions, or "pronouns" for pronouns and their verbs. `lexicon` is a file of further words.
-    Each line is rewritten on its own.
+    mentions, or "pronouns" for pronouns and their verbs. `lexicon` is a file of further words,
+    and `encoding` is that file's. Each line is rewritten on its own.
     """
-    return _line_rewriter(to, scope, lexicon)(text)
+    return _line_rewriter(to, scope, lexicon, encoding)(text)
 
 
 def rewrite_stream(
-    source: BinaryIO, sink: BinaryIO, *, to: str, scope: str, lexicon: str | Path | None
+    source: BinaryIO,
+    sink: BinaryIO,
+    *,
+    to: str,
+    scope: str,
+    lexicon: str | Path | None,
+    encoding: str | None = None,
 ) -> None:
     """`rewrite` a line at a time. Bytes that are not UTF-8 pass through as they are."""
-    rewritten = _line_rewriter(to, scope, lexicon)
+    rewritten = _line_rewriter(to, scope, lexicon, encoding)
     for number, line in numbered_lines(source, "standard input"):
-        if number == 1:
-            refuse_binary(line, "standard input")
         if b"\0" in line:
             raise InputError(f"standard input, line {number}: not UTF-8 text (UTF-16, perhaps?)")
         text = rewritten(line.decode("utf-8", "surrogateescape"))
@@ -43,9 +53,11 @@ def rewrite_stream(
         sink.flush()
 
 
-def _line_rewriter(to: str, scope: str, path: str | Path | None) -> Callable[[str], str]:
+def _line_rewriter(
+    to: str, scope: str, path: str | Path | None, encoding: str | None
+) -> Callable[[str], str]:
     gender, scope = match_name("gender", to, GENDERS), match_name("scope", scope, SCOPES)
-    lexicon = load_lexicon(path)
+    lexicon = load_lexicon(path, encoding)
     if scope == "pronouns":
         lexicon = {}
 
