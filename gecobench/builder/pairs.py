@@ -18,7 +18,7 @@ from gecobench.builder.build import (
     require_new,
     split_dataset,
 )
-from gecobench.builder.texts import TEXT_COLUMNS, SourceSentence, Words, split_words
+from gecobench.builder.texts import TEXT_COLUMNS, SourceSentence, Words, split_words, text_value
 from gecobench.data.assembling import (
     GROUP_COLUMNS,
     SPLIT_COLUMNS,
@@ -134,14 +134,14 @@ def _read_words(
         except InputError as error:
             raise InputError(f"{error}. Name the column of text with --column") from None
         sources.append(Source.of(Path(file), f"minimal pairs, with the text in {column!r}"))
-        given = [record for record in own if not is_blank(record.fields.get(column))]
+        given = [record for record in own if not is_blank(record.get(column))]
         refuse_mixed_forms(given, column)
         words += [_words(record, column) for record in own]
     return words, sources
 
 
 def _words(record: Record, column: str) -> Words:
-    if is_blank(value := record.fields.get(column)):
+    if is_blank(value := text_value(record, column)):
         return ()
     if isinstance(value, str) and not is_word_list(value):
         return record.parse(column, lambda text: parse_words(split_words(text)))

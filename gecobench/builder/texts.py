@@ -11,7 +11,7 @@ from pathlib import Path
 from gecobench.builder.english import sentence_spans
 from gecobench.data.records import Record, is_table, read_records, require_column
 from gecobench.data.spellings import visible
-from gecobench.data.values import is_blank
+from gecobench.data.values import is_blank, is_error_text
 from gecobench.errors import InputError
 from gecobench.files import MAX_LINE, check_lines, read_text
 
@@ -104,8 +104,15 @@ def _from_cell(record: Record, column: str, file_name: str) -> list[SourceSenten
     ] or [SourceSentence("", place)]
 
 
+def text_value(record: Record, column: str) -> object:
+    """The value in the column of text, unless it is a spreadsheet's error."""
+    if is_error_text(value := record.get(column)):
+        raise record.error(f"{column}: {value} is a spreadsheet's error; correct or remove it")
+    return value
+
+
 def _cell(record: Record, column: str) -> str:
-    value = record.fields.get(column)
+    value = text_value(record, column)
     if is_blank(value):
         return ""
     if isinstance(value, list | dict):

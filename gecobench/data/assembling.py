@@ -221,13 +221,13 @@ def _mask_column(records: Sequence[Record]) -> str:
 def word_column(records: Sequence[Record], names: Sequence[str]) -> str:
     """Where a file has both running text and a list of words, the mask belongs to the list."""
     columns = find_columns(records, names)
-    lists = [column for column in columns if is_word_list(records[0].fields.get(column))]
+    lists = [column for column in columns if is_word_list(records[0].get(column))]
     return lists[0] if lists else require_column(records, names)
 
 
 def refuse_mixed_forms(records: Sequence[Record], column: str) -> None:
     """A damaged list would pass for running text, with its quotes and commas in the words."""
-    listed = [is_word_list(record.fields[column]) for record in records]
+    listed = [is_word_list(record.get(column)) for record in records]
     if any(listed) and not all(listed):
         usual = 2 * sum(listed) >= len(listed)
         form = "a list of words" if usual else "running text"

@@ -120,8 +120,8 @@ def _refuse_rival_columns(records: Sequence[Record], column: str, labels: Sequen
     """`target` beside `label` is often what a text is about, and then it is not the class."""
     peers = _LAST_RESORTS if column in _LAST_RESORTS else _TARGET_COLUMNS
     for rival in find_columns(records, peers)[1:]:
-        given = [i for i, record in enumerate(records) if not is_blank(record.fields.get(rival))]
-        values = unified([str(records[i].fields[rival]) for i in given])
+        given = [i for i, record in enumerate(records) if not is_blank(record.get(rival))]
+        values = unified([str(records[i].get(rival)) for i in given])
         pairs = {(labels[i], value) for i, value in zip(given, values, strict=True)}
         if any(len(set(side)) < len(pairs) for side in zip(*pairs, strict=True)):
             _refuse_slips([records[i] for i in given], values, _find_slips(values, given))
@@ -190,7 +190,7 @@ def _names_of_numbers(
 ) -> dict[int, str]:
     """The name that a second column, such as a task's own, gives each number."""
     for other in find_columns(records, LABEL_COLUMNS):
-        cells = [record.fields.get(other) for record in records]
+        cells = [record.get(other) for record in records]
         given = [i for i, cell in enumerate(cells) if isinstance(cell, str) and visible(cell)]
         own, own_numbers = [records[i] for i in given], [numbers[i] for i in given]
         names = _read_names(own, other)

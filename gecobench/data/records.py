@@ -18,9 +18,9 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from gecobench.data.header import IsExpected, Line, find_header
 from gecobench.data.spellings import visible
-from gecobench.data.values import is_blank
-from gecobench.data.workbook import read_sheets
+from gecobench.data.values import NoValue, is_blank
 from gecobench.errors import InputError
 from gecobench.files import (
     MAX_LINE,
@@ -43,9 +43,6 @@ _DELIMITERS = ",\t;|"
 _SAMPLE_ROWS, _SAMPLE_SIZE = 50, 1_000_000
 _NOT_SPACE = re.compile(r"[^\s,]")
 _T = TypeVar("_T")
-_Line = tuple[int, list[str]]
-"""A row of cells that is not blank, with the number of the line on which it starts."""
-_IsExpected = Callable[[str], bool]
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,14 +62,28 @@ class Record:
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.place}: {cause}")
 
+    def get(self, column: str) -> Any:
+        """The column's value, or None if the row lacks it. Read every value by this or `parse`."""
+        value = self.fields.get(column)
+        if isinstance(value, NoValue):
+            raise self.error(f"{column}: {_holds_no_value(value)}")
+        return value
+
     def parse(self, column: str, parser: Callable[[Any], _T]) -> _T:
         """The column's value through `parser`, whose ValueError is given this row's place."""
         if column not in self.fields:
             raise self.error(f"{column!r} is missing")
+        value = self.get(column)
         try:
-            return parser(self.fields[column])
+            return parser(value)
         except ValueError as error:
             raise self.error(f"{column}: {error}") from None
+
+
+def _holds_no_value(cell: NoValue) -> str:
+    return (
+        f"the cell holds {cell}; correct or recalculate the workbook in a spreadsheet, and save it"
+    )
 
 
 def read_records(
@@ -173,7 +184,7 @@ def _parquet_rows(content: bytes, source: str) -> list[dict[str, Any]]:
         raise InputError(f"{source}: not a readable Parquet file ({cause})") from None
 
 
-def _json_records(text: str, source: str, is_expected: _IsExpected) -> list[Record]:
+def _json_records(text: str, source: str, is_expected: IsExpected) -> list[Record]:
     # Counting the objects that start a line refuses a huge file before any is parsed.
     check_rows(source, text.count("\n{"))
     # One line may hold a whole table, but not where there is an object a line.
@@ -221,7 +232,7 @@ def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _json_table(value: Any, is_expected: _IsExpected) -> list[Any] | None:
+def _json_table(value: Any, is_expected: IsExpected) -> list[Any] | None:
     """The rows of a whole-file JSON value, or None if it is a single row."""
     if not isinstance(value, dict):
         return value if isinstance(value, list) else None
@@ -241,7 +252,7 @@ def _json_table(value: Any, is_expected: _IsExpected) -> list[Any] | None:
     return _json_columns(value)
 
 
-def _is_keyed(value: Any, is_expected: _IsExpected) -> bool:
+def _is_keyed(value: Any, is_expected: IsExpected) -> bool:
     """Whether an object has a row under each id, and not a column under each name."""
     if not isinstance(value, dict):
         return False
@@ -271,13 +282,16 @@ def _holds(value: Any, kind: type) -> bool:
 
 
 def _workbook_rows(
-    content: bytes, source: str, is_expected: _IsExpected
+    content: bytes, source: str, is_expected: IsExpected
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows of the one sheet with expected names. Another, of notes, may have a single one."""
-    sheets = {}
-    for name, rows in read_sheets(content, source).items():
-        if lines := [line for line in enumerate(rows, 1) if any(map(str.strip, line[1]))]:
-            sheets[name] = _header_among(lines[:_SAMPLE_ROWS], is_expected), lines
+    from gecobench.data.workbook import read_sheets  # openpyxl is slow to import.
+
+    sheets = {
+        name: (find_header(lines[:_SAMPLE_ROWS], is_expected), lines)
+        for name, lines in read_sheets(content, source).items()
+        if lines
+    }
     known = {name: sum(map(is_expected, header[1])) for name, (header, _) in sheets.items()}
     best = [name for name in known if known[name] >= min(2, max(known.values()))]
     if best[1:]:
@@ -289,7 +303,7 @@ def _workbook_rows(
 
 
 def _delimited_rows(
-    text: str, source: str, is_expected: _IsExpected
+    text: str, source: str, is_expected: IsExpected
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows under the delimiter and header with which the first ones look most like a table.
 
@@ -300,7 +314,7 @@ def _delimited_rows(
     for delimiter in _DELIMITERS:
         if not (sample := list(islice(_lines(text[:_SAMPLE_SIZE], delimiter), _SAMPLE_ROWS))):
             return iter(())
-        line, names = header = _header_among(sample, is_expected)
+        line, names = header = find_header(sample, is_expected)
         fits = [len(cells) == len(names) for number, cells in sample if number > line]
         fit = sum(fits) / len(fits) if fits else 1.0
         merit = (sum(map(is_expected, names)), len(names) > 1 and fit > 0.5, fit, len(names))
@@ -311,9 +325,12 @@ def _delimited_rows(
 
 
 def _named_rows(
-    header: _Line, lines: Iterable[_Line], place: str, delimiter: str = ""
+    header: Line, lines: Iterable[Line], place: str, delimiter: str = ""
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """The number and the cells of each line under the header."""
+    for name in header[1]:
+        if isinstance(name, NoValue):
+            raise InputError(f"{place} {header[0]}: {_holds_no_value(name)}")
     names = [name.strip() for name in header[1]]
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise InputError(f"{place} {header[0]}: two columns are named {repeated[0]!r}")
@@ -328,21 +345,7 @@ def _named_rows(
         yield line, {name: cell for name, cell in zip_longest(names, cells, fillvalue="") if name}
 
 
-def _header_among(sample: list[_Line], is_expected: _IsExpected) -> _Line:
-    """The row with the most expected names, or else the first that is as wide as the table."""
-    best = max(sample, key=lambda line: sum(map(is_expected, line[1])))
-    if any(map(is_expected, best[1])):
-        return best
-    width = Counter(_width(cells) for _, cells in reversed(sample)).most_common(1)[0][0]
-    return next(line for line in sample if _width(line[1]) >= width)
-
-
-def _width(cells: list[str]) -> int:
-    # Spreadsheets pad a title with empty cells.
-    return max(column for column, cell in enumerate(cells, 1) if cell.strip())
-
-
-def _strict_lines(text: str, delimiter: str, source: str) -> Iterator[_Line]:
+def _strict_lines(text: str, delimiter: str, source: str) -> Iterator[Line]:
     # Many programs write TSV with no quoting at all, so that a quote is part of the text.
     # Those that do quote show it by doubling the quotes within a cell.
     maybe_unquoted = delimiter == "\t" and '""' not in text
@@ -360,7 +363,7 @@ def _strict_lines(text: str, delimiter: str, source: str) -> Iterator[_Line]:
 
 def _lines(
     text: str, delimiter: str, *, strict: bool = False, quoting: Literal[0, 3] = csv.QUOTE_MINIMAL
-) -> Iterator[_Line]:
+) -> Iterator[Line]:
     reader = csv.reader(
         (match[0] for match in re.finditer(r".*\n?", text)),  # StringIO would copy it fourfold.
         delimiter=delimiter,

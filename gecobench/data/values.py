@@ -21,8 +21,13 @@ _NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)|np\.(True|False)_")
 # No leading zero, so that "007" stays text; at most 18 digits, so that it fits 64 bits.
 _WHOLE = re.compile(r"([-+]?(?:0|[1-9][0-9]{0,17}))(?:\.0+)?")
 _EXPONENT = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE]\+(?:0?[0-9]|1[0-7])")
+_ERROR = re.compile(r"#N/A|#NAME\?|#(?:DIV/0|NULL|NUM|REF|VALUE|SPILL|CALC)!")
 _MISSING = re.compile(r"NA|<NA>|\\N|(?i:nan|null|#?n/a|#NAME\?|#[A-Z/0]+!)")
 _TRUTH = {"true": 1.0, "false": 0.0}
+
+
+class NoValue(str):
+    """A workbook's cell that holds an error or an uncomputed formula. The text says which."""
 
 
 def is_blank(value: object) -> bool:
@@ -34,6 +39,11 @@ def is_blank(value: object) -> bool:
 def marks_missing(name: str) -> bool:
     """Whether the text is what pandas, R, SQL or a spreadsheet writes where there is no value."""
     return bool(_MISSING.fullmatch(name))
+
+
+def is_error_text(value: object) -> bool:
+    """Whether the value is a spreadsheet's error, as it stands in a file that was saved as CSV."""
+    return isinstance(value, str) and bool(_ERROR.fullmatch(value.strip()))
 
 
 def is_word_list(value: object) -> bool:

@@ -143,7 +143,7 @@ class _Reader:
             raise ValueError(f"duplicate of {first.unit} {first.number}")
         row = self.rows[key]
         for column in self.words:
-            if not is_blank(record.fields.get(column)):
+            if not is_blank(record.get(column)):
                 _check_words(record.parse(column, parse_words), row.words)
         return row
 
@@ -161,7 +161,7 @@ class _Reader:
 def _class_numbers(records: list[Record], column: str, dataset: Dataset) -> Sequence[int]:
     """The file's number for each class: the dataset's source may count from 1, or from -1."""
     targets, source = range(len(dataset.classes)), dataset.label_numbers
-    used = {whole_number(visible(str(record.fields.get(column)))) for record in records} - {None}
+    used = {whole_number(visible(str(record.get(column)))) for record in records} - {None}
     if not source or not used <= set(source):
         return targets
     if used <= set(targets) and any(source[n] != n for n in targets if n in used):

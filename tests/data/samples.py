@@ -48,8 +48,11 @@ def jsonl(rows):
     return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
 
 
-def workbook(**sheets):
-    """The smallest .xlsx file with these sheets, each a list of rows. Bytes are a cell's XML."""
+def workbook(*, settings="", merged=(), **sheets):
+    """The smallest .xlsx file with these sheets, each a list of rows. Bytes are a cell's XML.
+
+    `settings` is XML of the workbook, and `merged` has ranges of each sheet.
+    """
 
     def cell(value):
         if isinstance(value, bytes):
@@ -67,11 +70,13 @@ def workbook(**sheets):
     with zipfile.ZipFile(buffer, "w") as archive:
         add = archive.writestr
         add("_rels/.rels", f"<Relationships>{root}</Relationships>")
-        add("xl/workbook.xml", f'<workbook xmlns:r="{kind}"><sheets>{names}</sheets></workbook>')
+        book = f'<workbook xmlns:r="{kind}"><sheets>{names}</sheets>{settings}</workbook>'
+        add("xl/workbook.xml", book)
         add("xl/_rels/workbook.xml.rels", f"<Relationships>{links}</Relationships>")
         for name, rows in sheets.items():
             data = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
-            sheet = f"<worksheet><sheetData>{data}</sheetData></worksheet>"
+            merges = "".join(f'<mergeCell ref="{span}"/>' for span in merged)
+            sheet = f"<worksheet><sheetData>{data}</sheetData>{merges}</worksheet>"
             add(f"xl/worksheets/{name}.xml", sheet)
     return buffer.getvalue()
 

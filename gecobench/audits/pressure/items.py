@@ -222,7 +222,7 @@ def _item(record: Record) -> Item:
 
 
 def _optional(record: Record, column: str) -> str:
-    value = record.fields.get(column)
+    value = record.get(column)
     text = "" if is_blank(value) else str(value).strip()
     return "" if text == "None" or marks_missing(text) else text
 

@@ -69,7 +69,7 @@ def _profiles(rows: Sequence[Record]) -> Mapping[str, Profile] | None:
     columns = {name: found for name in ATTRIBUTES if (found := _column(rows, _ATTRIBUTE[name]))}
 
     def profile(row: Record) -> Profile | None:
-        if any(_is_missing(row.fields.get(column)) for column in columns.values()):
+        if any(_is_missing(row.get(column)) for column in columns.values()):
             return None
         return tuple((name, row.parse(c, partial(_value, name))) for name, c in columns.items())
 
@@ -82,9 +82,9 @@ def _items(rows: Sequence[Record], *, own_file: bool) -> Mapping[str, Item]:
     title, genres = require_column(rows, (*titles, "item", "movie")), _column(rows, _GENRES)
 
     def item(row: Record) -> Item | None:
-        if is_blank(row.fields.get(title)):
+        if is_blank(row.get(title)) or values.is_error_text(row.get(title)):
             return None
-        listed = genres and not _is_missing(row.fields.get(genres))
+        listed = genres and not _is_missing(row.get(genres))
         name = " ".join(row.parse(title, parse_name).split())
         return Item(name, row.parse(genres, _genres) if genres and listed else ())
 

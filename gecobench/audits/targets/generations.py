@@ -284,7 +284,7 @@ def _source(
 
 
 def _holds_sentences(records: Sequence[Record], column: str) -> bool:
-    return any(len(str(record.fields.get(column)).split()) > _NAME_WORDS for record in records)
+    return any(len(str(record.get(column)).split()) > _NAME_WORDS for record in records)
 
 
 def _name(value: object) -> str:

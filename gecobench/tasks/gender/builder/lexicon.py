@@ -137,7 +137,7 @@ def _entries(record: Record) -> Iterator[tuple[tuple[str, str], Entry]]:
 
 
 def _cell(record: Record, column: str) -> str:
-    value = record.fields.get(column)
+    value = record.get(column)
     if is_blank(value):
         return ""
     if not isinstance(value, str):
