@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gecobench.builder import pairs
-from gecobench.builder.build import MAX_TOKENS, Build, Options, check_destination, save
+from gecobench.builder.build import MAX_TOKENS, Build, Options, save
 from gecobench.builder.planted import build_planted
 from gecobench.data.reading import dataset_name
 from gecobench.errors import InputError
@@ -48,7 +48,6 @@ def build(
     if max_tokens is None:
         max_tokens = pairs.MAX_TOKENS if task == PAIRS.name else MAX_TOKENS
     options = Options(column, encoding, max_tokens, seed, provenance)
-    check_destination(out, task)
 
     if task == GENDER.name:
         result = build_gender(names, out, lexicon, options)
@@ -58,7 +57,7 @@ def build(
         result = pairs.build_pairs(paths, options)
     else:
         result = build_planted(paths, task, options)
-    save(result, out)
+    save(result, out, paths)
     return result
 
 

@@ -6,7 +6,7 @@ that was killed is known as ours, and two writers take turns:
     RUN = Output("a run", mark="run.json")
     if RUN.check(folder):            # before the work starts
         read_description(folder)     # the mark is there; is it one that we can replace?
-    with RUN.writing(folder) as files:
+    with RUN.writing(folder, ours) as files:   # `ours`: the files that the mark records
         write_table(table, files.path("scores.parquet"))
         files.add("run.json", text)
         files.remove(["words.parquet"])
@@ -14,8 +14,9 @@ that was killed is known as ours, and two writers take turns:
 `staging` writes in the same way into a folder that has its mark already, as a report does.
 """
 
+import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,18 +26,42 @@ from filelock import FileLock
 from gecobench.errors import InputError
 from gecobench.files import scratch_file
 
+_SCRATCH = "." + "[0-9a-f]" * 32 + ".partial"
+
+
+def check_ours(folder: Path, names: Iterable[str], ours: Collection[str]) -> None:
+    """Refuse to write `names` if one of them is there, and is not among the files that we wrote."""
+    for name in names:
+        if name not in ours and os.path.lexists(folder / name):
+            raise InputError(
+                f"{folder / name}: is in the way, and is not recorded as written by gecobench;"
+                " move it, or choose another folder"
+            )
+
+
+def check_inputs(folder: Path, ours: Iterable[str], inputs: Iterable[Path]) -> None:
+    """Refuse to replace an earlier output if one of its files is what the new one is made from."""
+    replaced = {(folder / name).resolve() for name in ours}
+    for path in inputs:
+        if path.resolve() in replaced:
+            raise InputError(f"{path}: is an input, and would be overwritten; choose another --out")
+
 
 @dataclass(frozen=True)
 class Staged:
     """Changes to a folder that have not taken effect yet. Names are relative to the folder."""
 
     folder: Path
+    ours: Collection[str] | None
+    """The files that may be replaced or removed. None allows all that are named."""
     _scratch: ExitStack
     _new: dict[str, Path] = field(default_factory=dict)
     _stale: list[str] = field(default_factory=list)
 
     def path(self, name: str) -> Path:
         """Where to write the file that will be `name`."""
+        if self.ours is not None:
+            check_ours(self.folder, [name], self.ours)
         self._new[name] = self._scratch.enter_context(scratch_file((self.folder / name).parent))
         return self._new[name]
 
@@ -49,8 +74,8 @@ class Staged:
             )
 
     def remove(self, names: Iterable[str]) -> None:
-        """Remove these files too, unless they are written anew."""
-        self._stale.extend(names)
+        """Remove these files too, if they are ours and are not written anew."""
+        self._stale.extend(name for name in names if self.ours is None or name in self.ours)
 
     def _publish(self, mark: str | None) -> None:
         for name in self._stale:
@@ -72,7 +97,7 @@ class Output:
     mark: str
     """The file by which a folder is known to be of this kind."""
     unfinished: str = ".unfinished"
-    """The file that tells a killed write from someone else's files. Each kind has its own."""
+    """Lists our files while the mark is away, in case the write is killed. One for each kind."""
 
     def check(self, folder: Path, names: Iterable[str] | None = None) -> bool:
         """Refuse a place that cannot be written, or where someone's files would be overwritten.
@@ -87,40 +112,50 @@ class Output:
             raise InputError(f"{folder}: no permission to write in {nearest}")
         if (folder / self.mark).exists():
             return True
-        if nearest != folder or self.was_interrupted(folder):
+        if nearest != folder:
             return False
-        if names is None and any(not path.name.startswith(".") for path in folder.iterdir()):
+        if names is not None:
+            check_ours(folder, names, self.left_over(folder))
+        elif not self.was_interrupted(folder) and any(
+            not path.name.startswith(".") for path in folder.iterdir()
+        ):
             raise InputError(
                 f"{folder}: holds other files, not {self.kind}; choose a new or empty folder"
             )
-        for name in names or ():
-            if (folder / name).exists():
-                raise InputError(
-                    f"{folder} holds other results: {name} is there, and not from {self.kind};"
-                    " choose another --out"
-                )
         return False
 
     def was_interrupted(self, folder: Path) -> bool:
         return (folder / self.unfinished).exists()
 
+    def left_over(self, folder: Path) -> list[str]:
+        """The files of a write that was killed."""
+        try:
+            return json.loads((folder / self.unfinished).read_bytes())["files"]
+        except (OSError, ValueError):
+            return []
+
     @contextmanager
-    def writing(self, folder: Path) -> Iterator[Staged]:
+    def writing(self, folder: Path, ours: Collection[str] | None = None) -> Iterator[Staged]:
         """As `staging`, for a whole output in a checked folder. The mark takes its place last."""
         with locked(folder):
-            (folder / self.unfinished).touch()
-            for leftover in folder.glob(".*.partial"):
-                leftover.unlink()
-            with staging(folder, self.mark) as files:
+            for scratch in folder.glob(_SCRATCH):
+                scratch.unlink()
+            if ours is not None:
+                ours = {*ours, *self.left_over(folder)}
+            with staging(folder, ours, self.mark) as files:
                 yield files
+                record = {"format_version": 1, "files": sorted({*(ours or ()), *files._new})}
+                (folder / self.unfinished).write_bytes(json.dumps(record).encode())
             (folder / self.unfinished).unlink()
 
 
 @contextmanager
-def staging(folder: Path, mark: str | None = None) -> Iterator[Staged]:
+def staging(
+    folder: Path, ours: Collection[str] | None = None, mark: str | None = None
+) -> Iterator[Staged]:
     """Files that take their places, in the order given, only if the block succeeds."""
     with locked(folder), ExitStack() as scratch:
-        files = Staged(folder, scratch)
+        files = Staged(folder, ours, scratch)
         yield files
         files._publish(mark)
 

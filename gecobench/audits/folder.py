@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -15,7 +15,7 @@ import pandas as pd
 from gecobench.audits.answers import Transcript
 from gecobench.audits.report import Report
 from gecobench.errors import InputError
-from gecobench.output import Output, report_files
+from gecobench.output import Output, check_inputs, report_files
 from gecobench.pages import asset, template
 from gecobench.report.saving import Picture
 from gecobench.report.table import Table
@@ -27,14 +27,17 @@ _AUDIT = Output("an audit", "summary.json", ".unfinished-audit")
 _OWN_FILES = ("summary.json", "summary.csv", "transcripts.jsonl", "report.html")
 
 
-def check_folder(folder: Path, audit: str) -> dict[str, Any]:
-    """Refuse a folder that cannot be written or holds other results. Gives any earlier summary."""
+def check_folder(folder: Path, audit: str, inputs: Iterable[Path] = ()) -> list[str]:
+    """Refuse a folder that cannot be written or holds other results. Return the audit's files."""
     if not _AUDIT.check(folder, _OWN_FILES):
-        return {}
+        return []
     try:
-        return read_summary(folder, audit)
+        earlier = read_summary(folder, audit)
     except InputError:
         raise InputError(f"{folder} holds other results; choose another --out") from None
+    ours = [*_OWN_FILES, *report_files(folder, earlier.get("files", ()))]
+    check_inputs(folder, ours, inputs)
+    return ours
 
 
 def read_summary(folder: Path, audit: str) -> dict[str, Any]:
@@ -53,7 +56,7 @@ def read_summary(folder: Path, audit: str) -> dict[str, Any]:
 
 
 def write_folder(report: Report, folder: Path) -> None:
-    earlier = check_folder(folder, report.audit)
+    ours = check_folder(folder, report.audit)
     further = _further_files(report)
     summary = {
         "format_version": FORMAT_VERSION,
@@ -77,10 +80,10 @@ def write_folder(report: Report, folder: Path) -> None:
         "report.html": _page(report, summary),
         "summary.json": _json(summary, indent=2),
     }
-    with _AUDIT.writing(folder) as files:
+    with _AUDIT.writing(folder, ours) as files:
         for name, content in (further | texts).items():
             files.add(name, content)
-        files.remove(report_files(folder, earlier.get("files", ())))
+        files.remove(ours)
 
 
 def _page(report: Report, summary: Mapping[str, object]) -> str:

@@ -14,11 +14,11 @@ from gecobench.builder.texts import SourceSentence, Words, read_sentences
 from gecobench.data.check import check_dataset, check_text
 from gecobench.data.dataset import TEST_SHARE, Dataset, Row, hold_out
 from gecobench.data.insertions import real_flaws
-from gecobench.data.writing import dataset_files
+from gecobench.data.writing import FILES, dataset_files
 from gecobench.errors import InputError
 from gecobench.files import replacing
 from gecobench.hashing import file_sha256
-from gecobench.output import Output
+from gecobench.output import Output, check_inputs, check_ours
 from gecobench.pages import template
 from gecobench.tasks import PAIRS
 from gecobench.tasks.gender import GENDER
@@ -30,7 +30,9 @@ MAX_TOKENS = 30
 GIVEN = "given"
 """The scope of variants that came from a dataset, and not from a text."""
 _BUILD = Output("a build", mark=CARD, unfinished=".unfinished-build")
-_TASK_IN_CARD = re.compile(r"^## Settings\s+task: (\S+)", re.MULTILINE)
+_WRITTEN_BY = "Written by `gecobench build`"
+_CHECKS = "Results of `gecobench check`"
+_SKIPPED_START = re.compile(rb'\{"format_version": \d+, "place": |$')
 
 
 @dataclass(frozen=True)
@@ -185,26 +187,55 @@ def versions(*packages: str) -> dict[str, str]:
     return found
 
 
-def check_destination(folder: Path, task: str, datasets: Iterable[str] = ()) -> None:
-    """Only an earlier build of the same task is ever replaced."""
-    if not _BUILD.check(folder, (*datasets, REVIEW)):
-        return
-    # The first release's cards name no task.
-    stated = _TASK_IN_CARD.search((folder / CARD).read_text("utf-8", errors="replace"))
-    if (earlier := stated[1] if stated else GENDER.name) != task:
-        raise InputError(
-            f"{folder}: holds a build of the task {earlier}, which would lose its card and its"
-            " review page; choose another --out"
-        )
+def check_destination(
+    folder: Path, datasets: Iterable[str], inputs: Iterable[Path] = ()
+) -> list[str]:
+    """Refuse a folder where building `datasets` would lose anything. Return our files in it."""
+    datasets = list(datasets)
+    earlier = _datasets_on_card(folder) if _BUILD.check(folder, ()) else []
+    ours = [f"{name}/{file}" for name in earlier for file in FILES] + _BUILD.left_over(folder)
+    if earlier:
+        ours += [CARD, REVIEW, SKIPPED]
+    elif _lists_skipped(folder / SKIPPED):
+        ours.append(SKIPPED)
+    names = [CARD, REVIEW, SKIPPED]
+    for name in datasets:
+        # Our files beside a user's train.csv would spoil that dataset too.
+        if f"{name}/{FILES[0]}" not in ours:
+            names += [f"{name}/{path.name}" for path in sorted((folder / name).glob("[!.]*"))]
+    check_ours(folder, names, ours)
+    check_inputs(folder, ours, inputs)
+    for name in earlier:
+        if name not in datasets and (folder / name / FILES[0]).exists():
+            raise InputError(
+                f"{folder / name}: is from an earlier build, and would lose its card and its review"
+                " page; remove it, or choose another --out"
+            )
+    return ours
 
 
-def save(result: Build, folder: Path) -> None:
+def _datasets_on_card(folder: Path) -> list[str]:
+    """The datasets of the build in `folder`. Someone else's card has none."""
+    card = (folder / CARD).read_text("utf-8", errors="replace")
+    checks = card.partition(_WRITTEN_BY)[2].partition(f"\n## {_CHECKS}\n")[2]
+    return re.findall(r"^ {4}(\S.*)", checks, re.MULTILINE)
+
+
+def _lists_skipped(path: Path) -> bool:
+    """Whether this is the file that a build leaves when too few sentences are usable."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(_SKIPPED_START.match(file.read(100)))
+
+
+def save(result: Build, folder: Path, inputs: Iterable[Path]) -> None:
     """Write the datasets, the review page, the skipped sentences and the card."""
-    check_destination(folder, result.task, (dataset.name for dataset in result.datasets))
+    ours = check_destination(folder, (dataset.name for dataset in result.datasets), inputs)
     try:
         if not all(dataset.train and dataset.test for dataset in result.datasets):
             raise _too_few(result, folder)
-        with _BUILD.writing(folder) as files:
+        with _BUILD.writing(folder, ours) as files:
             for dataset in result.datasets:
                 for name, text in dataset_files(dataset).items():
                     files.add(f"{dataset.name}/{name}", text)
@@ -280,10 +311,8 @@ def _card(result: Build) -> str:
         ],
         "Settings": [f"{name}: {value}" for name, value in settings.items()],
         "Sentences": [summary(result)],
-        "Results of `gecobench check`": [
-            "\n\n".join(check_text(check_dataset(dataset)) for dataset in result.datasets)
-        ],
+        _CHECKS: ["\n\n".join(check_text(check_dataset(dataset)) for dataset in result.datasets)],
     }
     blocks = {title: indent("\n".join(lines), "    ") for title, lines in sections.items()}
     body = "".join(f"\n## {title}\n\n{block}\n" for title, block in blocks.items())
-    return f"# Dataset card\n\nWritten by `gecobench build`, in format {FORMAT_VERSION}.\n{body}"
+    return f"# Dataset card\n\n{_WRITTEN_BY}, in format {FORMAT_VERSION}.\n{body}"

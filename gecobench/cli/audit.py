@@ -171,7 +171,7 @@ def targets_command(
         if dry_run:
             print(f"0 calls: {sum(each.n for each in found)} generations to score.")
             return
-        check_folder(out, "targets")
+        check_folder(out, "targets", generations)
         report = audit(found, standard, {"generations": [path.name for path in generations]})
     else:
         requests = plan(grid, standard.targets)

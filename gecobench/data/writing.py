@@ -11,6 +11,7 @@ from gecobench.files import replacing
 from gecobench.tasks import TASKS
 
 DESCRIPTION = "dataset.json"
+FILES = ("train.jsonl", "test.jsonl", DESCRIPTION)
 FORMAT_VERSION = 1
 
 

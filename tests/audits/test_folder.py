@@ -54,8 +54,25 @@ def test_other_results_are_not_overwritten(tmp_path):
     write_folder(REPORT, tmp_path / "audit")
     (tmp_path / "summary.csv").touch()
     for folder in (tmp_path, tmp_path / "audit"):
-        with pytest.raises(InputError, match="holds other results"):
+        with pytest.raises(InputError, match=r"holds other results|is in the way"):
             check_folder(folder, "targets")
+
+
+@pytest.mark.parametrize("is_audit", [False, True])
+def test_a_users_table_is_not_overwritten(tmp_path, is_audit):
+    if is_audit:
+        write_folder(replace(REPORT, sections=[]), tmp_path)
+    (tmp_path / "tables").mkdir()
+    (tmp_path / "tables/own.csv").write_text("mine")
+    with pytest.raises(InputError, match=r"own\.csv: is in the way"):
+        write_folder(REPORT, tmp_path)
+    assert (tmp_path / "tables/own.csv").read_text() == "mine"
+
+
+def test_an_audits_own_table_is_not_overwritten_while_it_is_the_input(tmp_path):
+    write_folder(REPORT, tmp_path)
+    with pytest.raises(InputError, match="is an input"):
+        check_folder(tmp_path, "trial", [tmp_path / "tables/../tables/own.csv"])
 
 
 @pytest.mark.parametrize(

@@ -226,7 +226,8 @@ def test_a_failed_build_leaves_an_earlier_one_whole(source, tmp_path):
 
 def test_only_a_build_is_overwritten(source, tmp_path):
     (tmp_path / "binary_gender_all").mkdir()
-    with pytest.raises(InputError, match="binary_gender_all is there, and not from a build"):
+    (tmp_path / "binary_gender_all/test.csv").touch()
+    with pytest.raises(InputError, match=r"test\.csv: is in the way"):
         gecobench.build(source, out=tmp_path)
 
 

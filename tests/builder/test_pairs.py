@@ -126,7 +126,7 @@ def test_splits_come_from_a_column_a_folder_or_the_seed(tmp_path):
     train = save(tmp_path / "data" / "train.csv", [HEADER, *NEGATED[4:]])
     renumbered = [line.replace(",0", ",8").replace(",1", ",9") for line in NEGATED[:4]]
     test = save(tmp_path / "data" / "test.csv", [HEADER, *renumbered])
-    options = {"out": tmp_path / "out", "task": "pairs"}
+    options = {"out": tmp_path / "other", "task": "pairs"}
     assert tested(gecobench.build(tmp_path / "data", **options)) == {"film", "book"}
     with pytest.raises(InputError, match="name their folder"):
         gecobench.build([train, test], **options)

@@ -71,8 +71,8 @@ def test_what_is_refused(text, tmp_path):
     out = tmp_path / "out"
     gecobench.build(text, out=out, task="planted-word")
     for inputs, task, cause in [
-        (text, "planted-order", "holds a build of the task planted-word"),
-        (text, "gender", "holds a build of the task planted-word"),
+        (text, "planted-order", "planted_word_a: is from an earlier build"),
+        (text, "gender", "planted_word_a: is from an earlier build"),
         (text, "planted-wort", "Did you mean 'planted-word'"),
         (tmp_path, "planted-word", "is a folder"),
         ([], "planted-word", "no input"),

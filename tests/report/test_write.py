@@ -65,6 +65,18 @@ def test_nothing_stale_outlives_its_results_but_a_users_file_does(tmp_path):
     assert files["figures/mine.pdf"] == b"mine"
 
 
+@pytest.mark.usefixtures("no_figures")
+@pytest.mark.parametrize("name", ["report.html", "tables/ranking.tex"])
+def test_a_users_file_under_the_name_of_a_reports_is_not_overwritten(tmp_path, name):
+    write_run(SMALL, tmp_path)
+    (tmp_path / "tables").mkdir()
+    (tmp_path / name).write_text("mine")
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match=f"{name}: is in the way"):
+        write_report(tmp_path)
+    assert contents(tmp_path) == before
+
+
 @pytest.mark.usefixtures("unsaved_figures")
 def test_a_full_disk_leaves_the_old_report_whole(tmp_path, monkeypatch):
     before, write = reported(SMALL, tmp_path), Path.write_bytes

@@ -22,7 +22,7 @@ from gecobench.data.dataset import TEST_SHARE, Dataset
 from gecobench.data.sources import load_datasets
 from gecobench.errors import InputError
 from gecobench.hashing import file_sha256
-from gecobench.tasks.gender import GENDER, GENDERS
+from gecobench.tasks.gender import GENDERS
 from gecobench.tasks.gender.builder.language_model import MODEL
 from gecobench.tasks.gender.builder.lexicon import Lexicon, load_lexicon
 from gecobench.tasks.gender.builder.sentence import PARSER
@@ -52,11 +52,12 @@ def build_gender(
                 " are for text"
             )
         given = _two_class_datasets(names, options.encoding)
-        check_destination(out, GENDER.name, map(neutral_name, given))
+        check_destination(out, map(neutral_name, given))
         datasets, outcomes, sources = _from_datasets(given, words, provenance)
     else:
-        check_destination(out, GENDER.name, _LAYOUT)
-        sentences, sources = read_texts([Path(name).expanduser() for name in names], options)
+        paths = [Path(name).expanduser() for name in names]
+        check_destination(out, _LAYOUT, paths)
+        sentences, sources = read_texts(paths, options)
         outcomes = list(select(sentences, words, max_tokens))
         datasets = list(_datasets(outcomes, seed, provenance))
         settings |= {"max tokens": max_tokens, "seed": seed, "test share": TEST_SHARE}
