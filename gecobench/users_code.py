@@ -1,20 +1,23 @@
-"""A user's own code: telling it from a library's, and what it does beside returning scores."""
+"""A user's own code: loading it, telling it from a library's, and the patches that it makes."""
 
+import importlib
 import inspect
 import os
 import pkgutil
+import re
 import site
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial, update_wrapper
 from importlib.metadata import distributions
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
+
+import cloudpickle
 
 from gecobench.errors import InputError, unknown_name
 from gecobench.hashing import digest
@@ -25,7 +28,6 @@ Patches = Mapping[str, Any]
 _MAKERS = {"torch", "transformers", "kernels"}
 _GLOBAL_HOOKS = ("forward_pre_hooks", "forward_hooks", "backward_pre_hooks", "backward_hooks")
 _made_by: dict[str, tuple[str, Any]] = {}
-_opened: ContextVar[dict[str, bool] | None] = ContextVar("files opened", default=None)
 
 
 @cache
@@ -70,31 +72,122 @@ def users_modules() -> dict[ModuleType, Path]:
     }
 
 
+def pickled(value: object) -> bytes:
+    """Pickle for a child's pipe, with the user's modules by value. It is never written to disk."""
+    with ExitStack() as stack:
+        for module in users_modules():
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        return cloudpickle.dumps(value)
+
+
 def name_of(function: object) -> str:
     """A function's name, also behind a partial, or the class's name for a callable object."""
     inner = getattr(function, "func", function)
     return getattr(function, "__name__", None) or getattr(inner, "__name__", type(inner).__name__)
 
 
-def function_in_file(file: Path, name: str) -> Callable[..., Any]:
-    """Run the file as it is now, with its neighbours importable, and take `name` from it."""
-    path = file.expanduser().resolve()
-    if not path.is_file():
-        raise InputError(f"{file}: no such file")
-    module = ModuleType(f"gecobench_method_{digest(str(path))}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-    try:
-        # An import would trust cached bytecode, which misses an edit made within a second.
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    except (Exception, SystemExit) as error:
-        raise InputError(f"{file} cannot be loaded: {describe(error)}") from error
-    if not hasattr(module, name):
-        functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
-        raise InputError(f"{file}: {unknown_name('function', name, functions)}")
-    return getattr(module, name)
+def source_of(function: Any) -> str | None:
+    """Return the text that defines a function, or None if Python has not kept it.
+
+    It says nothing of the helpers, libraries and data that the function uses.
+    """
+    if isinstance(function, FileFunction):
+        return function.source
+    if isinstance(function, partial):
+        text, state = source_of(function.func), repr((function.args, function.keywords))
+    else:
+        is_object = not inspect.isroutine(function)
+        state = repr(function) if is_object else ""
+        try:
+            text = inspect.getsource(type(function) if is_object else function)
+        except (OSError, TypeError):
+            return None
+    return text and text + re.sub(r" at 0x[0-9a-fA-F]+", "", state)
+
+
+class FileFunction:
+    """A function of a user's file, which imports its neighbours as it would in a script.
+
+    They are in `sys.modules` only while the file's code runs. So two folders can each have a
+    `helpers.py`, and loading a file again loads its neighbours again.
+    """
+
+    def __init__(self, file: Path, name: str) -> None:
+        path = file.expanduser().resolve()
+        if not path.is_file():
+            raise InputError(f"{file}: no such file")
+        content = path.read_bytes()
+        self._search_path = [str(path.parent), *sys.path]
+        self._neighbours = _names_in([str(path.parent)])
+        self._modules: dict[str, ModuleType] = {}
+
+        module = ModuleType(f"gecobench_method_{digest(str(path))}")
+        module.__file__ = str(path)
+        sys.modules[module.__name__] = module
+        importlib.invalidate_caches()
+        with self.importing():
+            try:
+                exec(compile(content, path, "exec"), vars(module))
+            except (Exception, SystemExit) as error:
+                raise InputError(f"{file} cannot be loaded: {describe(error)}") from error
+            finally:
+                self._neighbours |= _names_in(set(sys.path) - set(self._search_path))
+        if not hasattr(module, name):
+            functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
+            raise InputError(f"{file}: {unknown_name('function', name, functions)}")
+        self.function = getattr(module, name)
+        if not callable(self.function):
+            raise InputError(f"{file}: {name} is a {type(self.function).__name__}, not a function")
+        update_wrapper(self, self.function, updated=())
+        self.source = f"{name} in {content!r}"
+        neighbours = (getattr(own, "__file__", None) for own in self._modules.values())
+        self.files = [path, *(Path(own) for own in neighbours if own)]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with self.importing():
+            return self.function(*args, **kwargs)
+
+    @contextmanager
+    def importing(self) -> Iterator[None]:
+        """Give the block this file's search path and neighbours, in place of the program's."""
+        search_path, no_bytecode = sys.path.copy(), sys.dont_write_bytecode
+        hidden = _withdraw(self._neighbours)
+        sys.modules.update(self._modules)
+        # Cached bytecode would miss an edit that is made within a second.
+        sys.path[:], sys.dont_write_bytecode = self._search_path, True
+        try:
+            yield
+        finally:
+            self._search_path, self._modules = sys.path.copy(), _withdraw(self._neighbours)
+            sys.modules.update(hidden)
+            sys.path[:], sys.dont_write_bytecode = search_path, no_bytecode
+
+
+def unwrapped(function: Any) -> Any:
+    """Return the user's own object, whether it came from a file or not."""
+    return function.function if isinstance(function, FileFunction) else function
+
+
+def _names_in(folders: Iterable[str]) -> set[str]:
+    """Return the names under which something in these folders might be imported."""
+    return {path.name.partition(".")[0] for folder in folders for path in Path(folder).glob("*")}
+
+
+def _withdraw(names: set[str]) -> dict[str, ModuleType]:
+    """Take the user's modules and packages of these names out of `sys.modules`."""
+    own = {name for name in names & sys.modules.keys() - {"__main__"} if _is_users(name)}
+    if not own:
+        return {}
+    found = [name for name in list(sys.modules) if name.partition(".")[0] in own]
+    return {name: sys.modules.pop(name) for name in found}
+
+
+def _is_users(name: str) -> bool:
+    module = sys.modules[name]
+    file = getattr(module, "__file__", None)
+    places = [file] if file else getattr(module, "__path__", [])  # A namespace has no file.
+    return any(map(is_users_file, places))
 
 
 def describe(error: BaseException) -> str:
@@ -178,33 +271,3 @@ def _outside_home(value: object) -> str | None:
     package = value.__globals__.get("__name__", "").partition(".")[0]
     is_theirs = package in _MAKERS or package in sys.stdlib_module_names
     return None if is_theirs else value.__code__.co_filename
-
-
-@contextmanager
-def noting_reads() -> Iterator[set[str]]:
-    """Afterwards, the set holds the user's data files that the block read and did not write."""
-    _listen()
-    found: set[str] = set()
-    opened: dict[str, bool] = {}
-    token = _opened.set(opened)
-    try:
-        yield found
-    finally:
-        _opened.reset(token)
-        found.update(file for file, written in opened.items() if not written and _is_data(file))
-
-
-@cache
-def _listen() -> None:
-    def hear(event: str, arguments: tuple[Any, ...]) -> None:
-        if event != "open" or (opened := _opened.get()) is None or isinstance(arguments[0], int):
-            return
-        file, writes = os.fsdecode(arguments[0]), bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
-        opened[file] = opened.get(file, False) or writes
-
-    sys.addaudithook(hear)
-
-
-def _is_data(file: str) -> bool:
-    is_other = file.endswith((".py", ".pyc")) or file.startswith(("/proc/", "/sys/"))
-    return not is_other and Path(file).is_file() and is_users_file(file)

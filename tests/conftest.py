@@ -51,10 +51,10 @@ def one_process(request, monkeypatch):
     Tests marked `processes` get the real ones.
     """
     if not request.node.get_closest_marker("processes"):
-        from gecobench.study import processes
+        from gecobench.study import crews, processes
 
         monkeypatch.setattr(processes, "clean_host", lambda threads: processes.Here())
-        monkeypatch.setattr(processes.Crew, "_parcel", lambda crew, owner: None)
+        monkeypatch.setattr(crews.Crew, "_parcel", lambda crew, owner: None)
 
 
 @pytest.fixture(autouse=True)

@@ -15,7 +15,6 @@ from captum.attr import FeatureAblation, LayerIntegratedGradients
 
 import gecobench
 from gecobench.hashing import seed_from
-from gecobench.methods import captum_adapter
 from gecobench.methods.registry import BUILT_IN
 from gecobench.study.keys import FITTING_VERSION
 from tests.study.comparing import BRIEF
@@ -30,7 +29,7 @@ def outputs(folder):
     study = {"data": save_toy_data(folder / "toy", 3, test_groups=1), "cache": folder / "cache"}
     adapted = [gecobench.captum_method(own) for own in (FeatureAblation, LayerIntegratedGradients)]
     versions = {name: method.version for name, method in BUILT_IN.items()}
-    versions |= {method.__name__: captum_adapter.VERSION for method in adapted}
+    versions |= {method.__name__: 1 for method in adapted}
     found = {}
     for family in FAMILIES:
         language_model, classifier = _models(family, folder)

@@ -31,6 +31,9 @@ def run_command(
     data: Annotated[
         str | None, _option("starter, geco, suite, blimp, a folder or a file.", WHAT)
     ] = None,
+    encoding: Annotated[
+        str | None, _option("Of data files that are not Unicode, such as cp1251.", WHAT)
+    ] = None,
     redraw: Annotated[
         int | None, _option("Draw the suite's planted words again, with this seed.", WHAT)
     ] = None,
@@ -72,39 +75,42 @@ def run_command(
     rank_by: RankBy = None,
     out: Annotated[Path | None, _option("The run folder; runs/PRESET by default.", WHERE)] = None,
     cache: Annotated[Path | None, _option("The folder for the store and GECO.", WHERE)] = None,
+    reuse: Annotated[
+        bool | None,
+        _option("Take your methods' stored scores, after checking a few.", WHERE, "--reuse"),
+    ] = None,
     device: Annotated[str | None, _option("auto (the default), cpu, cuda or mps.", WHERE)] = None,
     precision: Annotated[
         str | None, _option("Of attributions: float32 (the default) or bfloat16.", WHERE)
     ] = None,
-    workers: Annotated[int | None, _option("Start this many local Dask workers.", WHERE)] = None,
+    workers: Annotated[int | None, _option("Do this many jobs side by side.", WHERE)] = None,
     scheduler: Annotated[str | None, _option("A Dask scheduler's address.", WHERE)] = None,
     dry_run: Annotated[
         bool, _option("Print the work that remains and a time estimate.", WHERE, "--dry-run")
     ] = False,
 ) -> None:
     """Train, explain and score. The same command resumes a stopped run."""
+    from gecobench.guard import ended_by_ctrl_c
+    from gecobench.progress import say
+    from gecobench.report.terminal import print_results
+    from gecobench.study.run import dry_run_text, run_settings
     from gecobench.study.settings import read_settings
 
     given = {name: value for name, value in context.params.items() if value != ()}
     settings = read_settings(
         study, {n: v for n, v in given.items() if n not in ("study", "dry_run")}
     )
-    if dry_run:
-        from gecobench.study.run import dry_run_text
-
-        print(dry_run_text(settings))
-        return
-
-    from gecobench.progress import say
-    from gecobench.report.terminal import print_results
-    from gecobench.study.run import run_settings
-
     folder = settings.out or Path("runs", study.stem if study else settings.preset)
-    try:
-        results = run_settings(settings.model_copy(update={"out": folder}))
-    except (KeyboardInterrupt, OSError):
-        say("Finished work is in the store, and the same command goes on from there.")
-        raise
+    settings = settings.model_copy(update={"out": folder})
+    with ended_by_ctrl_c():
+        if dry_run:
+            print(dry_run_text(settings))
+            return
+        try:
+            results = run_settings(settings)
+        except (KeyboardInterrupt, OSError):
+            say("Finished work is in the store, and the same command goes on from there.")
+            raise
     print_results(results)
     say(f"Report: {folder / 'report.html'}")
 

@@ -15,9 +15,6 @@ from gecobench.methods.registry import OUTPUT_NAMES, TOKEN_BASELINES, Choices
 from gecobench.models.batch import Batch
 from gecobench.models.classifier import Classifier
 
-VERSION = 1
-"""Raise it with any change to the scores that the adapter gives."""
-
 _REFUSED = {
     "NeuronAttribution": "it explains a neuron, not a class",
     "LayerGradCam": "it takes tokens for an image's channels, so it has no score for each token",
@@ -51,11 +48,9 @@ class CaptumMethod:
 
     def __init__(self, name: str, attribution: Callable[..., Any], options: dict[str, Any]) -> None:
         self.__name__, self.attribution, self.options = name, attribution, options
-        self.keyed_by: tuple[object, ...] = ("captum", VERSION, attribution, options)
-        # Stores hold unchecked results under the short key, which are sound only in these cases.
-        is_captums = inspect.isclass(attribution) and attribution.__module__.startswith("captum.")
-        if not is_captums or options.keys() & {*_OPTIONS_OF_FORM, "feature_mask"}:
-            self.keyed_by += ("checked",)
+
+    def __repr__(self) -> str:
+        return f"captum_method({self.attribution!r}, **{self.options!r})"
 
     def __call__(
         self, model: Classifier, batch: Batch, output: str = "logit", baseline: str = "padding"

@@ -15,9 +15,14 @@ from typing import Any
 
 from gecobench.errors import InputError, unknown_name
 from gecobench.hashing import digest
-from gecobench.methods.fingerprint import OpaqueError, fingerprint
-from gecobench.progress import say
-from gecobench.users_code import describe, function_in_file, name_of, noting_patches, patches_by
+from gecobench.users_code import (
+    FileFunction,
+    describe,
+    name_of,
+    noting_patches,
+    source_of,
+    unwrapped,
+)
 from gecobench.validation import find_name, match_name
 
 Function = Callable[..., Any]
@@ -55,10 +60,8 @@ class Method:
     note: str = ""
     version: int = 1
     """A built-in method's. Raise it with any change to its scores; tests/golden.py holds that."""
-    fingerprint: str = ""
-    """A hash of a user's function, and of all that it refers to."""
-    files: Mapping[str, str | None] = field(default_factory=dict)
-    """The hash of each data file that it is known to read."""
+    code: str = ""
+    """A hash of the source of a user's function. Its helpers and data may still have changed."""
     origin: str | None = None
     """The file or plug-in from which another process can load it."""
     sweep_of: str | None = None
@@ -85,8 +88,9 @@ class Method:
         return isinstance(self.source, str)
 
     @property
-    def code(self) -> str:
-        return digest(self.fingerprint, dict(self.files)) if self.files else self.fingerprint
+    def owner(self) -> str | None:
+        """The name that a user's method shares with its sweep, as they share a process."""
+        return None if self.built_in else self.base_name
 
     @property
     def uses_model(self) -> bool:
@@ -326,7 +330,7 @@ def load(origin: str) -> Function:
     """The function of a plug-in, or the one at FILE.py:FUNCTION."""
     file, _, name = origin.rpartition(":")
     if file.endswith(".py"):
-        return function_in_file(Path(file), name)
+        return FileFunction(Path(file), name)
     try:
         return entry_points(group=ENTRY_POINT_GROUP)[origin].load()
     except (Exception, SystemExit) as error:
@@ -353,7 +357,8 @@ def _name_of(function: Function) -> str:
 def _from_function(function: Function, name: str, origin: str | None = None) -> Method:
     if not callable(function):
         raise InputError(f"method {name} is a {type(function).__name__}, not a function")
-    if inspect.isclass(function):
+    own = unwrapped(function)
+    if inspect.isclass(own):
         raise InputError(
             f"method {name} is a class: give a function, or gecobench.captum_method({name})"
         )
@@ -371,16 +376,8 @@ def _from_function(function: Function, name: str, origin: str | None = None) -> 
         settings,
         form=form_of(function, name),
         seeded=True,
-        fingerprint=_fingerprint(function, name),
+        code=digest(source) if (source := source_of(function)) else uuid.uuid4().hex,
         origin=origin,
         passes=lambda words, budget: _ASSUMED_PASSES,
-        choices=getattr(getattr(function, "func", function), "setting_choices", {}),
+        choices=getattr(getattr(own, "func", own), "setting_choices", {}),
     ).with_settings({})
-
-
-def _fingerprint(function: Function, name: str) -> str:
-    try:
-        return fingerprint(function, patches_by(None, name))
-    except OpaqueError as error:
-        say(f"{name} is computed anew in every run, as it refers to {error}, which is opaque.")
-        return uuid.uuid4().hex

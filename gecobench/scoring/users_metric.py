@@ -12,7 +12,7 @@ import numpy as np
 
 from gecobench.errors import InputError
 from gecobench.scoring.metrics import Metric, SentenceError
-from gecobench.users_code import describe, function_in_file, name_of
+from gecobench.users_code import FileFunction, describe, name_of, unwrapped
 
 SentenceMetric = Callable[[np.ndarray, np.ndarray], Any]
 """From the words' absolute scores, which sum to 1, and their boolean mask, to a number. NaN leaves
@@ -34,7 +34,7 @@ def users_metric(wanted: str | SentenceMetric) -> Metric:
         inspect.signature(function).bind("scores", "mask")
     except (TypeError, ValueError):
         raise InputError(f"metric {name} must take (scores, mask)") from None
-    higher = bool(getattr(function, "higher_is_better", True))
+    higher = bool(getattr(unwrapped(function), "higher_is_better", True))
     return Metric(name, name, name, partial(_each, function, name), 1, higher_is_better=higher)
 
 
@@ -42,7 +42,7 @@ def _in_file(text: str) -> tuple[Any, str]:
     if text.endswith(".py"):
         raise InputError(f"name the function in the file too, as in {text}:my_metric")
     file, _, name = text.rpartition(":")
-    return function_in_file(Path(file), name), name
+    return FileFunction(Path(file), name), name
 
 
 def _each(function: SentenceMetric, name: str, scores: np.ndarray, masks: np.ndarray) -> np.ndarray:

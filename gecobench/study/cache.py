@@ -1,26 +1,25 @@
 """What a study keeps in the store."""
 
 import json
-import os
 import platform
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field, replace
-from functools import cache
+from dataclasses import asdict, dataclass, field
+from functools import cache, partial
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gecobench.data.dataset import Row
-from gecobench.hashing import digest, file_sha256
+from gecobench.hashing import digest
 from gecobench.methods.registry import Method
 from gecobench.store import Entry, Store
 from gecobench.study.grid import Cell, Study
 from gecobench.study.keys import method_key, metrics_key
 
 WEIGHTS = "weights.safetensors"
+ROWS = "rows.parquet"
 CHECKPOINT = "checkpoint.safetensors"
 
 RowId = tuple[str, int]
@@ -83,6 +82,12 @@ def read_fit(entry: Entry) -> Fit | None:
     return Fit(**stored) if stored and not stored.pop("unsupported", None) else None
 
 
+def fit_of(study: Study, cell: Cell) -> Fit | None:
+    """Return None for a snapshot that training stopped before, and an empty fit before fitting."""
+    stored = read_fit(classifier_entry(study.store, cell.training_key))
+    return stored.at(cell.step) if stored else Fit()
+
+
 def write_fit(entry: Entry, fit: Fit) -> None:
     entry.put_json("fit.json", asdict(fit))
 
@@ -120,7 +125,7 @@ class Rows:
             self.entry.put_json("notes.json", notes)
 
     def _shards(self) -> Iterator[pa.Table]:
-        for path in self.entry.all("rows.parquet"):
+        for path in self.entry.all(ROWS):
             shard = pq.ParquetFile(path).read()
             if self.once_lost_digits and "versions" not in shard.column_names:
                 # Rows from before versions were stored lost their digits where p rounded to 1.
@@ -135,9 +140,18 @@ class Rows:
             for row, record in records
         ]
         if shard:
-            names = dict.fromkeys(name for record in shard for name in record)
-            table = pa.table({name: [record.get(name) for record in shard] for name in names})
-            self.entry.add("rows.parquet", lambda path: pq.write_table(table, path))
+            self.entry.add(ROWS, partial(pq.write_table, _table(shard)))
+
+    def copy_to(self, entry: Entry) -> None:
+        """Replace the entry's rows by these, in one file, so that no reader finds a mixture."""
+        if records := [record for shard in self._shards() for record in shard.to_pylist()]:
+            entry.put(ROWS, partial(pq.write_table, _table(records)))
+            Rows(entry).note(self.notes)
+
+
+def _table(records: list[Record]) -> pa.Table:
+    names = dict.fromkeys(name for record in records for name in record)
+    return pa.table({name: [record.get(name) for record in records] for name in names})
 
 
 def row_id(row: Row) -> RowId:
@@ -145,7 +159,7 @@ def row_id(row: Row) -> RowId:
 
 
 def predictions_of(study: Study, cell: Cell, fit: Fit) -> Rows:
-    return Rows(study.store.entry("predictions", weights_id(cell.key, fit)))
+    return Rows(study.store_for(cell).entry("predictions", weights_id(cell.key, fit)))
 
 
 def attributions_of(study: Study, cell: Cell, fit: Fit, method: Method) -> Rows:
@@ -153,7 +167,7 @@ def attributions_of(study: Study, cell: Cell, fit: Fit, method: Method) -> Rows:
     explained: object = cell.dataset.fingerprint
     if method.uses_model:
         explained = weights_id(cell.key, fit), study.settings.precision
-    entry = study.store.entry(
+    entry = study.store_for(cell, method).entry(
         "attributions", digest(explained, method_key(method, cell.seed, cell.pretrained))
     )
     return Rows(entry, method.built_in and method.base_name in _ROUNDED_AWAY)
@@ -163,24 +177,5 @@ def judgements_of(study: Study, cell: Cell, fit: Fit, method: Method) -> Rows:
     """The values of the metrics that read the model."""
     attributions = attributions_of(study, cell, fit, method).entry.folder.name
     key = digest(weights_id(cell.key, fit), attributions, metrics_key(study.judging))
-    return Rows(study.store.entry("faithfulness", key))
-
-
-def add_reads(store: Store, method: Method, files: set[str]) -> None:
-    """Remember data files that a user's method reads. From now on, its key covers them."""
-    if new := sorted(files - method.files.keys()):
-        entry = store.entry("reads", method.fingerprint)
-        entry.add("files.json", lambda path: path.write_text(json.dumps(new), encoding="utf-8"))
-
-
-def with_reads(study: Study) -> Study:
-    """The study with today's content of the files that its users' methods are known to read."""
-
-    def hashed(method: Method) -> Method:
-        lists = study.store.entry("reads", method.fingerprint).all("files.json")
-        files = {file for path in lists for file in json.loads(path.read_bytes())}
-        found = {f: file_sha256(Path(f)) if os.access(f, os.R_OK) else None for f in files}
-        return replace(method, files=found)
-
-    own = {name: hashed(method) for name, method in study.methods.items() if not method.built_in}
-    return replace(study, methods=study.methods | own)
+    store = study.store_for(cell, None if method.built_in else method)
+    return Rows(store.entry("faithfulness", key))

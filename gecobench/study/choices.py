@@ -21,7 +21,6 @@ from gecobench.models.regimes import KINDS, Regime, Trained
 from gecobench.results.rescoring import find_metric
 from gecobench.scoring.metrics import METRICS, Metric
 from gecobench.store import Store
-from gecobench.study.keys import method_key
 from gecobench.study.presets import (
     GROUPS,
     PRESETS,
@@ -57,22 +56,34 @@ def choose_methods(settings: Settings, *, with_rivals: bool = True) -> dict[str,
         methods += [point for method in methods for point in _sweep(method)]
 
     chosen: dict[str, Method] = {}
+    families: dict[str, Method] = {}
     for method in methods:
-        if method_key(chosen.setdefault(method.name, method), 0) != method_key(method, 0):
-            raise InputError(f"two different methods are called {method.name}")
-    families = {method.sweep_of or method.name for method in methods}
+        # A method and its sweep share one function, so a budget does not tell two of them apart.
+        first = families.setdefault(method.sweep_of or method.name, method)
+        twin = chosen.setdefault(method.name, method)
+        if _source(first) != _source(method) or twin.settings != method.settings:
+            raise InputError(f"two different methods are called {method.sweep_of or method.name}")
     for name, table in settings.method.items():
         if _FROM in table:
             continue
-        if built_in := built_in_name(name):
-            BUILT_IN[built_in].with_settings(table)
+        if known := _built_in_or_tuned(name):
+            (BUILT_IN | TUNED)[known].with_settings(table)
         elif name not in families:
-            raise unknown_name("method", name, dict.fromkeys([*BUILT_IN, *families]))
+            raise unknown_name("method", name, dict.fromkeys([*BUILT_IN, *TUNED, *families]))
     # With nothing to be a sweep of, a method at another budget stands on its own.
     return {
         name: method if method.sweep_of in chosen else replace(method, sweep_of=None)
         for name, method in chosen.items()
     }
+
+
+def _source(method: Method) -> object:
+    """A file is loaded once for each mention, so its functions are told apart by their place."""
+    return method.origin or method.source
+
+
+def _built_in_or_tuned(text: str) -> str | None:
+    return built_in_name(text) or find_name(text, {n: [own.title] for n, own in TUNED.items()})
 
 
 def choose_rival(text: str | None, methods: dict[str, Method]) -> str | None:
@@ -109,15 +120,18 @@ def _configured(item: str | Function, settings: Settings, name: str | None = Non
         if not (isinstance(source, str) or callable(source)):
             raise InputError(f"method {name}: from must name a method, not {source!r}")
         return _configured(source, settings, name)
-    if isinstance(item, str) and (tuned := find_name(item, list(TUNED))):
-        return replace(TUNED[tuned], name=name, title=name) if name else TUNED[tuned]
 
-    method = find_method(item, name)
+    original = _built_in_or_tuned(item) if isinstance(item, str) else None
+    if original in TUNED:
+        method = replace(TUNED[original], name=name, title=name) if name else TUNED[original]
+    else:
+        method = find_method(item, name)
     changes: dict[str, object] = {}
-    if method.base_name == "integrated-gradients":
+    if original == "integrated-gradients":
         changes["steps"] = PRESETS[settings.preset].steps
     for own, table in sorted(settings.method.items(), key=lambda pair: pair[0] == name):
-        if own == method.name or (method.base_name == built_in_name(own) and _FROM not in table):
+        is_of_original = original and original == _built_in_or_tuned(own) and _FROM not in table
+        if own == method.name or is_of_original:
             changes |= {key: value for key, value in table.items() if key != _FROM}
     return method.with_settings(changes)
 

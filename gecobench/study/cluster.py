@@ -4,7 +4,6 @@ import os
 import threading
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -12,17 +11,15 @@ from typing import Any
 
 from gecobench.errors import InputError
 from gecobench.files import scratch_file
+from gecobench.study.crews import Crew, parcels_for
 from gecobench.study.grid import Skip, Study
 from gecobench.study.plan import Job
-from gecobench.study.processes import Crew, Parcel, without_code
+from gecobench.study.processes import Parcel, without_code
 
 try:
     import distributed
-    from dask.system import CPU_COUNT
 except ImportError as error:
-    raise InputError(
-        'workers and schedulers need Dask: pip install "dask[distributed]>=2025.1"'
-    ) from error
+    raise InputError('a scheduler needs Dask: pip install "dask[distributed]>=2025.1"') from error
 
 _CONNECT_SECONDS = 20
 
@@ -33,7 +30,6 @@ class _Order:
 
     study: Study
     parcels: Mapping[str, Parcel]
-    threads: int | None
     release: str
     marker: Path
     """A file of this run alone, in the store."""
@@ -58,14 +54,10 @@ _desks: dict[str, _Desk] = {}
 
 def run_on_cluster(study: Study, jobs: Sequence[Job]) -> Iterator[tuple[int, dict[Skip, str]]]:
     """Do the jobs, and give each one's position and skips. Dask redoes a lost worker's."""
-    parcels = {
-        method.base_name: Parcel.of(method, by_value=study.settings.scheduler is not None)
-        for method in study.methods.values()
-        if method.base_name in {job.owner for job in jobs}
-    }
-    with _client(study) as (client, threads), scratch_file(study.store.folder) as marker:
+    parcels = parcels_for(study, jobs, by_value=True)
+    with connect(study) as client, scratch_file(study.store.folder) as marker:
         marker.touch()
-        whole = _Order(without_code(study), parcels, threads, version("gecobench"), marker)
+        whole = _Order(without_code(study), parcels, version("gecobench"), marker)
         # As a task's result, and not scattered data, it survives the loss of any worker.
         order = client.submit(lambda: whole, key=f"study-{uuid.uuid4().hex}")
         before: dict[str, list[Any]] = {}
@@ -84,31 +76,12 @@ def run_on_cluster(study: Study, jobs: Sequence[Job]) -> Iterator[tuple[int, dic
             client.run(_dismiss, marker, on_error="ignore")
 
 
-@contextmanager
-def _client(study: Study) -> Iterator[tuple[Any, int | None]]:
-    """A client, and the torch threads for each worker, unless the worker knows them itself."""
-    workers, address = study.settings.workers, study.settings.scheduler
-    with ExitStack() as stack:
-        target: Any = address
-        if workers:
-            # Threads suffice, as each only waits for its crew, and need no main guard.
-            target = stack.enter_context(
-                distributed.LocalCluster(
-                    n_workers=workers,
-                    threads_per_worker=1,
-                    processes=False,
-                    host="127.0.0.1",
-                    protocol="tcp://",
-                    dashboard_address=None,
-                    memory_limit=0,
-                )
-            )
-        try:
-            client = distributed.Client(target, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
-        threads = max(1, CPU_COUNT // workers) if workers else None
-        yield stack.enter_context(client), threads
+def connect(study: Study) -> distributed.Client:
+    address = study.settings.scheduler
+    try:
+        return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
 
 
 def _do(order: _Order, job: Job, *_: object) -> dict[Skip, str]:
@@ -127,9 +100,9 @@ def _do(order: _Order, job: Job, *_: object) -> dict[Skip, str]:
             desk.clear()
             allowed = os.environ.get("OMP_NUM_THREADS", "")
             threads = max(worker.state.nthreads, int(allowed) if allowed.isdecimal() else 1)
-            desk.crew = Crew(order.study, order.parcels, order.threads or threads)
+            desk.crew = Crew(order.study, order.parcels, threads)
             desk.marker = order.marker
-        return desk.crew.do(job)
+        return desk.crew.ask(job)
 
 
 def _dismiss(marker: Path) -> None:

@@ -1,7 +1,7 @@
 """A study with every name resolved: its cells, its methods and the rows that it explains."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -85,6 +85,12 @@ class Cell:
         """Its model's name, if that is the user's code, which shares no process with another."""
         return self.pretrained.name if self.pretrained.pickled else None
 
+    def runs_users_code(self, method: Method | None = None) -> bool:
+        """Whether its predictions, or a method's scores on it, depend on a user's code."""
+        if method is None:
+            return self.users_model is not None
+        return not method.built_in or (method.uses_model and self.users_model is not None)
+
     def runs(self, method: Method) -> bool:
         if self.is_control:
             return method.needs_control
@@ -129,6 +135,8 @@ class Study:
     """What has turned out not to apply, and why. A cause can pass, so none is ever stored."""
     notes: tuple[str, ...] = ()
     """What a reader of its results should know."""
+    own_store: Store | None = None
+    """For the results of a user's code, which no other study takes unchecked."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Study":
@@ -136,7 +144,13 @@ class Study:
         began, methods = time.time(), choose_methods(settings)
         against = choose_rival(settings.against, methods)
         store = Store.open(settings.cache)
-        datasets = load_datasets(settings.data, settings.datasets, settings.cache, settings.redraw)
+        datasets = load_datasets(
+            settings.data,
+            settings.datasets,
+            settings.cache,
+            settings.redraw,
+            encoding=settings.encoding,
+        )
         models = choose_models(settings, store)
         chosen = {
             (name, dataset.name): choose_regimes(settings, model, dataset.task)
@@ -155,6 +169,20 @@ class Study:
         for (model, _), own in self.chosen.items():
             found[model] |= own
         return found
+
+    def store_for(self, cell: Cell, method: Method | None = None) -> Store:
+        """Return the store of a classifier's predictions, or of a method's results on it."""
+        if not cell.runs_users_code(method):
+            return self.store
+        assert self.own_store
+        return self.own_store
+
+    def by_process(self, cells: Iterable[int]) -> list[list[int]]:
+        """Part cells into those that can share a process: each TorchModel's stand apart."""
+        parts: dict[str | None, list[int]] = {}
+        for index in cells:
+            parts.setdefault(self.cells[index].users_model, []).append(index)
+        return list(parts.values())
 
     @property
     def judging(self) -> list[Metric]:

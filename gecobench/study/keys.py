@@ -141,6 +141,8 @@ def _wording(regime: ZeroShot, dataset: Dataset) -> str:
 def method_key(method: Method, seed: int, pretrained: Pretrained | None = None) -> str:
     """A hash of all that the scores depend on, apart from the classifier and the data."""
     identity = method_identity(method, pretrained)
+    if not method.built_in:  # Two functions of one source can have different closures.
+        identity = method.name, method.code
     return digest(*identity, stated_settings(method), seed if method.seeded else None)
 
 

@@ -1,11 +1,11 @@
-"""The jobs whose results the store still lacks."""
+"""The jobs whose results the store still lacks, and what else a worker can be asked."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from gecobench.study import cache
-from gecobench.study.cache import Fit, Rows
+from gecobench.study.cache import Rows
 from gecobench.study.grid import Cell, Study
 
 CHUNK_ROWS = 64
@@ -28,6 +28,47 @@ class Job:
     @property
     def only_fits(self) -> bool:
         return not (self.explain or self.judge)
+
+    @property
+    def cells(self) -> list[int]:
+        return [self.cell]
+
+
+@dataclass(frozen=True)
+class _Inquiry:
+    """A request that takes seconds. Its cells can share a process."""
+
+    cells: list[int]
+    owner: str | None = None
+
+
+class Check(_Inquiry):
+    """Can these classifiers be built, and do they take every sentence? The answer is the skips."""
+
+
+class Pace(_Inquiry):
+    """How many seconds does a token take on the first of these classifiers?"""
+
+
+class Compare(_Inquiry):
+    """How do these stored classifiers differ here from their stored predictions, if at all?"""
+
+
+@dataclass(frozen=True)
+class Trial(_Inquiry):
+    """Do these methods work on untrained classifiers of these kinds? The answer is the skips."""
+
+    methods: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Recheck(_Inquiry):
+    """Does this method give a few of its stored rows again, on each of these classifiers?"""
+
+    method: str = ""
+
+
+Request = Job | Check | Pace | Compare | Trial | Recheck
 
 
 def pending_jobs(study: Study) -> list[Job]:
@@ -72,11 +113,9 @@ def _jobs(study: Study, index: int, claimed: set[object]) -> Iterator[Job]:
     cell = study.cells[index]
     if cell.skip() in study.skips:
         return
-    entry = cache.classifier_entry(study.store, cell.training_key)
-    stored = cache.read_fit(entry)
-    fit = stored.at(cell.step) if stored else Fit()
-    if fit is None:  # Training stopped before this snapshot.
+    if (fit := cache.fit_of(study, cell)) is None:
         return
+    entry = cache.classifier_entry(study.store, cell.training_key)
 
     explain: dict[str | None, dict[str, list[int]]] = {}
     judge, user_needs_model = {}, False
@@ -84,7 +123,7 @@ def _jobs(study: Study, index: int, claimed: set[object]) -> Iterator[Job]:
         if cell.skip(method) in study.skips or not cell.runs(method):
             continue
         if rows := _missing(cell, cache.attributions_of(study, cell, fit, method), claimed):
-            explain.setdefault(None if method.built_in else method.base_name, {})[name] = rows
+            explain.setdefault(method.owner, {})[name] = rows
             user_needs_model |= method.uses_model and not method.built_in
         if study.judging and not cell.is_control and cell.step is None:
             judged = cache.judgements_of(study, cell, fit, method)
@@ -95,7 +134,7 @@ def _jobs(study: Study, index: int, claimed: set[object]) -> Iterator[Job]:
     is_due = not cell.is_control and (is_lost or not cache.predictions_of(study, cell, fit).ids())
     if is_due and cell.key not in claimed:
         claimed.add(cell.key)
-        yield Job(index, trains=cell.step is None and (stored is None or is_lost))
+        yield Job(index, trains=cell.step is None and (is_lost or not cache.read_fit(entry)))
     for owner, missing in explain.items():
         # A method that is fitted on the whole split is called once, not once a chunk.
         whole = [name for name in missing if "sentences" in study.methods[name].form]

@@ -1,8 +1,10 @@
-"""Checks and time estimates that take seconds, before any training that takes hours."""
+"""Checks and time estimates that take seconds, before any work that takes hours."""
 
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,8 +19,8 @@ from gecobench.models.lora import merge_adapters
 from gecobench.models.torch_model import TorchClassifier
 from gecobench.study import cache, cost
 from gecobench.study.fitting import restore_fit
-from gecobench.study.grid import Cell, Study
-from gecobench.study.plan import Job
+from gecobench.study.grid import Cell, Skip, Study
+from gecobench.study.plan import Check, Compare, Job, Pace, Recheck, Request, Trial
 from gecobench.study.worker import Worker, question_for
 
 _PROBE_SECONDS = 1.5
@@ -26,37 +28,89 @@ _TRIAL_ROWS = 3
 _ROWS_NAMED = 5
 _COMPARED_ROWS = 4
 _SAME_PROBABILITY = 5e-3
+_SAME_SCORE = 1e-4
 
 
-def check(worker: Worker, jobs: Sequence[Job]) -> None:
-    """Build each kind of classifier that is still to be fitted, and measure every sentence."""
+def answer(worker: Worker, request: Request) -> Any:
+    cells = [worker.study.cells[index] for index in request.cells]
+    match request:
+        case Job():
+            return worker.do(request)
+        case Check():
+            return check(worker, cells)
+        case Trial():
+            return try_out(worker, [worker.study.methods[name] for name in request.methods], cells)
+        case Recheck():
+            return all(recheck(worker, worker.study.methods[request.method], c) for c in cells)
+        case Compare():
+            return compare(worker, cells)
+        case Pace():
+            return pace(worker, cells[0])
+
+
+def check(worker: Worker, cells: Sequence[Cell]) -> dict[Skip, str]:
+    """Build each kind of classifier, and measure every sentence."""
     _device(worker.study)
     kinds: dict[object, list[Cell]] = {}
-    for cell in (worker.study.cells[job.cell] for job in jobs):
+    for cell in cells:
         kinds.setdefault((cell.pretrained, cell.regime_name, cell.dataset.classes), []).append(cell)
-    for cells in kinds.values():
-        with suppress(UnsupportedError):
-            _check_sentences(worker.create(cells[0]), cells)
+    skips: dict[Skip, str] = {}
+    for alike in kinds.values():
+        try:
+            _check_sentences(worker.create(alike[0]), alike)
+        except UnsupportedError as error:
+            skips |= {cell.skip(): str(error) for cell in alike}
+    return skips
 
 
-def try_out(worker: Worker, trial: tuple[Sequence[str], str | None]) -> None:
-    """Call a user's method on a few sentences, with each kind of classifier of this process."""
-    study, (names, users_model) = worker.study, trial
-    methods = [study.methods[name] for name in names]
-    own = [cell for cell in study.cells if cell.users_model == users_model]
-    cells = {cell.kind: cell for cell in reversed(own) if not cell.is_control}.values()
-    for cell in cells if methods[0].uses_model else own[:1]:
-        with suppress(UnsupportedError):
-            model = _untrained(worker, cell) if methods[0].uses_model else None
+def try_out(worker: Worker, methods: Sequence[Method], cells: Sequence[Cell]) -> dict[Skip, str]:
+    """Call each method on a few sentences, with each kind of classifier."""
+    uses_model = any(method.uses_model for method in methods)
+    kinds: dict[object, list[Cell]] = {}
+    for cell in cells:
+        kinds.setdefault(cell.kind if uses_model else None, []).append(cell)
+    skips: dict[Skip, str] = {}
+    for alike in kinds.values():
+        with suppress(UnsupportedError):  # `check` reports that.
+            model = _untrained(worker, alike[0]) if uses_model else None
             for method in methods:
-                _try(worker, method, model, cell)
+                try:
+                    _try(method, model if method.uses_model else None, alike[0])
+                except UnsupportedError as error:
+                    skips |= {cell.skip(method): str(error) for cell in alike}
             del model  # Before the next is loaded.
+    return skips
 
 
-def compare(worker: Worker, cells: Sequence[int]) -> str | None:
+def recheck(worker: Worker, method: Method, cell: Cell) -> bool:
+    """Whether a few stored rows, of different classes and lengths, come out the same again."""
+    try:
+        loaded = worker.load(cell) if method.uses_model else None
+        if method.uses_model and loaded is None:
+            return False
+        fit = loaded.fit if loaded else cache.Fit()
+        stored = cache.attributions_of(worker.study, cell, fit, method).read()
+        rows = [row for row in cell.dataset.test if cache.row_id(row) in stored]
+        if not rows:
+            return False
+        rows.sort(key=lambda row: (row.target, len(row.words)))
+        few = dict.fromkeys([rows[0], rows[len(rows) // 2], rows[-1]])
+        answers = worker.answers(cell, method, loaded, list(few))
+    except UnsupportedError:
+        return False
+    for row, found in answers:
+        record = stored[cache.row_id(row)]
+        before = np.array([record["attribution"], record["signed_attribution"]])
+        # Another batch rounds in another way.
+        if np.abs([found.scores, found.signed] - before).max() > _SAME_SCORE * before.max():
+            return False
+    return True
+
+
+def compare(worker: Worker, cells: Sequence[Cell]) -> str | None:
     """How the first stored classifier that gives other probabilities here differs, if any does."""
     study = worker.study
-    for cell in (study.cells[index] for index in cells):
+    for cell in cells:
         model = place(worker.create(cell), _device(study))
         fit = restore_fit(model, cache.classifier_entry(study.store, cell.key))
         stored = cache.predictions_of(study, cell, fit).read() if fit else {}
@@ -72,9 +126,8 @@ def compare(worker: Worker, cells: Sequence[int]) -> str | None:
     return None
 
 
-def pace(worker: Worker, index: int) -> float:
+def pace(worker: Worker, cell: Cell) -> float:
     """The seconds a token of Gradient SHAP on an untrained classifier, which is typical."""
-    cell = worker.study.cells[index]
     try:
         model = _untrained(worker, cell)
     except UnsupportedError:
@@ -127,9 +180,12 @@ def _check_lengths(model: Classifier, cell: Cell) -> None:
         )
 
 
-def _try(worker: Worker, method: Method, model: Classifier | None, cell: Cell) -> None:
+def _try(method: Method, model: Classifier | None, cell: Cell) -> None:
     if "sentences" in method.form:
         rows = list(cell.dataset.test)
+    elif method.built_in:  # Only whether it applies is in doubt, which two words show quickly.
+        first = cell.rows[0]
+        rows = [replace(first, words=first.words[:2], mask=first.mask[:2])]
     else:
         explained = cell.rows
         rows = explained[:: -(-len(explained) // _TRIAL_ROWS)]
@@ -139,6 +195,6 @@ def _try(worker: Worker, method: Method, model: Classifier | None, cell: Cell) -
         return model.predict([rows[0].words]) if model else np.zeros(1)
 
     before = probabilities()
-    worker.ask(method, model, questions, cell.seed)
+    explain(method, model, questions, cell.seed)
     if not np.allclose(probabilities(), before, rtol=0, atol=1e-6):
         raise InputError(f"method {method.name} changed the model; work on copy.deepcopy(model)")

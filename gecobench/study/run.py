@@ -1,7 +1,7 @@
 """`gecobench.run`: compute what the store lacks, then gather, save and report the results."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from datetime import timedelta
 from functools import wraps
 from pathlib import Path
@@ -9,22 +9,22 @@ from typing import Any, Literal, ParamSpec
 
 import pandas as pd
 
-from gecobench.errors import unknown_name
+from gecobench.errors import InputError, unknown_name
 from gecobench.progress import say, showing_progress
 from gecobench.report.write import write_files
 from gecobench.results.folder import check_writable, write_run
 from gecobench.results.results import Results
 from gecobench.results.run import CLASSIFIER
 from gecobench.scoring.metrics import Metric
-from gecobench.study import cost
-from gecobench.study.cache import with_reads
+from gecobench.study import cost, reuse
 from gecobench.study.choices import choose_metrics
 from gecobench.study.collect import collect
+from gecobench.study.crews import Crew, side_by_side
 from gecobench.study.description import data_notes
 from gecobench.study.frozen import on_frozen
-from gecobench.study.grid import Cell, Study
-from gecobench.study.plan import Job, outline, pending_jobs
-from gecobench.study.processes import Crew
+from gecobench.study.grid import Cell, Skip, Study
+from gecobench.study.plan import Check, Compare, Job, Pace, Trial, outline, pending_jobs
+from gecobench.study.processes import dismiss_idle
 from gecobench.study.settings import Settings, Source, Wanted, read_settings
 
 P = ParamSpec("P")
@@ -53,6 +53,7 @@ def run(
     *,
     preset: str | None = None,
     data: object = None,
+    encoding: str | None = None,
     redraw: int | None = None,
     datasets: str | Iterable[str] | None = None,
     model: object = None,
@@ -70,6 +71,7 @@ def run(
     rank_by: Source | None = None,
     out: str | Path | None = None,
     cache: str | Path | None = None,
+    reuse: bool | None = None,
     device: str | None = None,
     precision: Literal["float32", "bfloat16"] | None = None,
     workers: int | None = None,
@@ -86,46 +88,44 @@ def run(
 
 
 def run_settings(settings: Settings) -> Results:
-    if settings.out is not None:
-        check_writable(settings.out)
     study, metrics, rank_by = _resolved(settings)
     for line in data_notes(study.datasets):
         say(line)
-    results = collect(complete(study)).using(metrics=metrics, rank_by=rank_by)
-    if settings.out is not None:
-        results = write_run(results, settings.out)
-        write_files(results, settings.out)
+    with reuse.with_own_store(study) as study:
+        results = collect(complete(study)).using(metrics=metrics, rank_by=rank_by)
+        if settings.out is not None:
+            results = write_run(results, settings.out)
+            write_files(results, settings.out)
+        reuse.finish(study)
     return results
 
 
 def _resolved(settings: Settings) -> tuple[Study, list[Metric], Metric | None]:
+    if settings.out is not None:
+        check_writable(settings.out)
     metrics, rank_by = choose_metrics(settings)
     if any(metric and metric.reads_model for metric in (*metrics, rank_by)):
         settings = settings.model_copy(update={"faithfulness": True})
-    return on_frozen(with_reads(Study.of(settings)), _compared), metrics, rank_by
+    return on_frozen(Study.of(settings), _compared), metrics, rank_by
 
 
 def _compared(study: Study, cells: list[int]) -> str | None:
     with closing(Crew(study)) as crew:
-        return crew.compare(cells)
+        difference = crew.ask(Compare(cells))
+    dismiss_idle()  # Frozen results leave the clean process nothing else to do.
+    return difference
 
 
 def complete(study: Study) -> Study:
-    """Leave every result in the store, and return the study as it has turned out to be.
+    """Leave every result in the store, and return the study.
 
     If all are there already, no process imports torch.
     """
-    jobs = pending_jobs(study)
-    say(outline(study, jobs))
-    with ExitStack() as stack:
-        crew = stack.enter_context(closing(Crew(study)))
-        crew.check(jobs)
-        # The trials may have shown that a method reads files, which its key must cover.
-        known = with_reads(study) if any(job.owner for job in jobs) else study
-        if any(known.methods[name].code != method.code for name, method in study.methods.items()):
-            crew.close()
-            study, jobs = known, pending_jobs(known)
-            crew = stack.enter_context(closing(Crew(study)))
+    with closing(Crew(study)) as crew:
+        reuse.start_from_stored(study, crew)
+        jobs = pending_jobs(study)
+        say(outline(study, jobs))
+        _check(study, crew, [job for job in jobs if job.only_fits or job.owner])
         for _ in range(_MAX_ROUNDS):
             if not jobs:
                 return study
@@ -134,42 +134,88 @@ def complete(study: Study) -> Study:
     raise OSError(f"results keep vanishing from the store at {study.store.folder}")
 
 
+def _check(study: Study, crew: Crew, jobs: Sequence[Job], *, dry: bool = False) -> dict[Skip, str]:
+    """Find in seconds what would stop the jobs after hours, and return what they would skip."""
+    skips: dict[Skip, str] = {}
+    # In reverse, so that the processes of the first jobs can stay.
+    for cells in reversed(study.by_process(dict.fromkeys(job.cell for job in jobs))):
+        own = [job for job in jobs if job.cell in cells]
+        if built := cells if dry else [job.cell for job in own if job.only_fits]:
+            skips |= crew.ask(Check(built))
+        usable = [index for index in cells if study.cells[index].skip() not in skips]
+        if not dry:
+            usable = [index for index in usable if not study.cells[index].is_control]
+        for owner in dict.fromkeys(job.owner for job in own if job.explain and usable):
+            if owner:
+                say(f"Trying {owner} on a few sentences.")
+            names = {name: None for job in own if job.owner == owner for name in job.explain}
+            skips |= crew.ask(Trial(usable, owner, tuple(names)))
+    return skips
+
+
 def _execute(study: Study, jobs: list[Job], crew: Crew) -> None:
     work = [cost.nominal_seconds(study.cells[job.cell], cost.of_job(study, job)) for job in jobs]
     with showing_progress(sum(work)) as advance:
-        if study.settings.workers or study.settings.scheduler:
+        if study.settings.scheduler:
             from gecobench.study.cluster import run_on_cluster
 
             crew.close()
             for index, skips in run_on_cluster(study, jobs):
                 study.skips.update(skips)
                 advance(work[index], str(study.cells[jobs[index].cell]))
+        elif study.settings.workers:
+            crew.close()
+            side_by_side(study, jobs, study.settings.workers, advance)
         else:
             for job in jobs:
-                study.skips.update(crew.do(job, advance))
+                study.skips.update(crew.ask(job, advance))
 
 
 def dry_run_text(settings: Settings) -> str:
+    """Say what work remains, what of it cannot run, and how long the rest may take."""
     study, *_ = _resolved(settings)
-    jobs = pending_jobs(study)
-    table = estimate(study, jobs)
-    hidden = ["seconds", *["model"] * (len(study.models) == 1)]
+    if settings.scheduler:
+        from gecobench.study.cluster import connect
+
+        connect(study).close()
+    with reuse.with_own_store(study) as study, closing(Crew(study)) as crew:
+        reuse.start_from_stored(study, crew)
+        study.skips.update(_check(study, crew, pending_jobs(study), dry=True))
+        skipped, jobs = _skipped(study), pending_jobs(study)
+        table = estimate(study, jobs, crew)
+    hidden = ["seconds"] if len(study.models) > 1 else ["seconds", "model"]
     shown = table.drop(columns=hidden).assign(time=table["seconds"].map(_clock))
     total = f"{table['passes'].sum():,} model passes, about {_clock(table['seconds'].sum())}"
-    caveat = "in one process here, without early stopping"
-    return f"{outline(study, jobs)}\n\n{shown.to_string(index=False)}\n\n{total} {caveat}."
+    ending = "\n".join([*skipped, f"{total} in one process here, without early stopping."])
+    return f"{outline(study, jobs)}\n\n{shown.to_string(index=False)}\n\n{ending}"
+
+
+def _skipped(study: Study) -> list[str]:
+    """Return a line for each skip, or refuse, as the real run would, if nothing is left."""
+    lines: dict[str, None] = {}
+    can_run = False
+    for cell in (cell for cell in study.cells if not cell.is_control):
+        if reason := study.skips.get(cell.skip()):
+            lines[f"Skipped ({cell.place}): {reason}"] = None
+            continue
+        for method in filter(cell.runs, study.methods.values()):
+            if reason := study.skips.get(cell.skip(method)):
+                lines[f"Skipped ({cell.place}, {method.name}): {reason}"] = None
+            else:
+                can_run = True
+    if not can_run:
+        raise InputError(f"nothing can run. {next(iter(lines))}")
+    return list(lines)
 
 
 def _clock(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
 
-def estimate(study: Study, jobs: Sequence[Job]) -> pd.DataFrame:
-    """A row for each dataset, model and regime. Nothing is trained or stored."""
+def estimate(study: Study, jobs: Sequence[Job], crew: Crew) -> pd.DataFrame:
+    """Return a row for each dataset, model and regime. Nothing is trained or stored."""
     kinds = {study.cells[job.cell].kind: job.cell for job in reversed(jobs)}
-    with closing(Crew(study)) as crew:
-        crew.check(jobs)
-        rates = {kind: crew.pace(cell) for kind, cell in kinds.items()}
+    rates = {kind: crew.ask(Pace([cell])) for kind, cell in kinds.items()}
     records = [_record(cell) for cell in study.cells]
     for job in jobs:
         cell, work = study.cells[job.cell], cost.of_job(study, job)

@@ -46,6 +46,7 @@ class Settings(BaseModel):
 
     preset: str
     data: Any = "starter"
+    encoding: str | None = None
     redraw: int = Field(0, ge=0, strict=True)
     datasets: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
     model: Annotated[tuple[Any, ...], BeforeValidator(_models), Field(min_length=1)]
@@ -64,6 +65,7 @@ class Settings(BaseModel):
     rank_by: Source | None = None
     out: Path | None = None
     cache: Path | None = None
+    reuse: bool = False
     device: str = "auto"
     workers: int | None = Field(None, ge=1, le=1024)
     scheduler: str | None = None
@@ -79,7 +81,7 @@ def read_settings(study: str | Path | None, options: Mapping[str, Any]) -> Setti
     validated(Settings, defaults | from_file | {"preset": name}, f"{study}: ")
     settings = validated(Settings, defaults | from_file | given | {"preset": name}, "")
     if settings.workers and settings.scheduler:
-        raise InputError("give either workers, for a local cluster, or a scheduler, not both")
+        raise InputError("give either workers, on this machine, or a scheduler, not both")
     if settings.redraw and built_in(settings.data) != "suite":
         raise InputError("redraw draws the planted words of the suite again, so it needs that data")
     return settings

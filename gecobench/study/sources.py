@@ -3,18 +3,14 @@
 Only the last two need torch here, so their modules are imported when they occur.
 """
 
+import hashlib
 import os
-import uuid
-from contextlib import ExitStack
 from typing import Any
-
-import cloudpickle
 
 from gecobench import users_code
 from gecobench.errors import InputError
-from gecobench.methods.fingerprint import OpaqueError, fingerprint
+from gecobench.hashing import digest
 from gecobench.models.pretrained import ADAPTER, Pretrained, find_pretrained, locate
-from gecobench.progress import say
 from gecobench.store import Store
 
 
@@ -34,15 +30,6 @@ def find_model(source: Any, store: Store) -> Pretrained:
     return _torch_model(source, store)
 
 
-def pickled(value: object) -> bytes:
-    """With the user's modules by value, for a child's pipe. It is never written to disk."""
-    with ExitStack() as stack:
-        for module in users_code.users_modules():
-            cloudpickle.register_pickle_by_value(module)
-            stack.callback(cloudpickle.unregister_pickle_by_value, module)
-        return cloudpickle.dumps(value)
-
-
 def _torch_model(own: Any, store: Store) -> Pretrained:
     from gecobench.models.torch_model import TorchModel
 
@@ -53,18 +40,13 @@ def _torch_model(own: Any, store: Store) -> Pretrained:
         )
     name, patches = type(own.network).__name__, users_code.patches_by(None)
     try:
-        content = pickled((patches, own))
+        content = users_code.pickled((patches, own))
     except Exception as error:
         raise InputError(f"model {name} cannot be sent to another process: {error}") from error
-    try:
-        key = fingerprint(own, patches)  # type: ignore[arg-type]
-    except OpaqueError as error:
-        say(f"{name} is computed anew in every run, as it refers to {error}, which is opaque.")
-        key = uuid.uuid4().hex
     return Pretrained(
         name,
         store.folder,
-        key,
+        _fingerprint(own),
         tuple(map(str, own.labels)),
         family="torch",
         width=own.embedding.embedding_dim,
@@ -72,3 +54,17 @@ def _torch_model(own: Any, store: Store) -> Pretrained:
         head="softmax",
         pickled=content,
     )
+
+
+def _fingerprint(own: Any) -> str:
+    """Hash a TorchModel's weights, labels and source. It names the model in a run, and no more.
+
+    Like a user's method, the model may depend on anything, so its results are computed anew.
+    """
+    weights = {
+        name: hashlib.sha256(value.detach().cpu().double().numpy().tobytes()).hexdigest()
+        for name, value in own.network.state_dict().items()
+        if hasattr(value, "detach")
+    }
+    code = [users_code.source_of(part) for part in (own.network, own.forward, own.token_ids)]
+    return digest(weights, code, list(map(str, own.labels)), own.pad_id)

@@ -32,7 +32,6 @@ from gecobench.study.cache import Fit, Record, RowId, Rows, row_id
 from gecobench.study.fitting import fit_and_store, restore_fit
 from gecobench.study.grid import Cell, Skip, Study
 from gecobench.study.plan import CHUNK_ROWS, Job
-from gecobench.users_code import noting_reads
 
 Fitted = tuple[Fit, dict[RowId, Record]]
 """How fitting ended, and the prediction for each test row."""
@@ -129,16 +128,6 @@ class Worker:
             self.load(cell)
         return self._skips
 
-    def ask(
-        self, method: Method, model: Classifier | None, questions: Sequence[Question], seed: int
-    ) -> list[Answer]:
-        if method.built_in:
-            return explain(method, model, questions, seed)
-        with noting_reads() as files:
-            answers = explain(method, model, questions, seed)
-        cache.add_reads(self.study.store, method, files)
-        return answers
-
     def _control(self, cell: Cell) -> Loaded:
         """Loading and drawing take seconds, so the controls of one seed share what they can."""
         design = cell.pretrained.fingerprint, cell.regime.model_dump_json(), cell.dataset.classes
@@ -221,12 +210,12 @@ class Worker:
         with _storing(stored) as keep:
             for part in _calls(cell, method, rows):
                 self.advance(0, f"{cell}: {method.name}")
-                answers = self._answers(cell, method, loaded, part)
+                answers = self.answers(cell, method, loaded, part)
                 keep((row, _record(answer)) for row, answer in answers)
                 work = cost.nominal_seconds(cell, cost.of_method(method, part))
                 self.advance(work, f"{cell}: {method.name}")
 
-    def _answers(
+    def answers(
         self, cell: Cell, method: Method, loaded: Loaded | None, rows: Sequence[Row]
     ) -> list[tuple[Row, Answer]]:
         if "sentences" in method.form:
@@ -234,7 +223,7 @@ class Worker:
         questions = [question_for(cell, row, _target(cell, loaded, row)) for row in rows]
         model = loaded.model if loaded else None
         with _precision(model, self.study.settings.precision):
-            return list(zip(rows, self.ask(method, model, questions, cell.seed), strict=True))
+            return list(zip(rows, explain(method, model, questions, cell.seed), strict=True))
 
     def _judge(self, cell: Cell, method: Method, rows: list[Row]) -> None:
         if (loaded := self.load(cell)) is None:

@@ -1,21 +1,12 @@
-import io
-import os
 import random
 import re
-import sqlite3
 import subprocess
 import sys
-import typing
-from collections import defaultdict, deque
-from dataclasses import dataclass
-from functools import partial
+from types import ModuleType
 
 import numpy as np
-import pandas as pd
 import pytest
-import scipy.sparse
 import torch
-from sklearn.tree import DecisionTreeRegressor
 
 from gecobench.errors import InputError
 from gecobench.methods.registry import find_method
@@ -130,24 +121,13 @@ def test_nothing_leaks_from_one_method_to_the_next(model):
 
 
 SOURCE = """
-import functools
-import numpy as np
-import neighbour
-
 SCALE = 2
-TABLE = np.arange(5000)
-KINDS = {"a", "b", "c"}
 
-class Tool:
-    def size(self):
-        return 3
-
-@functools.cache
 def helper(word):
-    return len(word) + Tool().size()
+    return len(word)
 
 def mine(words, target, power=1):
-    return [helper(w) * SCALE + TABLE[0] + neighbour.ONE + (w in KINDS) for w in words]
+    return [helper(word) * SCALE for word in words]
 
 def other(words, target):
     return [7 for _ in words]
@@ -155,35 +135,30 @@ def other(words, target):
 
 
 @pytest.fixture
-def method_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    (tmp_path / "neighbour.py").write_text("ONE = 1")
+def method_file(tmp_path):
     (tmp_path / "own.py").write_text(SOURCE)
-    yield tmp_path / "own.py"
-    sys.modules.pop("neighbour", None)
+    return tmp_path / "own.py"
 
 
-@pytest.mark.parametrize(
-    ("file", "old", "new", "stale"),
-    [
-        ("own.py", "* SCALE", "/ SCALE", True),
-        ("own.py", "SCALE = 2", "SCALE = 3", True),
-        ("own.py", "len(word) +", "len(word) -", True),
-        ("own.py", "return 3", "return 4", True),
-        ("own.py", "power=1", "power=2", True),
-        ("own.py", "np.arange(5000)", "np.arange(5000) * (np.arange(5000) != 2500)", True),
-        ("neighbour.py", "1", "2", True),
-        ("own.py", "[7 for", "[8 for", False),
-        ("own.py", "import neighbour", "import neighbour\n\n# A comment.\n", False),
-    ],
-)
-def test_an_edit_makes_a_method_stale_only_if_it_uses_what_changed(
-    method_file, file, old, new, stale
-):
-    before = key(f"{method_file}:mine")
-    edited = method_file.with_name(file)
-    edited.write_text(edited.read_text().replace(old, new))
-    assert (key(f"{method_file}:mine") != before) == stale
+def test_each_file_has_its_own_neighbours_and_hides_them_from_the_program(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "helpers", programs := ModuleType("helpers"))
+    programs.__file__, search_path = str(tmp_path / "helpers.py"), sys.path.copy()
+
+    def method(folder, value):
+        (tmp_path / folder / "toolbox").mkdir(parents=True, exist_ok=True)
+        (tmp_path / folder / "helpers.py").write_text(f"EARLY = {value}")
+        (tmp_path / folder / "toolbox/late.py").write_text(f"LATE = {value}")
+        (tmp_path / folder / "own.py").write_text(
+            "from helpers import EARLY\n"
+            "def own(words, target):\n    from toolbox.late import LATE\n    return [EARLY, LATE]"
+        )
+        return find_method(f"{tmp_path / folder / 'own.py'}:own").function
+
+    first, second = method("first", 1), method("second", 2)
+    assert [first([], 0), second([], 0), first([], 0)] == [[1, 1], [2, 2], [1, 1]]
+    assert method("first", 3)([], 0) == [3, 3]
+    assert (sys.modules["helpers"], sys.path) == (programs, search_path)
+    assert "toolbox" not in sys.modules
 
 
 def test_a_key_is_the_same_in_another_process(method_file):
@@ -195,21 +170,6 @@ print(method_key(find_method({name!r}), 0))"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == key(name)
 
 
-def test_an_objects_inherited_slots_count():
-    @dataclass(slots=True)
-    class Scaled:
-        factor: float
-        measure: typing.Callable = len
-
-    @dataclass(slots=True)
-    class Lengths(Scaled):
-        def __call__(self, words, target):
-            return [self.factor * self.measure(word) for word in words]
-
-    first, again, other = (key(Lengths(factor)) for factor in (1, 1, 2))
-    assert first == again != other
-
-
 def test_a_package_installed_beside_a_method_is_not_the_users_code(tmp_path):
     (tmp_path / "library-1.0.dist-info").mkdir()
     (tmp_path / "library-1.0.dist-info/RECORD").write_text("library.py,,\n")
@@ -219,86 +179,10 @@ def test_a_package_installed_beside_a_method_is_not_the_users_code(tmp_path):
     assert is_users_file(str(tmp_path / "own.py"))
 
 
-def middle(value):
-    """Data whose repr would hide this value."""
-    return [0] * 2000 + [value] + [0] * 2000
-
-
-HOLDERS = {
-    "a series' index": lambda x: pd.Series([1.0], [x]),
-    "a frame's columns": lambda x: pd.DataFrame([[1.0]], columns=[x]),
-    "a sparse matrix": lambda x: scipy.sparse.csr_array([middle(x)]),
-    "a sparse tensor": lambda x: torch.tensor([x]).to_sparse(),
-    "a masked array's mask": lambda x: np.ma.masked_equal([1, 2], x),
-    "a dict's bound method": lambda x: {"she": x}.get,
-    "a default": lambda x: defaultdict(lambda: x),
-    "a long pattern": lambda x: re.compile("".join(map(str, middle(x)))),
-    "a generator's state": np.random.default_rng,
-    "Python's generator": random.Random,
-    "a deque": lambda x: deque(middle(x)),
-    "a buffer": lambda x: io.StringIO(str(x)),
-    "a fitted tree": lambda x: DecisionTreeRegressor(random_state=0).fit([[0]], [x]),
-    "a module": lambda x: torch.nn.Embedding.from_pretrained(torch.full((1, 1), 1.0 * x)),
-}
-
-
-@pytest.mark.parametrize("holder", HOLDERS)
-def test_any_data_that_a_method_refers_to_counts(holder):
-    def using(data):
-        def method(words, target):
-            return data
-
-        return key(method)
-
-    first, again, other = (using(HOLDERS[holder](x)) for x in (1, 1, 2))
-    assert first != other
-    assert first == again or holder == "a sparse tensor"
-
-
-def test_what_cannot_be_seen_is_computed_again(capsys):
-    database = sqlite3.connect(":memory:")
-
-    def queries(words, target):
-        return database.execute("select 1").fetchall()
-
-    assert key(queries) != key(queries)
-    assert (
-        "queries is computed anew in every run, as it refers to a Connection"
-        in capsys.readouterr().err
-    )
-    database.close()
-
-
-def test_data_assigned_to_a_module_or_the_environment_counts(method_file, monkeypatch):
-    def scaled(words, target):
-        return [float(os.environ["SCALE"]) for _ in words]
-
-    keys = set()
-    for value in "12":
-        monkeypatch.setenv("SCALE", value)
-        keys |= {key(scaled), key(f"{method_file}:mine")}
-        sys.modules["neighbour"].ONE = 5
-    assert len(keys) == 4
-
-
 def test_libraries_alone_make_no_patches(tiny_model):
     for family in FAMILIES:
         scores("deeplift", classifier(tiny_model(family)), SHORT)
     assert patches_by(None) == {}
-
-
-def test_closures_and_partials_count():
-    def made(factor):
-        def method(words, target):
-            return [factor] * len(words)
-
-        return method
-
-    def general(words, target, table=()):
-        return table
-
-    assert key(made(1)) == key(made(1)) != key(made(2))
-    assert len({key(partial(general, table=[x])) for x in (1, 2)}) == 2
 
 
 def test_another_package_publishes_a_method(method_file, monkeypatch):

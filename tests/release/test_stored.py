@@ -1,7 +1,6 @@
 """What users stored with the release opens whole, and no finished work is done again."""
 
 import json
-import sys
 from pathlib import Path
 
 import pandas as pd
@@ -26,16 +25,8 @@ pytestmark = pytest.mark.usefixtures("home")
 # What is computed here is compared with what another processor computed.
 ROUNDING = 1e-4
 
-same_bytecode = pytest.mark.skipif(
-    sys.version_info[:2] != (3, 11), reason="the release knew a user's function by its bytecode"
-)
-STUDIES = [
-    *commands.STUDIES,
-    pytest.param("own-methods", marks=same_bytecode),
-]
 
-
-@pytest.mark.parametrize("study", STUDIES)
+@pytest.mark.parametrize("study", commands.STUDIES)
 def test_the_store_gives_the_releases_scores_with_nothing_computed(study, home, released):
     results = gecobench.run(f"{study}.toml")
     # The release ran no method on random weights, and lacked one. Those rows alone are new.
@@ -53,12 +44,12 @@ def test_the_store_gives_the_releases_scores_with_nothing_computed(study, home, 
     assert_holds(results.run, described, but=("format_version", "tables", *free))
 
 
-def test_a_captum_class_is_computed_again_on_the_stored_classifier(home, released):
-    """The release knew the adapter by its bytecode, which no later one has."""
-    scores = gecobench.run("captum.toml").scores
+@pytest.mark.parametrize("study", commands.STUDIES_OF_OWN_METHODS)
+def test_a_users_method_is_computed_again_on_the_stored_classifier(study, home, released):
+    scores = gecobench.run(f"{study}.toml").scores
     classifiers = "cache/store/v1/classifiers"
     assert changed_files(home / classifiers, released / classifiers) == []
-    expected = pd.read_parquet("runs/captum/scores.parquet").drop(columns="seconds")
+    expected = pd.read_parquet(f"runs/{study}/scores.parquet").drop(columns="seconds")
     assert_holds_table(scores, expected, tolerance=ROUNDING)
 
 

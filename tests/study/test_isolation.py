@@ -1,6 +1,5 @@
 """No user's code changes another method's scores, or ends a run without being named."""
 
-import json
 import os
 import stat
 import subprocess
@@ -96,12 +95,12 @@ torch.nn.LayerNorm.forward = constant_deviation
 torch.set_default_dtype(torch.float64)
 data, model, out = sys.argv[1:]
 methods = [own_gradient, "input-x-gradient"]
-results = gecobench.run(data=data, model=model, regimes=["cef", "ola"], methods=methods, workers=1)
+results = gecobench.run(data=data, model=model, regimes=["cef", "ola"], methods=methods, workers=2)
 results.scores.to_parquet(out)
 """
 
 
-def test_a_script_without_a_main_guard_uses_dask(run, toy, tiny_model, tmp_path, restored):
+def test_a_script_without_a_main_guard_uses_workers(run, toy, tiny_model, tmp_path, restored):
     (tmp_path / "script.py").write_text(SCRIPT)
     command = [sys.executable, tmp_path / "script.py", toy, tiny_model(), tmp_path / "out"]
     subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)})
@@ -159,24 +158,6 @@ def test_editing_the_batch_has_no_effect(run):
 
     results = run(methods=[plain, clamps, "random"])
     assert (of(results, "plain") == of(results, "clamps")).all()
-
-
-def test_an_edit_of_a_file_that_a_method_reads_makes_it_stale(run, tmp_path, capsys):
-    table, log = tmp_path / "table.json", tmp_path / "log.txt"
-
-    def looks_up(words, target):
-        log.write_text(f"{log.read_text() if log.exists() else ''}.")
-        return [word in json.loads(table.read_text()) for word in words]
-
-    def mass():
-        scores = run(methods=[looks_up, "random"]).scores
-        return scores.query("method == 'looks_up'")["ma"].mean()
-
-    table.write_text('["she", "he"]')
-    assert mass() == mass() == 1
-    assert capsys.readouterr().err.endswith("all in the store.\n")
-    table.write_text('["rain", "dusk"]')
-    assert mass() == 0
 
 
 def test_lost_weights_are_fitted_again_away_from_a_users_method(run):

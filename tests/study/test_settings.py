@@ -4,9 +4,11 @@ import pytest
 
 import gecobench
 from gecobench import InputError
+from gecobench.study.choices import choose_methods
+from gecobench.study.crews import Crew
 from gecobench.study.grid import Study
 from gecobench.study.plan import pending_jobs
-from gecobench.study.run import estimate
+from gecobench.study.run import dry_run_text, estimate
 from gecobench.study.settings import read_settings
 
 STUDY = """
@@ -122,7 +124,52 @@ def test_a_dry_run_counts_the_passes_that_the_run_then_takes(run, toy, tiny_mode
     options = {"data": toy, "model": tiny_model(), "regimes": "cef", "methods": ["deeplift", "ig"]}
     study = Study.of(read_settings(None, options))
     work.clear()
-    (row,) = estimate(study, pending_jobs(study)).itertuples()
+    (row,) = estimate(study, pending_jobs(study), Crew(study)).itertuples()
     assert work == []
     scores = run(**options).scores
     assert (row.fits, row.attributions, row.passes) == (0, len(scores), scores["passes"].sum())
+
+
+def test_a_dry_run_promises_only_what_can_run(toy, tiny_model, tmp_path):
+    def picky(model, batch):
+        raise gecobench.UnsupportedError("needs a convolution")
+
+    def dry(**options):
+        study = {"data": toy, "model": tiny_model("gpt2"), "regimes": "zs"}
+        return dry_run_text(read_settings(None, study | options))
+
+    masked = {"occlusion": {"baseline": "mask"}}
+    text = dry(methods=["saliency", "occlusion", picky], method=masked)
+    assert "1 classifier to fit, 8 attributions to compute" in text
+    assert "Skipped (toy, zs, occlusion): the model has no mask token" in text
+    assert "Skipped (toy, zs, picky): needs a convolution" in text
+    with pytest.raises(InputError, match=r"nothing can run.*no mask token"):
+        dry(methods="occlusion", method=masked)
+    with pytest.raises(InputError, match=r"nothing can run.*\(toy, zs\)"):
+        dry(regime={"zs": {"words": ["she", "unheard of"]}})
+    (tmp_path / "taken").touch()
+    with pytest.raises(InputError, match="taken"):
+        dry(out=tmp_path / "taken")
+
+
+def test_a_tuned_method_takes_settings_and_passes_them_to_its_variants():
+    def chosen(**tables):
+        options = {"methods": ["IG (tuned)", "ig", *tables.keys() - {"ig-tuned"}], "method": tables}
+        return {n: own.settings for n, own in choose_methods(read_settings(None, options)).items()}
+
+    found = chosen(**{"ig-tuned": {"steps": 7}, "v": {"from": "ig-tuned", "baseline": "mask"}})
+    assert (found["ig-tuned"]["steps"], found["ig-tuned"]["output"]) == (7, "log-odds")
+    assert found["v"] == found["ig-tuned"] | {"baseline": "mask"}
+    assert found["integrated-gradients"]["steps"] == 32
+    with pytest.raises(InputError, match="unknown setting of v 'nonsense'"):
+        chosen(v={"from": "occlusion-tuned", "nonsense": 1})
+
+
+@pytest.mark.parametrize("budget", ["", "@5"])
+def test_two_files_cannot_share_a_methods_name(tmp_path, budget):
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "own.py").write_text("def mine(words, target, samples=2): ...")
+    methods = [f"{tmp_path}/a/own.py:mine", f"{tmp_path}/b/own.py:mine{budget}"]
+    with pytest.raises(InputError, match="two different methods are called mine"):
+        choose_methods(read_settings(None, {"methods": methods}))

@@ -8,8 +8,9 @@ import gecobench
 from gecobench.models.loading import create_classifier
 from gecobench.models.regimes import AsIs
 from gecobench.store import Store
-from gecobench.study import processes
+from gecobench.study import crews, processes
 from gecobench.study.sources import find_model
+from tests.study.comparing import assert_same_scores
 from tests.tiny import LONG, SHORT, WORDS, answers
 
 
@@ -59,7 +60,7 @@ def test_scores_equal_captums_on_the_bare_module():
             np.testing.assert_allclose(answer.scores, theirs[0].sum(1).abs().detach(), atol=1e-4)
 
 
-def test_its_key_covers_weights_code_and_vocabulary():
+def test_its_fingerprint_covers_weights_and_source():
     changed = Lstm()
     changed.head.bias.data += 1
 
@@ -67,10 +68,24 @@ def test_its_key_covers_weights_code_and_vocabulary():
         def forward(self, ids):
             return -super().forward(ids)
 
-    models = [*map(plugged, (Lstm(), Lstm(), changed, Other())), plugged(Lstm(), WORDS[::-1])]
+    models = map(plugged, (Lstm(), Lstm(), changed, Other()))
     first, again, *others = (find_model(own, Store.open()).fingerprint for own in models)
     assert first == again
-    assert len({first, *others}) == 4
+    assert len({first, *others}) == 3
+
+
+@pytest.mark.parametrize("reuse", [False, True])
+def test_a_change_that_its_fingerprint_misses_gives_new_results(run, monkeypatch, tmp_path, reuse):
+    monkeypatch.setattr(crews, "Child", lambda *_, **__: processes.Here())
+    study = {"regimes": None, "methods": "saliency", "reuse": reuse}
+    before = run(model=plugged(Lstm()), **study)
+    after, fresh = (
+        run(model=plugged(Lstm(), WORDS[::-1]), **study, cache=cache)
+        for cache in (None, tmp_path / "fresh")
+    )
+    assert before.run["models"] == after.run["models"]
+    assert before.scores["ma"].tolist() != after.scores["ma"].tolist()
+    assert_same_scores(after.scores, fresh.scores)
 
 
 @pytest.mark.parametrize(
