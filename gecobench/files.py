@@ -132,7 +132,7 @@ def _not_text(
 ) -> InputError:
     line = content.count(b"\n", 0, at) + 1
     if b"\0" in content:
-        remedy += ". If it is binary, unpack or export it first: a pickle is never loaded"
+        remedy += ". It has NUL bytes: if binary, unpack or export it. A pickle is never loaded"
     return InputError(f"{source}, line {line}: not {encoding or 'UTF-8'} text; {remedy}")
 
 

@@ -58,7 +58,7 @@ def test_a_binary_file_is_refused_in_any_encoding(tmp_path, encoding):
     np.save(array := io.BytesIO(), np.ones(3))
     for content in (array.getvalue(), pickle.dumps([1]), gzip.compress(b"a"), b"one\n\0\n"):
         (tmp_path / "a").write_bytes(content)
-        with pytest.raises(InputError, match="If it is binary, unpack or export it"):
+        with pytest.raises(InputError, match="if binary, unpack or export it"):
             read_text(tmp_path / "a", encoding)
 
 

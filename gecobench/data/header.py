@@ -40,7 +40,9 @@ def _is_plainly_header(sample: list[Line], index: int, is_expected: IsExpected) 
             return False
     # A header of two levels has some of its names in both.
     rivals = max(len(_known(line, is_expected) - known) for line in sample[:index])
-    is_under_title = index == 1 or sample[index - 1][0] < number - 1  # One line, or a blank row.
+    follows_blank_row = sample[index - 1][0] < number - 1
+    follows_comments = all(cells[0].startswith("#") for _, cells in sample[:index])
+    is_under_title = index == 1 or follows_blank_row or follows_comments
     return len(known) >= rivals + 2 or (is_under_title and not rivals)
 
 

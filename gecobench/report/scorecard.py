@@ -1,7 +1,7 @@
 """Scoring a file of attributions that were made elsewhere, alone or as a method of a run."""
 
 from dataclasses import dataclass, field, fields, replace
-from math import isnan
+from math import ceil, isnan
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,8 @@ from gecobench.scoring.metrics import (
 )
 
 _OF_RUNS_ONLY = ["n_explained", "n_underdetermined", "seeds"]
+_MOST_DIFFERING = 0.05
+"""The share of a run's predictions that another precision or device may change."""
 _NOTES = {
     "n_missing": "Missing from the file: {}.",
     "n_misclassified": "Misclassified: {}.",
@@ -168,10 +170,17 @@ def _in_run(
     notes = []
     if unused := len(given.table) - len(ours):
         notes.append(f"Kept for later, as the run does not explain them: {several(unused, 'row')}.")
-    if differing := (theirs.get("prediction", ours["prediction"]) != ours["prediction"]).sum():
+    differing = (theirs.get("prediction", ours["prediction"]) != ours["prediction"]).sum()
+    if differing > ceil(_MOST_DIFFERING * len(ours)):
+        raise InputError(
+            f"{given.source}: its prediction differs from the run's in {differing:,} of "
+            f"{len(ours):,} rows, so it explains another model; explain the weights that "
+            "`gecobench export` saves, and check --regime and --seed"
+        )
+    if differing:
         notes.append(
-            f"The file's prediction differs from the run's in {several(differing, 'row')}, so it "
-            "may explain another model. The run's predictions are used."
+            f"The file's prediction differs from the run's in {several(differing, 'row')}, as "
+            "rounding can cause near a tie. The run's predictions are used."
         )
     return replace(card, notes=[*card.notes, *notes])
 

@@ -20,6 +20,7 @@ EXPECTED = ["text", "body", "content", "label", "gender", "class"]
         ("Reviews|", "review,kind|fine,text|dull,audio"),
         ("Reviews|", "text|fine|dull"),
         ("Reviews|By me||", "text|fine|dull"),
+        ("# Reviews|# By me|", "text|fine|dull"),
         ("Content|", "id,text,source|1,fine,web|2,dull,web"),
         ("Reviews,2024,cleaned|", "id,text,source|1,fine,web|2,dull,web"),
         ("Author,me|Year,2024|", "text,label|fine,good|dull,bad"),

@@ -199,7 +199,7 @@ def test_a_damaged_added_file_is_noted(file, run):
     assert "is damaged" in " ".join(notes(write_run(RESULTS, run)))
 
 
-def test_a_run_needs_only_its_own_rows_and_doubts_other_predictions(file, run):
+def test_a_run_needs_only_its_own_rows_and_refuses_other_predictions(file, run):
     write_run(
         replace(
             RESULTS, masks=RESULTS.masks.head(12), scores=RESULTS.scores.query("sentence_idx < 6")
@@ -207,10 +207,17 @@ def test_a_run_needs_only_its_own_rows_and_doubts_other_predictions(file, run):
         run,
     )
     rows = [row | {"prediction": 1 - row["target"]} for row in halves()[:14]]
+    with pytest.raises(InputError, match="of 12 rows, so it explains another model"):
+        score(file(rows), data=DATA, add_to=run, regime="ce")
+    assert not (run / "added").exists()
+    own = select(RESULTS.predictions, regime="ce").set_index(["sentence_idx", "target"])
+    for row in rows:
+        row["prediction"] = int(own["prediction"][row["sentence_idx"], row["target"]])
+    rows[0]["prediction"] ^= 1
     card = score(file(rows), data=DATA, add_to=run, regime="ce")
     assert card.n == select(card.results.summary, regime="ce", method="lime")["n"].item()
     assert "does not explain them: 2 rows" in card.notes[-2]
-    assert "may explain another model" in card.notes[-1]
+    assert "differs from the run's in 1 row" in card.notes[-1]
 
 
 @pytest.mark.parametrize(
