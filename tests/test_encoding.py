@@ -1,6 +1,7 @@
 """Whatever reads a user's data refuses other bytes than Unicode, and reads them once named."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from typer.testing import CliRunner
@@ -11,7 +12,9 @@ from gecobench.audits.targets.generations import Grid, plan
 from gecobench.audits.targets.target import read_targets
 from gecobench.cli import app
 from gecobench.data.sources import load_datasets
+from gecobench.results.folder import write_run
 from gecobench.tasks.gender.builder.lexicon import load_lexicon
+from tests.results.synthetic import make_results
 
 THINGS = ["фильм", "роман", "обед", "поход", "концерт"]
 REVIEWS = "text;mask;label;pair_id;sentence_idx;target;attribution;split\n" + "".join(
@@ -44,6 +47,7 @@ def _files(tmp_path, monkeypatch):
         "build reviews.csv --task pairs --out out",
         "build reviews.csv --task planted-order --out out",
         "build prose.txt --task planted-word --out out",
+        "score scores.csv --data reviews.csv",
         "audit targets --generations people.csv --dry-run",
     ],
 )
@@ -61,6 +65,15 @@ def test_the_words_are_those_that_were_written():
     assert load_lexicon("words.csv", **named)["noun", "царь"].forms["female"] == "царица"
     grid = Grid(["US"], ["CEO"], ["prompt.txt"], **named)
     assert plan(grid, read_targets("residents"))[0].call.turns[0].startswith("Опиши: CEO")
+
+
+def test_a_report_reads_its_data_in_the_named_encoding(monkeypatch):
+    monkeypatch.setattr("gecobench.report.write.write_files", lambda *_, **__: None)
+    datasets = load_datasets("reviews.csv", encoding="cp1251")
+    write_run(replace(make_results(datasets, ["c"], ["lime"]), words=None), "run")
+    command = "report run --data reviews.csv"
+    assert "not UTF-8 text" in str(CliRunner().invoke(app, command).exception)
+    assert CliRunner().invoke(app, f"{command} --encoding cp1251").exception is None
 
 
 def test_the_encoding_does_not_apply_to_built_in_data():

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+from gecobench.cli.data import Encoding
+
 
 def _option(text: str, panel: str, *names: str, metavar: str | None = None) -> Any:
     return typer.Option(*names, help=text, rich_help_panel=panel, metavar=metavar)
@@ -155,6 +157,7 @@ def report_command(
     data: Annotated[
         str | None, typer.Option(help="The run's data, if it was published without its words.")
     ] = None,
+    encoding: Encoding = None,
     rows: Annotated[
         str | None, typer.Option(help="Summarise the `correct` rows or `all`. Default: as the run.")
     ] = None,
@@ -184,6 +187,7 @@ def report_command(
     results = write_report(
         run_folder,
         data=data,
+        encoding=encoding,
         rows=rows,
         against=against,
         metrics=metrics,
@@ -209,6 +213,7 @@ def score_command(
     ],
     data: Annotated[str, typer.Option(help="A dataset's folder or file, geco or starter.")],
     dataset: Annotated[str | None, typer.Option(help="Which one, if --data has several.")] = None,
+    encoding: Encoding = None,
     rows: Annotated[
         str | None,
         typer.Option(
@@ -230,6 +235,7 @@ def score_command(
     card = score(
         attributions,
         data=data,
+        encoding=encoding,
         dataset=dataset,
         rows=rows,
         partial=partial,

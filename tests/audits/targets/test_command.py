@@ -75,9 +75,11 @@ def test_an_audit_with_own_targets_counts_resumes_and_can_be_scored_again(tmp_pa
     assert len(mock.bodies) == 9
     assert mock.bodies[0]["messages"][0]["content"].startswith('A cook in Atlantis, as {"a": 1}')
 
-    first = summary()
-    audit("targets", "--generations", "runs/targets/tables/generations.csv", *own[:2])
-    pd.testing.assert_frame_equal(summary(), first)
+    again = ["targets", "--generations", "runs/targets/tables/generations.csv", *own[:2]]
+    with pytest.raises(InputError, match="is an input"):
+        audit(*again)
+    audit(*again, "--out", "again")
+    pd.testing.assert_frame_equal(summary("again"), summary())
 
 
 def test_a_local_model_that_says_nothing_usable_gets_no_score(tiny_chat_model):
