@@ -35,6 +35,13 @@ AUDITS = {
     "local": "audit pressure --model tiny-gpt2 --limit 34 --max-tokens 2",
 }
 
+SECOND_STUDIES = ("tuning", "two-models", "suite")
+SECOND_BUILDS = {
+    "planted": "build plain.txt --task planted-order --seed 1",
+    "pairs": "build pairs.csv --task pairs",
+}
+GATED_AUDIT = "audit targets --generations generations.csv --fail-above 0.01"
+
 
 def gecobench_command(line, *, stdin="", status=0):
     """What `gecobench LINE` prints to stdout. It must end with `status`."""

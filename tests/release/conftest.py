@@ -1,7 +1,7 @@
-"""The two promises to users of release 6a719cf: their programs run, and what they stored opens.
+"""The two promises to users of 6a719cf and 1af47f1: programs run, and what is stored opens.
 
-These tests use only what that release made public, and all of them pass on it. If one fails, a
-promise is broken, so mend the package. Only the correction of a wrong result may change a test.
+If one of these tests fails, a promise is broken, so mend the package. Only the correction of a
+wrong result may change a test.
 """
 
 import shutil
@@ -18,8 +18,11 @@ HERE = Path(__file__).parent
 def released(tmp_path_factory):
     """The files as the release left them, to compare with."""
     folder = shutil.copytree(HERE / "inputs", tmp_path_factory.mktemp("release") / "home")
-    with tarfile.open(HERE / "stored.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
+    for path in HERE.glob("stored_*.tar.xz"):
+        with tarfile.open(path) as archive:
+            archive.extractall(folder, filter="data")
+    for path in folder.glob("second/runs/*/run.json"):
+        path.write_text(path.read_text().replace("{home}", folder.as_posix()))
     return folder
 
 

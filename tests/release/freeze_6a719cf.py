@@ -1,15 +1,14 @@
-"""Make stored.tar.xz and surface.toml. Run it with release 6a719cf checked out, and no other:
+"""Make stored_6a719cf.tar.xz. Run it with release 6a719cf checked out, and no other:
 
     git worktree add ../release 6a719cf
     cp -R tests/release ../release/tests/
-    cd ../release && python -m tests.release.freeze
+    cd ../release && python -m tests.release.freeze_6a719cf
 
-They record what that release stored and accepted, so a failing test is never a reason to make them
-again. This script alone reaches inside the package, which is the release's. All text in the
-archive and in inputs/ is model-written, and the models' weights are random.
+It records what that release stored, so a failing test is never a reason to make it again. The
+package that this script reaches into is the release's. All text in the archive and in inputs/ is
+model-written, and the models' weights are random.
 """
 
-import inspect
 import json
 import os
 import shutil
@@ -17,18 +16,14 @@ import tarfile
 import tempfile
 from contextlib import chdir, suppress
 from pathlib import Path
-from pkgutil import resolve_name
 from unittest.mock import patch
 
 import numpy as np
-import typer
 from safetensors.numpy import load_file, save_file
 
 import gecobench
-from gecobench.cli import app
 from gecobench.results import derived
 from gecobench.study import fitting
-from gecobench.study.settings import Settings
 from tests.audits.scripted import CHAT_TEMPLATE
 from tests.release import commands
 from tests.release.commands import gecobench_command
@@ -37,22 +32,8 @@ from tests.tiny import save_model, save_toy_data
 
 HERE = Path(__file__).resolve().parent
 
-ONLY_BY_POSITION = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.VAR_POSITIONAL)
-FUNCTIONS = [
-    *(f"gecobench:{name}" for name in dir(gecobench) if name.islower()),
-    *(f"gecobench:Results.{name}" for name in ("leaderboard", "using")),
-    *(
-        f"gecobench:Classifier.{n}"
-        for n in ("embed", "forward", "fast_forward", "predict", "encode")
-    ),
-    "gecobench.data.check:check_dataset",
-    "gecobench.data.sources:load_datasets",
-    "gecobench.data.writing:write_dataset",
-]
-
 
 def main():
-    (HERE / "surface.toml").write_text(surface())
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         # Every path is relative, so that none of this machine's is stored.
         os.environ["GECOBENCH_CACHE"] = "cache"
@@ -134,41 +115,13 @@ def archive(scratch):
     inputs = {path.name for path in (HERE / "inputs").iterdir()}
     paths = [path for path in Path().rglob("*") if path.is_file() and str(path) not in inputs]
     places = (scratch, str(HERE), str(Path(gecobench.__file__).parent), "site-packages")
-    with tarfile.open(HERE / "stored.tar.xz", "w:xz") as tar:
+    with tarfile.open(HERE / "stored_6a719cf.tar.xz", "w:xz") as tar:
         for path in sorted(paths):
             assert not any(place.encode() in path.read_bytes() for place in places), path
             member = tarfile.TarInfo(path.as_posix())
             member.size = path.stat().st_size
             with path.open("rb") as file:
                 tar.addfile(member, file)
-
-
-def surface():
-    lines = ["# What release 6a719cf accepted. Written by freeze.py.", "", "[commands]"]
-    lines += [f'"{name}" = {json.dumps(flags)}' for name, flags in flags_of_commands()]
-    for name in FUNCTIONS:
-        lines += ["", f'[functions."{name}"]']
-        lines += [f"{kind} = {json.dumps(names)}" for kind, names in parameters_of(name).items()]
-    return "\n".join(lines) + "\n"
-
-
-def flags_of_commands():
-    groups = typer.main.get_command(app).commands
-    audits = {f"audit {name}": command for name, command in groups.pop("audit").commands.items()}
-    for name, command in (groups | audits).items():
-        options = [option for option in command.params if option.param_type_name == "option"]
-        yield name, [flag + "=VALUE" * (not o.is_flag) for o in options for flag in o.opts]
-
-
-def parameters_of(name):
-    found = inspect.signature(resolve_name(name)).parameters.values()
-    named = [p for p in found if p.kind != p.VAR_KEYWORD]
-    settings = list(Settings.model_fields) if name == "gecobench:run" else []
-    return {
-        "by_position": [p.name for p in named if p.kind != p.KEYWORD_ONLY],
-        "by_keyword": [p.name for p in named if p.kind not in ONLY_BY_POSITION] + settings,
-        "required": [p.name for p in named if p.default is p.empty],
-    }
 
 
 if __name__ == "__main__":
