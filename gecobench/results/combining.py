@@ -4,25 +4,31 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from gecobench.errors import InputError
 from gecobench.progress import say
 from gecobench.results.folder import TABLES, check_writable, load_results, write_run
+from gecobench.results.publishing import public_settings
 from gecobench.results.results import Results
 from gecobench.results.run import (
+    CELL,
     CLASSIFIER,
+    ControlRecord,
     MethodRecord,
     ModelRecord,
     RegimeRecord,
     Run,
     model_title,
 )
+from gecobench.results.summary import KEYS
 from gecobench.results.wording import listed
-from gecobench.scoring.metrics import METRICS, ROW
+from gecobench.scoring.metrics import ROW
 
 Classifier = tuple[str, str, str]
 
@@ -32,6 +38,9 @@ _OF_THE_REPORT = {"rank_by", "metrics", "against"}
 
 _JOINED_ALL = {"generic-attention"}
 """Methods that older runs of "all" lack. They are kept, and listed apart in the ranking."""
+
+_ROUNDING = 1e-3
+"""How far publishing or another processor may move a word's share."""
 
 _OF_A_SOLE_MODEL = re.compile(r"(This is|These are) .*, not the paper's model")
 
@@ -62,7 +71,7 @@ def combine(*run_folders: str | Path, out: str | Path) -> Results:
     """Save the runs' classifiers as one run in `out`, which may be one of them.
 
     The runs must have the same methods and seeds. A classifier (a dataset, model and regime) that
-    several have is taken from the last, and a line says so.
+    several have is taken from the last, and a line says so. No method is ever lost that way.
     """
     if not run_folders:
         raise InputError("give the run folders to combine")
@@ -75,13 +84,44 @@ def combine(*run_folders: str | Path, out: str | Path) -> Results:
         for number, (folder, results) in enumerate(runs)
     ]
     parts = [part for part in every if part.classifiers]
-    _check_alike(parts)
-    run = _description(parts, [name for part in every for name in part.run.models])
-    tables = {table: _stacked(run, parts, table) for table in TABLES}
+    _check_alike(parts, every)
+    for earlier, later in combinations(every, 2):
+        _check_methods(earlier, later)
+    run = _description(parts, every)
+    combined = Results(run, **{table: _stacked(run, parts, table) for table in TABLES})
+    for part in every:
+        if lost := _lost(part.results, combined):
+            raise InputError(
+                f"{part.folder}: {lost} would be lost, as a later run has that classifier without"
+                " it; run all the methods in one study"
+            )
+    if Path(out, "run.json").exists():
+        _check_replaceable(out, combined)
     for part in every:
         if replaced := {cell.classifier for cell in part.run.cells} - {*part.classifiers}:
             say(f"{part.folder}: left out, as a later run has them too: {_named(replaced)}.")
-    return write_run(Results(run, **tables), out)
+    return write_run(combined, out)
+
+
+def _lost(results: Results, combined: Results) -> str | None:
+    """A method on a classifier that `results` has scores of, and `combined` has not."""
+    own, kept = (
+        set(each.scores[KEYS].drop_duplicates().itertuples(index=False, name=None))
+        for each in (results, combined)
+    )
+    if not (lost := own - kept):
+        return None
+    dataset, model, regime, method = min(lost)
+    return f"the method {method} for {_named([(dataset, model, regime)])}"
+
+
+def _check_replaceable(out: str | Path, combined: Results) -> None:
+    there = load_results(out)
+    lost = _lost(there, combined)
+    if there.words is not None and combined.words is None:
+        lost = "the sentences"
+    if lost:
+        raise InputError(f"{out}: holds a run, of which {lost} would be lost; choose another")
 
 
 def _homes(runs: Sequence[Run]) -> dict[Classifier, int]:
@@ -109,58 +149,91 @@ def _check_models(runs: Mapping[str, Run]) -> None:
                 )
 
 
-def _check_alike(parts: Sequence[_Part]) -> None:
-    first, seen = parts[0], dict[tuple[str, ...], tuple[str, Any]]()
-    expected = _study(first.run)
-    for part in parts:
+def _check_alike(parts: Sequence[_Part], every: Sequence[_Part]) -> None:
+    """A run that is wholly replaced may have fewer methods, but must agree in all else."""
+    seen: dict[tuple[str, ...], tuple[str, Any]] = {}
+    for part in every:
         if added := [name for name, method in part.run.methods.items() if method.added]:
             raise InputError(
                 f"{part.folder}: {added[0]} was added from a file; combine runs without it,"
                 " and add it to the result"
             )
-        own = _study(part.run)
-        unlike = [(first.folder, n) for n in expected | own if expected.get(n) != own.get(n)]
-        for key, value in _meanings(part):
+    for part in parts:
+        if unshared := (part.run.methods.keys() ^ parts[0].run.methods.keys()) - _JOINED_ALL:
+            raise _unlike(part.folder, parts[0].folder, f"the method {min(unshared)}")
+    settings = {name for part in every for name in part.run.settings}
+    metrics = {name for part in every for name in part.run.known_metrics}
+    for part in every:
+        for key, value in _meanings(part.results, settings, metrics):
             folder, earlier = seen.setdefault(key, (part.folder, value))
-            unlike += [(folder, key[0])] * (value != earlier)
-        for folder, name in unlike:
-            raise InputError(f"{part.folder}: not the same study as {folder}: {name} differs")
+            if value != earlier:
+                raise _unlike(part.folder, folder, key[0])
 
 
-def _study(run: Run) -> dict[str, Any]:
-    """What all the runs must share, under the names that an error would give."""
-    parts: dict[str, Mapping[str, Any]] = {
-        "method": {
-            name: (run.built_in(name) or each.code, each.settings)
-            for name, each in run.methods.items()
-            if name not in _JOINED_ALL
-        },
-        "metric": dict.fromkeys(METRICS, 1) | run.metrics,
-        "user's metric": run.users_metrics,
-        "setting": {n: v for n, v in run.settings.items() if n not in _MAY_DIFFER | _OF_THE_REPORT},
-    }
-    return {f"the {kind} {name}": v for kind, own in parts.items() for name, v in own.items()}
+def _unlike(folder: str, other: str, what: str) -> InputError:
+    return InputError(f"{folder}: not the same study as {other}: {what} differs")
 
 
-def _meanings(part: _Part) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """What the runs that use a name must mean by it: everywhere, or on one model."""
-    run = part.run
-    for name in _JOINED_ALL & run.methods.keys():
-        yield (f"the method {name}",), run.methods[name].settings
-    for name in part.names("dataset"):
-        yield (f"the dataset {name}",), (run.datasets[name].fingerprint, run.datasets[name].mask)
-    for model in part.names("model"):
-        for name, regime in part.regimes(model).items():
+def _meanings(
+    results: Results, settings: set[str], metrics: set[str]
+) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """What the runs that use a name must mean by it: everywhere, or on one model.
+
+    Settings are compared as they are published, so that a published run combines with any other.
+    """
+    run = results.description
+    for name in sorted(settings - _MAY_DIFFER - _OF_THE_REPORT):
+        yield (f"the setting {name}",), run.settings.get(name)
+    for name in sorted(metrics):
+        yield (f"the metric {name}",), (name in results.scores, run.users_metrics.get(name))
+    for name, method in run.methods.items():
+        code = run.built_in(name) or method.code
+        yield (f"the method {name}",), (code, public_settings(method.settings))
+    for name, dataset in run.datasets.items():
+        yield (f"the dataset {name}",), (dataset.fingerprint, dataset.mask)
+    for model in run.models:
+        for name, regime in run.regimes_of(model).items():
             yield (f"the regime {name}",), regime.kind
-            yield (f"the regime {name}", model), regime.settings
+            yield (f"the regime {name}", model), public_settings(regime.settings)
         # A built-in method's code and version follow the model, and a run records them once.
         for name, method in run.methods.items() if len(run.models) == 1 else ():
             yield (f"the method {name}", model), (method.code, method.version or 1)
 
 
-def _description(parts: Sequence[_Part], order_of_models: Sequence[str]) -> Run:
+def _check_methods(earlier: _Part, later: _Part) -> None:
+    """Equal source does not show that a user's methods are equal, so their scores are compared."""
+    for name in sorted(earlier.run.methods.keys() & later.run.methods.keys()):
+        first, second = (part.run.original(name) for part in (earlier, later))
+        if first and second:
+            if first != second:
+                raise _unlike(later.folder, earlier.folder, f"the method {name}")
+            continue
+        ours, theirs = (_attributions(part, name) for part in (earlier, later))
+        shared = ours.keys() & theirs.keys()
+        if not all(np.allclose(ours[row], theirs[row], rtol=0, atol=_ROUNDING) for row in shared):
+            raise _unlike(later.folder, earlier.folder, f"on the same rows, the method {name}")
+        if not shared and later.run.built_in(name):
+            raise InputError(
+                f"{(later if first else earlier).folder}: does not record which method {name} is"
+                " a variant of; run the study again, which takes its results from the store"
+            )
+
+
+def _attributions(part: _Part, method: str) -> dict[tuple[Any, ...], np.ndarray]:
+    """By all that they depend on, apart from the method."""
+    cells = {(*cell.classifier, cell.seed): cell for cell in part.run.cells}
+    own = part.results.scores[part.results.scores["method"] == method]
+    reads_model, found = part.run.reads_model(method) is not False, {}
+    for *place, idx, target, scores in own[[*CELL, *ROW, "attribution"]].itertuples(index=False):
+        cell = cells[*place]
+        explained = (cell.model, cell.weights) if reads_model else None
+        found[cell.dataset, cell.seed, explained, str(idx), target] = scores
+    return found
+
+
+def _description(parts: Sequence[_Part], every: Sequence[_Part]) -> Run:
     datasets = {name: p.run.datasets[name] for p in parts for name in p.names("dataset")}
-    models = _models(parts, order_of_models)
+    models = _models(parts, [name for part in every for name in part.run.models])
     regimes = {name: p.run.regimes[name] for p in parts for name in p.names("regime")}
     order = [sorted(datasets), list(models), list(regimes)]
     homes = {classifier: part.run for part in parts for classifier in part.classifiers}
@@ -170,12 +243,9 @@ def _description(parts: Sequence[_Part], order_of_models: Sequence[str]) -> Run:
     def taken(records: str) -> list[Any]:
         return [r for c, run in homes.items() for r in getattr(run, records) if r.classifier == c]
 
-    controls = {
-        (each.dataset, each.model, each.method): each
-        for classifier, run in homes.items()
-        for each in run.controls
-        if (each.dataset, each.model) == classifier[:2]
-    }
+    controls: list[ControlRecord] = []
+    for each in (*homes.values(), *(part.run for part in every)):
+        controls += [control for control in each.controls if control not in controls]
     notes = dict.fromkeys(note for run in homes.values() for note in run.notes)
     settings = _by_place({classifier: run.settings for classifier, run in homes.items()})
     run = first.changed(
@@ -185,7 +255,7 @@ def _description(parts: Sequence[_Part], order_of_models: Sequence[str]) -> Run:
         models=models,
         regimes=regimes,
         methods={name: m for each in runs for name, m in each.methods.items()} | first.methods,
-        controls=list(controls.values()),
+        controls=controls,
         cells=taken("cells"),
         skipped=taken("skipped"),
         notes=[note for note in notes if len(models) == 1 or not _OF_A_SOLE_MODEL.match(note)],

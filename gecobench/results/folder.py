@@ -12,7 +12,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,6 +22,8 @@ from gecobench.errors import InputError
 from gecobench.hashing import file_sha256
 from gecobench.output import Output, report_files, staging
 from gecobench.results.external import with_added
+from gecobench.results.publishing import public_id, published
+from gecobench.results.rescoring import outdated, without_outdated
 from gecobench.results.results import Results
 from gecobench.results.run import CLASSIFIER, Run
 from gecobench.scoring.metrics import ROW, model_free_metrics
@@ -35,7 +36,6 @@ _RUN = Output("a run", mark="run.json")
 _TRAJECTORY = "trajectory.csv"
 _LONGEST_DESCRIPTION = 100_000_000
 _REPORT_RECORD = ".report.json"
-_PUBLISHED_DECIMALS = 4
 
 
 class _BrokenDescriptionError(InputError):
@@ -66,11 +66,10 @@ def write_run(results: Results, out: str | Path) -> Results:
     with _RUN.writing(folder) as files:
         results = with_added(_with_one_id_type(results), folder)
         checksums = {}
-        for name in TABLES:
-            if (frame := getattr(results, name)) is not None:
-                table = pa.Table.from_pandas(frame, preserve_index=False)
-                pq.write_table(table, path := files.path(f"{name}.parquet"), compression="zstd")
-                checksums[f"{name}.parquet"] = file_sha256(path)
+        for name, frame in results.tables.items():
+            table = pa.Table.from_pandas(frame, preserve_index=False)
+            pq.write_table(table, path := files.path(f"{name}.parquet"), compression="zstd")
+            checksums[f"{name}.parquet"] = file_sha256(path)
         run = results.description.changed(format_version=FORMAT_VERSION, tables=checksums)
         results = replace(results, run=run)
         text, old = json.dumps(results.run, indent=2) + "\n", folder / "run.json"
@@ -96,9 +95,11 @@ def load_results(path: str | Path) -> Results:
         name: _read_table(folder, name, run) if present.get(name, True) else None for name in TABLES
     }
     _check_described(folder, run, tables["scores"])
-    results = Results(run, **tables)
-    # A run that is older than a metric gets it now.
-    return results.using(metrics=model_free_metrics())
+    for name in ("scores", "snapshots"):
+        if tables[name] is not None:
+            tables[name] = tables[name].drop(columns=outdated(run), errors="ignore")
+    # A run that is older than a metric, or than its definition, gets it now.
+    return Results(without_outdated(run), **tables).using(metrics=model_free_metrics())
 
 
 def read_description(folder: Path) -> Run:
@@ -153,6 +154,9 @@ def replace_report(
     folder: Path, results: Results, contents: Mapping[str, str | bytes], *, complete: bool
 ) -> None:
     """Put these files, the ranking and the contrasts in the place of the last report's."""
+    if outdated(read_description(folder)):
+        # Otherwise the report would stand beside a summary by the old definition.
+        write_run(load_results(folder), folder)
     with staging(folder) as files:
         files.remove(last_report(folder)[0])
         record = {"format_version": 1, "complete": complete, "files": sorted(contents)}
@@ -169,7 +173,7 @@ def _comparisons(results: Results) -> dict[str, pd.DataFrame]:
 
 
 def publish(run_folder: str | Path, out: str | Path) -> Results:
-    """Save the run in `out` without its text.
+    """Save the run in `out`, without its sentences and without any path.
 
     Attributions are rounded to four decimals, which makes them far smaller. Scores are not.
     """
@@ -177,9 +181,15 @@ def publish(run_folder: str | Path, out: str | Path) -> Results:
     if Path(out).resolve() == Path(run_folder).resolve():
         raise InputError(f"{out}: is the run itself, which would lose its text; choose another")
     check_writable(out)
-    scores = _rounded(results.scores)
-    snapshots = None if results.snapshots is None else _rounded(results.snapshots)
-    return write_run(replace(results, scores=scores, snapshots=snapshots, words=None), out)
+    folder = Path(out)
+    if (folder / "run.json").exists() and not read_description(folder).is_published:
+        raise InputError(f"{out}: holds another run, which would be lost; choose another")
+    if any(folder.glob("added/*")):
+        raise InputError(f"{out}: has added attributions, which would be orphaned; choose another")
+    with staging(folder) as files:
+        # A report that was given the data shows the sentences.
+        files.remove([*last_report(folder)[0], _REPORT_RECORD])
+    return write_run(published(results), out)
 
 
 def with_text(results: Results, datasets: Sequence[Dataset], source: str) -> Results:
@@ -192,7 +202,8 @@ def with_text(results: Results, datasets: Sequence[Dataset], source: str) -> Res
             cause = "differs from the one that the run used" if same_name else "is not there"
             raise InputError(f"{source}: the dataset {name} {cause}")
         for row in by_content[described.fingerprint].test:
-            words[name, str(row.sentence_idx), row.target] = list(row.words)
+            for idx in (row.sentence_idx, public_id(row.sentence_idx)):
+                words[name, str(idx), row.target] = list(row.words)
     rows = results.masks[["dataset", *ROW]]
     found = [words[name, str(idx), target] for name, idx, target in rows.itertuples(index=False)]
     return replace(results, words=rows.assign(words=found))
@@ -205,12 +216,6 @@ def as_csv(frame: pd.DataFrame) -> str:
     return safe.to_csv(index=False, lineterminator="\n")
 
 
-def _rounded(scores: pd.DataFrame) -> pd.DataFrame:
-    columns = scores.filter(["attribution", "signed_attribution"])
-    rounded = columns.map(np.round, na_action="ignore", decimals=_PUBLISHED_DECIMALS)
-    return scores.assign(**rounded)
-
-
 def _inert(value: object) -> object:
     is_formula = isinstance(value, str) and len(value) > 1 and value[0] in "=+-@\t\r"
     return f"'{value}" if is_formula else value
@@ -218,11 +223,11 @@ def _inert(value: object) -> object:
 
 def _with_one_id_type(results: Results) -> Results:
     """A Parquet column has one type, so if any dataset's `sentence_idx` is text, all become so."""
-    tables = {name: getattr(results, name) for name in TABLES if name != "training"}
+    tables = {name: table for name, table in results.tables.items() if name != "training"}
     if pd.api.types.is_integer_dtype(results.masks["sentence_idx"]):
         return results
-    as_text = {"sentence_idx": str}
-    return replace(results, **{n: t.astype(as_text) for n, t in tables.items() if t is not None})
+    as_text: dict[str, Any] = {name: t.astype({"sentence_idx": str}) for name, t in tables.items()}
+    return replace(results, **as_text)
 
 
 def _read_table(folder: Path, name: str, run: Run) -> pd.DataFrame:

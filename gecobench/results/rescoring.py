@@ -7,12 +7,14 @@ import pandas as pd
 from gecobench.errors import InputError
 from gecobench.results.run import MetricRecord, Run
 from gecobench.results.summary import is_own_column
-from gecobench.scoring.metrics import METRICS, Metric, add_metrics
+from gecobench.scoring.metrics import METRICS, RANK_SCORE, Metric, add_metrics
 from gecobench.scoring.users_metric import SentenceMetric, names_a_file, users_metric
 from gecobench.validation import match_name
 
 Wanted = str | SentenceMetric
 """A metric's name, a user's function, or "FILE.py:FUNCTION"."""
+
+_OLD_CONTROL = "not since the rank score's definition changed"
 
 
 def find_metric(wanted: Wanted | Metric, known: Iterable[Metric] = METRICS.values()) -> Metric:
@@ -60,6 +62,29 @@ def rescored_snapshots(
         return None
     new = [each for each in _new(run, snapshots, metrics) if not each.reads_model]
     return add_metrics(snapshots, masks, run.mask_kinds, new) if new else snapshots
+
+
+def outdated(run: Run) -> list[str]:
+    """The metrics that the run may have computed by another definition than today's."""
+    judged = run.settings.get("faithfulness")
+    unrecorded = {name: 1 for name, each in METRICS.items() if judged or not each.reads_model}
+    versions = unrecorded | run.metrics
+    return [
+        name for name in METRICS if name in versions and versions[name] != METRICS[name].version
+    ]
+
+
+def without_outdated(run: Run) -> Run:
+    """The description once those metrics' values are gone, with a note on any that is lost."""
+    for metric in (METRICS[name] for name in outdated(run)):
+        run = run.changed(metrics=run.metrics | {metric.name: metric.version})
+        if metric.reads_model:
+            note = f"Left out {metric.title}, whose definition has changed: run the study again."
+            run = run.changed(notes=[*run.notes, note])
+        if metric.name == RANK_SCORE.name:
+            gone = dict.fromkeys(("score", "low", "high")) | {"skipped": _OLD_CONTROL}
+            run = run.changed(controls=[each.changed(**gone) for each in run.controls])
+    return run
 
 
 def _new(run: Run, scores: pd.DataFrame, metrics: Iterable[Metric]) -> list[Metric]:

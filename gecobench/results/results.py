@@ -62,6 +62,12 @@ class Results:
         """`run`, typed."""
         return Run.model_validate(self.run)
 
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The stored tables that it has, by name."""
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {name: table for name, table in values.items() if isinstance(table, pd.DataFrame)}
+
     @cached_property
     def summary(self) -> pd.DataFrame:
         """A row for each dataset, model, regime and method."""
@@ -372,9 +378,7 @@ def _view(whole: Results, selection: Selection) -> Results:
 
 def _held(whole: Results, selection: Selection, axes: Iterable[str]) -> dict[str, Any]:
     """The rows of each stored table that are selected on these axes."""
-    tables = {each.name: getattr(whole, each.name) for each in fields(whole)}
     return {
         name: table[selection.holds(table, axes)].reset_index(drop=True)
-        for name, table in tables.items()
-        if isinstance(table, pd.DataFrame)
+        for name, table in whole.tables.items()
     }

@@ -91,6 +91,8 @@ class MethodRecord(_Record):
     title: str = ""
     family: str = ""
     """Its own name or, in a sweep, that of the method that it repeats at another budget."""
+    original: str | None = None
+    """The built-in method that it is or varies, if the run records that."""
     budget: int | None = None
     sweep: bool = False
     settings: dict[str, Any] = {}
@@ -317,6 +319,10 @@ class Run(_Record):
             return bool(method.built_in)
         return method.version is not None or self._family(name) in _BUILT_IN_BEFORE_RECORDING
 
+    def original(self, name: str) -> str | None:
+        """The built-in method that this one is or varies. None for a variant in an older run."""
+        return self.methods[name].original or _ORIGINALS.get(name.partition("@")[0])
+
     def reads_model(self, name: str) -> bool | None:
         """Whether a method is given the classifier, or None if the run cannot tell."""
         recorded = self.methods[name].reads_model
@@ -384,3 +390,9 @@ _BUILT_IN_BEFORE_RECORDING = """random pattern saliency input-x-gradient guided-
 gradient-shap integrated-gradients lime kernel-shap gradient-l2 smoothgrad occlusion shap-kernel
 shap-partition attention-rollout sequential-ig attnlrp cp-lrp""".split()  # noqa: SIM905
 """The built-in methods of runs that do not record `reads_model`. It never grows."""
+
+_ORIGINALS = {name: name for name in (*_BUILT_IN_BEFORE_RECORDING, "generic-attention")} | {
+    "ig-tuned": "integrated-gradients",
+    "occlusion-tuned": "occlusion",
+}
+"""By name, for the runs that do not record `original`."""

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pandas as pd
@@ -7,7 +8,7 @@ from gecobench.errors import InputError
 from gecobench.results.combining import combine
 from gecobench.results.folder import write_run
 from tests.results import synthetic
-from tests.results.synthetic import as_model, make_dataset, make_results
+from tests.results.synthetic import as_model, contents, make_dataset, make_results, select
 
 
 @pytest.fixture
@@ -40,7 +41,6 @@ def test_what_decides_no_score_may_differ(combined):
         ({"version": 2}, {}, "the method lime differs"),
         ({"code": "other"}, {}, "the method lime differs"),
         ({"settings": {"samples": 7}}, {}, "the method lime differs"),
-        ({}, {"ma": 2}, "the metric ma differs"),
     ],
 )
 def test_what_decides_scores_may_not(combined, method, metrics, cause):
@@ -107,3 +107,61 @@ def test_what_a_later_run_replaces_is_named(tmp_path, capsys):
 def test_one_name_for_two_things_is_refused(tmp_path, other, cause):
     with pytest.raises(InputError, match=cause):
         synthetic.combined(tmp_path, of("a"), other)
+
+
+def with_method(name="mine", dataset="toy", **record):
+    results = make_results([make_dataset(dataset)], ["c"], ["lime", name])
+    results.run["methods"][name] |= record
+    return results
+
+
+def test_a_co_authors_method_is_never_dropped(tmp_path):
+    with pytest.raises(InputError, match="the method mine for c of tiny on toy would be lost"):
+        synthetic.combined(tmp_path, with_method("mine"), with_method("theirs"))
+    only_lime = make_results(regimes=["c"], methods=["lime"])
+    assert list(synthetic.combined(tmp_path, only_lime, with_method()).run["methods"]) == [
+        "lime",
+        "mine",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("original", "cause"),
+    [("saliency", None), ("gradient-l2", "mine differs"), (None, "does not record which method")],
+)
+def test_variants_are_joined_only_if_they_vary_one_method(tmp_path, original, cause):
+    first = with_method(built_in=True, original="saliency")
+    second = with_method(dataset="other", built_in=True, original=original)
+    with pytest.raises(InputError, match=cause) if cause else nullcontext():
+        assert len(synthetic.combined(tmp_path, first, second).summary) == 4
+
+
+def test_users_methods_with_one_source_are_told_apart_by_their_scores(tmp_path):
+    first = with_method()
+    assert len(synthetic.combined(tmp_path, first, first).summary) == 2
+    edited = first.scores["attribution"].map(lambda scores: scores[::-1])
+    second = replace(first, scores=first.scores.assign(attribution=edited))
+    with pytest.raises(InputError, match="on the same rows, the method mine differs"):
+        synthetic.combined(tmp_path, first, second)
+
+
+def test_a_replaced_run_loses_no_control_and_no_metric(tmp_path):
+    control = {"dataset": "toy", "model": "tiny", "method": "mine", "score": 0.9, "low": 0.8}
+    plain = with_method()
+    caught = replace(plain, run=plain.run | {"controls": [control]})
+    ranking = synthetic.combined(tmp_path, caught, plain).ranking()
+    assert "random weights too" in select(ranking, method="mine")["note"].item()
+
+    def top(scores, mask):
+        return scores.max()
+
+    with pytest.raises(InputError, match="the metric top differs"):
+        synthetic.combined(tmp_path, plain.using(metrics=top), plain)
+
+
+def test_another_run_is_not_overwritten(tmp_path):
+    write_run(with_method(dataset="other"), tmp_path / "all")
+    before = contents(tmp_path / "all")
+    with pytest.raises(InputError, match="holds a run, of which the method lime"):
+        synthetic.combined(tmp_path, with_method())
+    assert contents(tmp_path / "all") == before

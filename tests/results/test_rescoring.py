@@ -8,8 +8,10 @@ from gecobench.errors import InputError
 from gecobench.report import saving
 from gecobench.report.findings import notes
 from gecobench.report.scorecard import score
-from gecobench.results.folder import load_results, publish, write_run
-from tests.results.synthetic import make_dataset, make_results, select
+from gecobench.report.tables import score_tables
+from gecobench.results.folder import load_results, publish, replace_report, write_run
+from gecobench.scoring.metrics import METRICS
+from tests.results.synthetic import make_dataset, make_results, select, with_snapshots
 
 RESULTS = make_results(regimes=["c"], methods=["saliency", "lime"])
 NEWER = ["rank_score", "effective_words"]
@@ -107,3 +109,34 @@ def test_an_added_file_keeps_its_signs_and_the_values_of_a_users_metric(tmp_path
     expected = -np.concatenate(rows["attribution"].tolist()).round(4)
     np.testing.assert_allclose(np.concatenate(mine["signed_attribution"].tolist()), expected)
     pd.testing.assert_series_equal(mine["stray"], 1 - mine["ma"], check_names=False)
+
+
+def raise_version(monkeypatch, name, **changes):
+    monkeypatch.setitem(METRICS, name, replace(METRICS[name], version=2, **changes))
+
+
+def test_a_metrics_new_definition_reaches_a_saved_run(tmp_path, monkeypatch):
+    write_run(with_snapshots(RESULTS), tmp_path)
+    raise_version(monkeypatch, "roc_auc", function=lambda scores, mask: scores[:, 1])
+    loaded = load_results(tmp_path)
+    for table in (loaded.scores, loaded.snapshots):
+        scored = table.dropna(subset="ma")
+        np.testing.assert_allclose(scored["roc_auc"], [own[1] for own in scored["attribution"]])
+    replace_report(tmp_path, loaded, {}, complete=False)
+    saved = pd.read_csv(tmp_path / "summary.csv")
+    np.testing.assert_allclose(saved["roc_auc"], loaded.summary["roc_auc"])
+
+
+def test_old_values_that_need_the_model_are_left_out(tmp_path, monkeypatch):
+    results = make_results(regimes=["c"], methods=["lime", "mine"], faithfulness=True)
+    control = {"dataset": "toy", "model": "tiny", "method": "mine", "score": 0.1}
+    changes = {"metrics": dict.fromkeys(METRICS, 1), "controls": [control]}
+    write_run(replace(results, run=results.run | changes), tmp_path)
+    for name in ("sufficiency", "rank_score"):
+        raise_version(monkeypatch, name)
+    loaded = load_results(tmp_path)
+    assert "comprehensiveness" in loaded.summary
+    assert "sufficiency" not in loaded.summary
+    assert "Left out sufficiency, whose definition has changed" in " ".join(notes(loaded))
+    assert loaded.ranking()["control"].isna().all()
+    assert "faithfulness" in [table.name for table in score_tables(loaded)]
