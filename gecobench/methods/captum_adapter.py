@@ -93,6 +93,23 @@ class _WithLayer(nn.Module):
         )
 
 
+def explainer_of(function: Any, model: Classifier, sentence: Batch) -> Any:
+    """The captum object that a method explains with, or None if it is no `captum_method`."""
+    while not isinstance(function, CaptumMethod):
+        # A partial, a function from a file, or a decorated one.
+        inside = (getattr(function, name, None) for name in ("func", "function", "__wrapped__"))
+        if (function := next(filter(callable, inside), None)) is None:
+            return None
+    return _explainers(function.attribution, _WithLayer(model, OUTPUTS["logit"], sentence))[1]
+
+
+def _explainers(attribution: Callable[..., Any], module: _WithLayer) -> tuple[Any, Any]:
+    """The object to call and the one that does the work, since NoiseTunnel wraps another."""
+    wants_layer = "layer" in inspect.signature(attribution).parameters
+    explainer = attribution(module, layer=module.layer) if wants_layer else attribution(module)
+    return explainer, getattr(explainer, "attribution_method", explainer)
+
+
 def _explain(
     attribution: Callable[..., Any],
     options: dict[str, Any],
@@ -101,9 +118,7 @@ def _explain(
     baseline: str,
 ) -> Tensor:
     model = module.model
-    wants_layer = "layer" in inspect.signature(attribution).parameters
-    explainer = attribution(module, layer=module.layer) if wants_layer else attribution(module)
-    inner = getattr(explainer, "attribution_method", explainer)  # NoiseTunnel wraps another.
+    explainer, inner = _explainers(attribution, module)
     _check_class(type(inner))
     _check_settings(explainer, inner, options, baseline)
     inputs = model.embed(sentence.input_ids).requires_grad_()

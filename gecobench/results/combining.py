@@ -258,6 +258,7 @@ def _description(parts: Sequence[_Part], every: Sequence[_Part]) -> Run:
         controls=controls,
         cells=taken("cells"),
         skipped=taken("skipped"),
+        unreached=taken("unreached"),
         notes=[note for note in notes if len(models) == 1 or not _OF_A_SOLE_MODEL.match(note)],
     )
     if rounded := sorted({name for each in runs for name in each.from_rounded}):

@@ -25,7 +25,7 @@ from gecobench.results.external import with_added
 from gecobench.results.publishing import public_id, published
 from gecobench.results.rescoring import outdated, without_outdated
 from gecobench.results.results import Results
-from gecobench.results.run import CLASSIFIER, Run
+from gecobench.results.run import CLASSIFIER, Run, with_unreached
 from gecobench.scoring.metrics import ROW, model_free_metrics
 from gecobench.validation import is_too_deep
 
@@ -99,7 +99,8 @@ def load_results(path: str | Path) -> Results:
         if tables[name] is not None:
             tables[name] = tables[name].drop(columns=outdated(run), errors="ignore")
     # A run that is older than a metric, or than its definition, gets it now.
-    return Results(without_outdated(run), **tables).using(metrics=model_free_metrics())
+    run = with_unreached(without_outdated(run))
+    return Results(run, **tables).using(metrics=model_free_metrics())
 
 
 def read_description(folder: Path) -> Run:

@@ -67,9 +67,10 @@ def rank(
     metric = run.rank_by
     present = {*marked.loc[~marked["other_task"], "method"].unique()} - {*run.sweep_methods}
     methods = [name for name in run.methods if name in present]
-    barred = {name: list(_bars(run, name, twin_tests.get(name))) for name in methods}
-    contenders = [name for name in methods if not barred[name]]
     counted = marked[marked["counted"] & marked["admitted"] & marked["method"].isin(methods)]
+    used = set(counted[CLASSIFIER].drop_duplicates().itertuples(index=False, name=None))
+    barred = {name: list(_bars(run, name, used, twin_tests.get(name))) for name in methods}
+    contenders = [name for name in methods if not barred[name]]
     rows = _Rows.of(run, counted, words, methods, contenders)
     gaps = {name: list(_gaps(rows, metric, name)) for name in methods}
     obstacles = {name: found for name in methods if (found := barred[name] + gaps[name])}
@@ -238,8 +239,15 @@ def _only_sharper(rows: _Rows, ranked: list[str]) -> dict[str, list[str]]:
     }
 
 
-def _bars(run: Run, method: str, twin_test: TwinTest | None) -> Iterator[str]:
+def _bars(
+    run: Run, method: str, classifiers: set[tuple[str, ...]], twin_test: TwinTest | None
+) -> Iterator[str]:
     """Why a method is no explanation of the classifiers, whatever it scores."""
+    own = [r for r in run.unreached if r.method == method and r.classifier in classifiers]
+    if steps := sorted({step for record in own for step in record.steps}):
+        yield f"keeps the plain gradient where its rule does not reach ({', '.join(steps)})"
+    elif own:
+        yield "was saved without a check that its rule reaches the model's activations"
     if run.reads_model(method) is False:
         yield "takes no model"
     elif (control := run.control(method)) and control.finds_masks:

@@ -23,11 +23,18 @@ FLOOR, CEILING = REFERENCES = ("random", "pattern")
 HIGHEST_CONTROL = 0.3
 """On random weights, the built-in methods stay under 0.2, and word lists get over 0.4."""
 
+RULED = ("deeplift", "guided-backprop", "attnlrp", "cp-lrp")
+"""The built-in methods that are defined by a rule for the backward pass."""
+
 PAPERS_MODEL = "BERT-base"
 
 _MODEL_TITLES = {"bert-base-uncased": PAPERS_MODEL, "bert_uncased_L-2_H-128_A-2": "BERT-tiny"}
 _A_BERT = re.compile(r"(?<![a-z])bert(?![a-z])", re.IGNORECASE)
 _OF_BERT = "BERT-"
+_OF_CAPTUMS_RULES = re.compile("deep.?lift|guided.?back|deconv|no GELU rule", re.IGNORECASE)
+_CAPTUMS_CODES = ("819718e7", "cd5c5d63", "5f1105ad", "c01e1e5b", "2fd959d2", "b397828d")
+"""How the first release hashed `captum_method` of the six classes with such a rule."""
+_LRP_NOTE = re.compile(r"(?P<about>.*): The LRP rules do not cover .*\((?P<steps>.*)\)")
 
 Version = str | list[str]
 """A library's version, or all of them if the results were computed with several."""
@@ -144,6 +151,14 @@ class SkipRecord(_OfClassifier):
     reason: str
 
 
+class UnreachedRecord(_OfClassifier):
+    """A method whose defining rule misses steps of a classifier, so that it is another method."""
+
+    method: str
+    steps: list[str]
+    """Empty if the attributions were saved before that was checked."""
+
+
 class ControlRecord(_Record):
     """A user's method's rank score on the same architecture with random weights."""
 
@@ -193,6 +208,7 @@ class Run(_Record):
     snapshots: list[SnapshotRecord] = []
     controls: list[ControlRecord] = []
     skipped: list[SkipRecord] = []
+    unreached: list[UnreachedRecord] = []
     notes: list[str] = []
     added_notes: list[str] = []
     tables: dict[str, str] = {}
@@ -374,6 +390,27 @@ class Run(_Record):
         for classifier in self.other_task_labels:
             found |= (frame[CLASSIFIER] == list(classifier)).all(axis=1)
         return found
+
+
+def with_unreached(run: Run) -> Run:
+    """A run from before `unreached` was recorded, with all that may belong there."""
+    if "unreached" in run.model_fields_set:
+        return run
+    steps: dict[str, list[str]] = {}
+    for name, method in run.methods.items():
+        # Only its note tells what a variant is of, and only its name or code what a class is.
+        is_named_so = _OF_CAPTUMS_RULES.search(f"{name} {method.note}") and not method.added
+        if is_named_so or method.code.startswith(_CAPTUMS_CODES):
+            steps[name] = []
+        for noted in filter(None, map(_LRP_NOTE.match, run.notes)):
+            if f"{noted['about']} on ".startswith(f"{method.title} on "):
+                steps[name] = noted["steps"].split(", ")
+    unreached = [
+        UnreachedRecord(dataset=dataset, model=model, regime=regime, method=name, steps=own)
+        for dataset, model, regime in dict.fromkeys(cell.classifier for cell in run.cells)
+        for name, own in steps.items()
+    ]
+    return run.changed(unreached=unreached)
 
 
 def model_title(name: str) -> str:

@@ -14,10 +14,12 @@ from gecobench.methods.registry import Method
 from gecobench.results.results import Results
 from gecobench.results.run import (
     CELL,
+    RULED,
     CellRecord,
     ControlRecord,
     SkipRecord,
     SnapshotRecord,
+    UnreachedRecord,
 )
 from gecobench.results.summary import group_numbers
 from gecobench.scoring.metrics import RANK_SCORE, add_metrics, normalised
@@ -26,6 +28,9 @@ from gecobench.study import cache
 from gecobench.study.cache import Fit, Record, RowId, row_id
 from gecobench.study.description import describe
 from gecobench.study.grid import Cell, Study
+
+UNREACHED = "unreached.json"
+"""Beside a method's attributions: the steps of the model that its rule does not reach."""
 
 _EPOCH = ["epoch", "train_loss", "validation_loss", "validation_accuracy", "seconds", "kept"]
 
@@ -54,6 +59,7 @@ def collect(study: Study) -> Results:
         snapshots=found.snapshots,
         controls=found.controls,
         skipped=found.skipped,
+        unreached=found.unreached,
     )
 
     def scored(tables: list[pd.DataFrame]) -> pd.DataFrame:
@@ -79,6 +85,7 @@ class _Collection:
         self.snapshots: list[SnapshotRecord] = []
         self.controls: list[ControlRecord] = []
         self.skipped: list[SkipRecord] = []
+        self.unreached: list[UnreachedRecord] = []
         self.epochs: list[Record] = []
         self.scores: list[pd.DataFrame] = []
         self.early_scores: list[pd.DataFrame] = []
@@ -106,7 +113,8 @@ class _Collection:
         records, predicted = self._read(stored, test), {}
         for row, record in zip(test, records, strict=True):
             predicted[row_id(row)] = record["prediction"] = int(np.argmax(record["probabilities"]))
-        self._note(cell, stored.notes)
+        start = f"{cell.pretrained.name}: " if cell.among_models else ""
+        self.notes |= dict.fromkeys(start + note for note in stored.notes)
 
         identity: Record = keys | {"key": cell.key, "weights": cache.weights_id(cell.key, fit)}
         if cell.step is None:
@@ -159,14 +167,9 @@ class _Collection:
                 record["prediction"] = predicted[row_id(row)]
             yield self._table(keys | {"method": method.name}, rows, records)
 
-    def _note(self, cell: Cell, notes: Sequence[str], about: Sequence[str] = ()) -> None:
-        names = [*about, *[cell.pretrained.name] * cell.among_models]
-        start = f"{' on '.join(names)}: " if names else ""
-        self.notes |= dict.fromkeys(start + note for note in notes)
-
     def _scores(self, cell: Cell, fit: Fit, method: Method, rows: Sequence[Row]) -> list[Record]:
         stored = cache.attributions_of(self.study, cell, fit, method)
-        self._note(cell, stored.notes, [method.title])
+        self._add_unreached(cell, method, stored.entry.get_json(UNREACHED))
         records = self._read(stored, rows)
         for record in records:
             sizes, signed = np.array(record["attribution"]), record.get("signed_attribution")
@@ -186,9 +189,14 @@ class _Collection:
         return records
 
     def _skip(self, cell: Cell, method: str | None, reason: str) -> None:
-        keys = {name: value for name, value in _keys(cell).items() if name != "seed"}
-        if (skip := SkipRecord(**keys, method=method, reason=reason)) not in self.skipped:
+        if (skip := SkipRecord(**_place(cell), method=method, reason=reason)) not in self.skipped:
             self.skipped.append(skip)
+
+    def _add_unreached(self, cell: Cell, method: Method, steps: list[str] | None) -> None:
+        is_unchecked = steps is None and method.built_in and method.base_name in RULED
+        record = UnreachedRecord(**_place(cell), method=method.name, steps=steps or [])
+        if (steps or is_unchecked) and cell.step is None and record not in self.unreached:
+            self.unreached.append(record)
 
     def _explained(self, dataset: Dataset) -> list[Row]:
         """In reading order."""
@@ -209,6 +217,10 @@ class _Collection:
             | {"target": [row.target for row in rows]}
             | {name: [record.get(name) for record in records] for name in [*first, *names]}
         )
+
+
+def _place(cell: Cell) -> Record:
+    return {name: value for name, value in _keys(cell).items() if name != "seed"}
 
 
 def _keys(cell: Cell) -> Record:

@@ -104,6 +104,7 @@ def _method(method: Method, pretrained: Pretrained | None) -> MethodRecord:
     return MethodRecord(
         title=method.title,
         family=method.sweep_of or method.name,
+        original=method.base_name if method.built_in else None,
         budget=budget if isinstance(budget, int) else None,
         sweep=method.sweep_of is not None,
         settings=stated_settings(method),

@@ -14,11 +14,11 @@ import torch
 from gecobench.data.dataset import Row
 from gecobench.errors import UnsupportedError
 from gecobench.hashing import digest
-from gecobench.methods.builtin.coverage import method_note
+from gecobench.methods.builtin.coverage import unreached
 from gecobench.methods.builtin.gradient import shared_gradients
 from gecobench.methods.coalitions import judged
 from gecobench.methods.registry import Method
-from gecobench.methods.runner import Answer, Question, explain
+from gecobench.methods.runner import Answer, Question, explain, left_as_found
 from gecobench.models.classifier import Classifier
 from gecobench.models.devices import choose_device, place, within_memory
 from gecobench.models.loading import create_classifier
@@ -29,6 +29,7 @@ from gecobench.progress import Advance
 from gecobench.store import Entry
 from gecobench.study import cache, cost
 from gecobench.study.cache import Fit, Record, RowId, Rows, row_id
+from gecobench.study.collect import UNREACHED
 from gecobench.study.fitting import fit_and_store, restore_fit
 from gecobench.study.grid import Cell, Skip, Study
 from gecobench.study.plan import CHUNK_ROWS, Job
@@ -205,8 +206,11 @@ class Worker:
         if method.uses_model and loaded is None:
             return
         stored = cache.attributions_of(self.study, cell, loaded.fit if loaded else Fit(), method)
-        if loaded and method.built_in and (note := method_note(method.base_name, loaded.model)):
-            stored.note([note])
+        if loaded and stored.entry.get(UNREACHED) is None:
+            with left_as_found(loaded.model):
+                steps = unreached(method, loaded.model, cell.rows[-1].words)
+            if steps is not None:
+                stored.entry.put_json(UNREACHED, steps)
         with _storing(stored) as keep:
             for part in _calls(cell, method, rows):
                 self.advance(0, f"{cell}: {method.name}")

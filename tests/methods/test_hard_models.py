@@ -1,13 +1,21 @@
 """The built-in methods on models that are very sure, pool otherwise, or escape their rules."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
+from captum import attr
+from torch import nn
 
 from gecobench.errors import UnsupportedError
-from gecobench.methods.builtin.coverage import method_note
+from gecobench.methods.builtin.coverage import method_note, unreached
+from gecobench.methods.builtin.gradient import deeplift
 from gecobench.methods.builtin.lrp import attnlrp, cp_lrp
+from gecobench.methods.captum_adapter import captum_method
 from gecobench.methods.coalitions import deleting
+from gecobench.methods.registry import BUILT_IN, find_method
+from gecobench.models.one_layer import OneLayerClassifier
 from tests.architectures import SENTENCES, load, save
 from tests.tiny import answers, byte_pairs, scores, shares
 
@@ -99,19 +107,69 @@ def test_only_attnlrp_sends_relevance_through_a_gate(model_of, method, into_gate
 
 
 @pytest.mark.parametrize(
-    ("family", "noted"),
+    ("family", "changes", "missed"),
     [
-        ("bert", {}),
-        ("llama", {}),
-        ("gpt2", {}),
-        ("distilbert", {"guided-backprop": "ReLU inline", "deeplift": "ReLU inline"}),
-        ("roberta", {"deeplift": "tanh inline"}),
-        ("mixtral", {"attnlrp": "mixture of experts", "cp-lrp": "mixture of experts"}),
+        ("bert", {}, {"guided-backprop": ["gelu", "tanh"], "deeplift": ["gelu"]}),
+        ("bert", {"hidden_act": "relu"}, {"guided-backprop": [], "deeplift": []}),
+        ("roberta", {"hidden_act": "relu"}, {"guided-backprop": [], "deeplift": ["tanh"]}),
+        ("distilbert", {}, {"guided-backprop": ["gelu", "relu"], "deeplift": ["gelu", "relu"]}),
+        ("llama", {}, {"attnlrp": [], "cp-lrp": [], "saliency": None}),
+        ("gpt2", {}, {"deeplift": ["pow", "tanh"], "attnlrp": [], "cp-lrp": []}),
     ],
 )
-def test_rules_that_do_not_cover_a_model_get_a_note(model_of, family, noted):
-    model = model_of(family)
-    for name in ("saliency", "guided-backprop", "deeplift", "attnlrp", "cp-lrp"):
-        note = method_note(name, model)
-        assert noted[name] in note if name in noted else note is None
+def test_what_a_rule_misses_is_read_from_the_model(model_of, family, changes, missed):
+    model = model_of(family, **changes)
+    assert {name: unreached(BUILT_IN[name], model, WORDS) for name in missed} == missed
     assert model.passes == 0
+
+
+def test_the_lrp_rules_miss_a_router(model_of):
+    assert "softmax" in method_note("attnlrp", model_of("mixtral"))
+
+
+class OwnReLU(nn.ReLU):
+    """DeepLift looks its rules up by the exact class."""
+
+
+@pytest.mark.parametrize(
+    ("activation", "missed"),
+    [
+        (nn.ReLU(), []),
+        (nn.ELU(), []),
+        (OwnReLU(), ["relu"]),
+        (torch.relu, ["relu"]),
+        (lambda x: x.clone().relu_(), ["relu"]),
+        (lambda x: x.clamp(min=0), ["clamp"]),
+        (lambda x: x * (x > 0), ["gt"]),
+        (nn.SiLU(), ["silu"]),
+        (nn.GRUCell(64, 64), ["gru_cell"]),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_deeplift_is_complete_exactly_where_nothing_is_missed(model_of, activation, missed):
+    class Bag(OneLayerClassifier):
+        def _logits(self, embeddings, attention_mask):
+            return self.head[2](self.activation(self.value(embeddings.sum(dim=1))))
+
+    torch.manual_seed(0)
+    model = Bag(model_of("bert").encoding, 64, 2)
+    model.activation = activation
+    model.requires_grad_(False)
+    assert unreached(BUILT_IN["deeplift"], model, WORDS) == missed
+    batch = model.encode([WORDS])
+    ends = model(model.embed(torch.cat([batch.input_ids, batch.baseline_ids])), None)[:, 0]
+    total = deeplift(model, batch, output="logit", baseline="padding").sum()
+    assert torch.isclose(total.float(), ends[0] - ends[1], atol=1e-4) == (not missed)
+
+
+@pytest.mark.parametrize(
+    ("function", "missed"),
+    [
+        (partial(captum_method(attr.LayerDeepLiftShap), output="log-odds"), ["gelu"]),
+        (captum_method(lambda module: attr.NoiseTunnel(attr.DeepLift(module))), ["gelu"]),
+        (captum_method(attr.Deconvolution), ["gelu", "tanh"]),
+        (captum_method(attr.Saliency), None),
+    ],
+)
+def test_captums_own_classes_are_checked_too(model_of, function, missed):
+    assert unreached(find_method(function, "mine"), model_of("bert"), WORDS) == missed

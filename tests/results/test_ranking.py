@@ -8,7 +8,7 @@ from scipy import stats
 from gecobench.report.findings import findings
 from gecobench.report.tables.rankings import leaderboard
 from gecobench.results.combining import combine
-from gecobench.results.folder import write_run
+from gecobench.results.folder import load_results, write_run
 from gecobench.results.run import ControlRecord
 from gecobench.scoring.metrics import add_metrics
 from gecobench.scoring.statistics import holm
@@ -193,3 +193,26 @@ def test_combined_runs_keep_each_datasets_controls(tmp_path):
     saved = pd.read_csv(tmp_path / "both" / "ranking.csv").set_index("method")
     assert saved.loc["mine", "control"] == 0.6
     assert saved["rank"].dropna().to_dict() == {"lime": 1}
+
+
+def test_a_method_is_not_ranked_on_classifiers_that_its_rule_does_not_reach():
+    record = {"dataset": "a", "model": "tiny", "regime": "c", "method": IG, "steps": ["gelu"]}
+    results = replace(RESULTS, run=RESULTS.run | {"unreached": [record]})
+    assert lines(RESULTS).loc[IG, "rank"] == 1
+    assert pd.isna(lines(results).loc[IG, "rank"])
+    assert "its rule does not reach (gelu)" in lines(results).loc[IG, "note"]
+    assert IG not in set(lines(results)["against"])
+    assert IG in set(results.leaderboard()["method"])
+    assert lines(results.select(datasets="b")).loc[IG, "rank"] == 1
+
+
+def test_an_older_run_ranks_nothing_that_its_rule_may_have_missed(tmp_path):
+    names = ["lime", "deeplift", "variant", "captum-GuidedBackprop", "attnlrp", "cp-lrp"]
+    results = make_results(regimes=["c"], methods=names)
+    results.run["methods"]["variant"]["note"] = "Captum has no GELU rule, so on BERT this is ..."
+    results.run["notes"] = ["attnlrp on tiny: The LRP rules do not cover this model (softmax). So"]
+    write_run(results, tmp_path)
+    found = lines(load_results(tmp_path))
+    assert set(found.dropna(subset="rank").index) == {"lime", "cp-lrp"}
+    assert "saved without a check" in found.loc["variant", "note"]
+    assert "(softmax)" in found.loc["attnlrp", "note"]

@@ -70,3 +70,10 @@ def test_added_attributions_are_not_combined(run_on, tmp_path):
     gecobench.score(tmp_path / "mine.jsonl", data=tmp_path / "data" / "two", add_to=folder)
     with pytest.raises(gecobench.InputError, match="mine was added from a file"):
         gecobench.combine(folder, run_on("three"), out=tmp_path / "both")
+
+
+def test_variants_of_two_methods_under_one_name_are_refused(run_on, tmp_path):
+    first = run_on("two", methods={"mine": "saliency"})
+    second = run_on("three", methods={"mine": "input-x-gradient"})
+    with pytest.raises(gecobench.InputError, match="the method mine differs"):
+        gecobench.combine(first, second, out=tmp_path / "both")

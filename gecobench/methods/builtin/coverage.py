@@ -1,89 +1,94 @@
-"""Where a built-in method's rules do not reach, in a particular model."""
+"""Where a method's defining rule does not reach, in a particular model.
 
+Such a step keeps its plain gradient, so the result is another method under the same name.
+"""
+
+import re
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
 
 import torch
-from captum.attr._core.deep_lift import SUPPORTED_NON_LINEAR
+from captum.attr import Deconvolution, DeepLift, GuidedBackprop
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from gecobench.errors import UnsupportedError
 from gecobench.methods.builtin.lrp import steps_without_a_rule
-from gecobench.models.batch import Batch
+from gecobench.methods.captum_adapter import explainer_of
+from gecobench.methods.registry import BUILT_IN, Method
+from gecobench.models.batch import Batch, Words
 from gecobench.models.classifier import Classifier
 
-_RELU = dict.fromkeys([functional.relu, torch.relu, Tensor.relu], "ReLU")
-_WITH_DEEPLIFT_RULE = (
-    _RELU
-    | dict.fromkeys([torch.tanh, Tensor.tanh], "tanh")
-    | dict.fromkeys([torch.sigmoid, Tensor.sigmoid], "sigmoid")
+_SQUASHING = re.compile(r"tanh|sigmoid|expit|(log_)?softm(ax|in)")
+_ACTIVATION = re.compile(
+    rf"{_SQUASHING.pattern}|\w*(elu6?|glu|shrink|swish|threshold|max_pool\w*)|silu|mish|soft\w+"
+    r"|hard\w+|log_?sigmoid|(lstm|gru|rnn_\w+)(_cell)?"
+    # An activation can also be spelt out, as in x * (x > 0).
+    r"|clamp\w*|clip|[af]?m(ax|in)(imum)?|topk|abs|sign|[gl][te]|exp\w?|log(1p|\w+exp)?|erf|pow"
+    r"|square|a?(sin|cos|tan)"
 )
+_BUILT_IN = {"deeplift": DeepLift, "guided-backprop": GuidedBackprop}
+
+
+def unreached(method: Method, model: Classifier, words: Words) -> list[str] | None:
+    """The steps of a frozen model that the method's rule misses, or None if it has no such rule."""
+    batch = model.encode([words])
+    with model.counter.charging(0), torch.enable_grad():
+        if not method.built_in:
+            explainer = explainer_of(method.function, model, batch)
+        elif method.base_name in ("attnlrp", "cp-lrp"):
+            return sorted(map(str.lower, steps_without_a_rule(model, batch)))
+        else:
+            kind = _BUILT_IN.get(method.base_name)
+            explainer = kind and kind(model)
+        if isinstance(explainer, DeepLift):
+            return sorted(_activations(model, batch, explainer._can_register_hook).missed)
+        if not isinstance(explainer, GuidedBackprop | Deconvolution):
+            return None
+        found = _activations(model, batch, lambda module: isinstance(module, nn.ReLU))
+    # The rule is about rectifiers. Beside them, a gate or a pooling is meant to keep its gradient.
+    excused = {name for name in found.missed if _SQUASHING.fullmatch(name) or "max_pool" in name}
+    return sorted(found.missed - excused if found.reached else found.missed)
 
 
 def method_note(name: str, model: Classifier) -> str | None:
-    """What the method of that name leaves out on this frozen model, if anything."""
-    batch = model.encode([["she", "reads", "a", "book"]])
-    with model.counter.charging(0), torch.enable_grad(), suppress(UnsupportedError):
-        match name:
-            case "attnlrp" | "cp-lrp":
-                return _lrp_note(model, batch)
-            case "guided-backprop":
-                return _captum_note(model, batch, _RELU, (nn.ReLU,))
-            case "deeplift":
-                return _captum_note(model, batch, _WITH_DEEPLIFT_RULE, tuple(SUPPORTED_NON_LINEAR))
+    """What the built-in method of that name leaves out on this frozen model, if anything."""
+    with suppress(UnsupportedError):
+        if steps := unreached(BUILT_IN[name], model, ["she", "reads", "a", "book"]):
+            return f"Its rule does not reach all of this model ({', '.join(steps)})."
     return None
 
 
-def _lrp_note(model: Classifier, batch: Batch) -> str | None:
-    if not (steps := steps_without_a_rule(model, batch)):
-        return None
-    has_experts = any("expert" in name for name, _ in model.named_modules())
-    where = "this mixture of experts" if has_experts else "this model"
-    return (
-        f"The LRP rules do not cover all steps of {where} ({', '.join(sorted(steps)).lower()})."
-        " Those keep their plain gradient, so relevance is not conserved."
-    )
-
-
-def _captum_note(
-    model: Classifier, batch: Batch, functions: dict[Any, str], hooked: tuple[type, ...]
-) -> str | None:
-    """Captum's rules are hooks, so they miss a function that no module of the model stands for."""
+def _activations(model: Classifier, batch: Batch, is_hooked: Callable[[Any], bool]) -> "_Calls":
+    """Captum's rules are hooks on modules, so they miss whatever is called outside of those."""
     embeddings = model.embed(batch.input_ids).requires_grad_()
-    with ExitStack() as hooks, _Calls(functions) as calls:
-        for module in model.modules():
-            # An activation such as GELU, which has no rule at all, may be spelt with tanh.
-            is_composed = type(module).__module__ == "transformers.activations"
-            if isinstance(module, hooked) or (is_composed and nn.Tanh in hooked):
-                hooks.enter_context(module.register_forward_pre_hook(calls.pause))
-                hooks.enter_context(module.register_forward_hook(calls.resume))
+    with ExitStack() as hooks, _Calls() as calls:
+        for module in filter(is_hooked, model.modules()):
+            hooks.enter_context(module.register_forward_pre_hook(calls.pause))
+            hooks.enter_context(module.register_forward_hook(calls.resume))
         model(embeddings, batch.attention_mask)
-    if not calls.found:
-        return None
-    return (
-        f"This model applies {' and '.join(sorted(calls.found))} inline, where captum's rule does"
-        " not reach, so that step keeps its plain gradient."
-    )
+    return calls
 
 
 class _Calls(TorchFunctionMode):
-    def __init__(self, functions: dict[Any, str]) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.found: set[str] = set()
-        self._functions, self._paused = functions, False
+        self.missed: set[str] = set()
+        self.reached = False
+        self._paused = False
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if not self._paused and func in self._functions and args[0].requires_grad:
-            self.found.add(self._functions[func])
-        return func(*args, **kwargs or {})
+        name, kwargs = getattr(func, "__name__", "").strip("_"), kwargs or {}
+        varies = any(isinstance(x, Tensor) and x.requires_grad for x in (*args, *kwargs.values()))
+        if varies and not self._paused and _ACTIVATION.fullmatch(name):
+            self.missed.add(name)
+        return func(*args, **kwargs)
 
     def pause(self, *_: object) -> None:
-        self._paused = True
+        self._paused = self.reached = True
 
     def resume(self, *_: object) -> None:
         self._paused = False
