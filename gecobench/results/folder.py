@@ -20,7 +20,7 @@ from pydantic import ValidationError
 from gecobench.data.dataset import Dataset
 from gecobench.errors import InputError
 from gecobench.hashing import file_sha256
-from gecobench.output import Output, report_files, staging
+from gecobench.output import Output, locked, report_files, staging
 from gecobench.results.external import with_added
 from gecobench.results.publishing import public_id, published
 from gecobench.results.rescoring import outdated, without_outdated
@@ -63,7 +63,7 @@ def write_run(results: Results, out: str | Path) -> Results:
     if results.whole is not results:
         raise InputError(f"{out}: a selection is not saved as a run, which would lose the rest")
     folder = Path(out)
-    with _RUN.writing(folder) as files:
+    with locked(folder), _RUN.writing(folder, _our_files(folder)) as files:
         results = with_added(_with_one_id_type(results), folder)
         checksums = {}
         for name, frame in results.tables.items():
@@ -83,6 +83,18 @@ def write_run(results: Results, out: str | Path) -> Results:
         if not old.exists() or old.read_bytes() != text.encode():
             files.remove([*last_report(folder)[0], _REPORT_RECORD])
     return results
+
+
+def _our_files(folder: Path) -> list[str] | None:
+    """The files of the folder's run, or None if it has no description that could tell."""
+    try:
+        tables = read_description(folder).tables
+    except InputError:
+        return None
+    ours = ["run.json", "summary.csv", "ranking.csv", "contrasts.csv", _REPORT_RECORD, *tables]
+    if "snapshots.parquet" in tables:
+        ours.append(_TRAJECTORY)
+    return [*ours, *last_report(folder)[0]]
 
 
 def load_results(path: str | Path) -> Results:

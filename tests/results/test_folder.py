@@ -10,7 +10,7 @@ import pytest
 from gecobench.errors import InputError
 from gecobench.results.external import find_origin, keep
 from gecobench.results.folder import check_writable, load_results, with_text, write_run
-from tests.results.synthetic import contents, make_dataset, make_results
+from tests.results.synthetic import contents, make_dataset, make_results, with_snapshots
 
 OLD = make_results(regimes=["c"], methods=["lime"])
 NEW = make_results(regimes=["c"], methods=["lime", "random"])
@@ -155,6 +155,14 @@ def test_other_files_are_never_overwritten(tmp_path):
         check_writable(tmp_path)
     with pytest.raises(InputError, match="is not a folder"):
         check_writable(tmp_path / "summary.csv" / "run")
+
+
+def test_a_users_file_with_the_name_of_an_optional_one_stays(run):
+    (run / "trajectory.csv").write_text("mine")
+    write_run(NEW, run)
+    with pytest.raises(InputError, match=r"trajectory\.csv: is in the way"):
+        write_run(with_snapshots(NEW), run)
+    assert (run / "trajectory.csv").read_text() == "mine"
 
 
 def test_text_is_joined_again_only_from_the_same_data(run):
