@@ -124,6 +124,19 @@ class Rows:
         if notes:
             self.entry.put_json("notes.json", notes)
 
+    @property
+    def unreached(self) -> list[str] | None:
+        """The steps of the model that the method's rule misses, if that has been checked."""
+        return self.entry.get_json("unreached.json")
+
+    def note_unreached(self, steps: list[str] | None) -> None:
+        if steps is not None:
+            self.entry.put_json("unreached.json", steps)
+
+    def copy_remarks_to(self, entry: Entry) -> None:
+        Rows(entry).note(self.notes)
+        Rows(entry).note_unreached(self.unreached)
+
     def _shards(self) -> Iterator[pa.Table]:
         for path in self.entry.all(ROWS):
             shard = pq.ParquetFile(path).read()
@@ -146,7 +159,7 @@ class Rows:
         """Replace the entry's rows by these, in one file, so that no reader finds a mixture."""
         if records := [record for shard in self._shards() for record in shard.to_pylist()]:
             entry.put(ROWS, partial(pq.write_table, _table(records)))
-            Rows(entry).note(self.notes)
+            self.copy_remarks_to(entry)
 
 
 def _table(records: list[Record]) -> pa.Table:

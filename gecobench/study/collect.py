@@ -29,9 +29,6 @@ from gecobench.study.cache import Fit, Record, RowId, row_id
 from gecobench.study.description import describe
 from gecobench.study.grid import Cell, Study
 
-UNREACHED = "unreached.json"
-"""Beside a method's attributions: the steps of the model that its rule does not reach."""
-
 _EPOCH = ["epoch", "train_loss", "validation_loss", "validation_accuracy", "seconds", "kept"]
 
 
@@ -169,7 +166,7 @@ class _Collection:
 
     def _scores(self, cell: Cell, fit: Fit, method: Method, rows: Sequence[Row]) -> list[Record]:
         stored = cache.attributions_of(self.study, cell, fit, method)
-        self._add_unreached(cell, method, stored.entry.get_json(UNREACHED))
+        self._add_unreached(cell, method, stored.unreached)
         records = self._read(stored, rows)
         for record in records:
             sizes, signed = np.array(record["attribution"]), record.get("signed_attribution")

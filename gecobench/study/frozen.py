@@ -104,4 +104,4 @@ def _pack(source: cache.Rows, target: cache.Rows) -> None:
             table = table.set_column(table.column_names.index(name), name, single)
     small = {"compression": "zstd", "use_dictionary": False, "write_statistics": False}
     target.entry.put("rows.parquet", lambda path: pq.write_table(table, path, **small))
-    target.note(source.notes)
+    source.copy_remarks_to(target.entry)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gecobench.results.run import RULED
 from gecobench.study import cache
 from gecobench.study.cache import Rows
 from gecobench.study.grid import Cell, Study
@@ -122,7 +123,11 @@ def _jobs(study: Study, index: int, claimed: set[object]) -> Iterator[Job]:
     for name, method in study.methods.items():
         if cell.skip(method) in study.skips or not cell.runs(method):
             continue
-        if rows := _missing(cell, cache.attributions_of(study, cell, fit, method), claimed):
+        stored = cache.attributions_of(study, cell, fit, method)
+        # The first release stored attributions without checking what a rule reaches.
+        has_rule = method.built_in and method.base_name in RULED and cell.step is None
+        is_unchecked = has_rule and stored.entry.folder not in claimed and stored.unreached is None
+        if (rows := _missing(cell, stored, claimed)) or is_unchecked:
             explain.setdefault(method.owner, {})[name] = rows
             user_needs_model |= method.uses_model and not method.built_in
         if study.judging and not cell.is_control and cell.step is None:
@@ -137,7 +142,8 @@ def _jobs(study: Study, index: int, claimed: set[object]) -> Iterator[Job]:
         yield Job(index, trains=cell.step is None and (is_lost or not cache.read_fit(entry)))
     for owner, missing in explain.items():
         # A method that is fitted on the whole split is called once, not once a chunk.
-        whole = [name for name in missing if "sentences" in study.methods[name].form]
+        # So is one that lacks no rows, but only that check.
+        whole = [n for n in missing if "sentences" in study.methods[n].form or not missing[n]]
         at_once = {name: missing.pop(name) for name in whole}
         yield from (Job(index, part, owner=owner) for part in [at_once, *_chunks(missing)] if part)
     if any(judge.values()):

@@ -19,7 +19,10 @@ from gecobench.study.presets import PRESETS
 def restored(run: Run, cell: CellRecord, store: Store) -> tuple[Classifier, Pretrained]:
     """The cell's classifier, frozen and on the CPU, and the model that it was made from."""
     if not run.models[cell.model].source:
-        raise InputError(f"model {cell.model} was a TorchModel, of which a run keeps no copy")
+        raise InputError(
+            f"model {cell.model} was a TorchModel, of which a run keeps no copy, or a folder, whose"
+            " place a published run does not give"
+        )
     lacking = InputError(
         f"the store at {store.folder} lacks the weights of {cell.dataset}, {cell.regime},"
         f" seed {cell.seed}: give the run's cache, or run the study again"

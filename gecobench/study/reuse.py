@@ -61,7 +61,7 @@ def start_from_stored(study: Study, crew: Crew) -> None:
             kept = study.store.entry("attributions", rows.entry.folder.name)
             if not rows.ids() and (file := kept.get(ROWS)):
                 rows.entry.add(ROWS, partial(shutil.copyfile, file))
-                rows.note(Rows(kept).notes)
+                Rows(kept).copy_remarks_to(rows.entry)
         stored = [index for index, rows in entries.items() if rows.ids()]
         if not stored:
             continue

@@ -29,7 +29,6 @@ from gecobench.progress import Advance
 from gecobench.store import Entry
 from gecobench.study import cache, cost
 from gecobench.study.cache import Fit, Record, RowId, Rows, row_id
-from gecobench.study.collect import UNREACHED
 from gecobench.study.fitting import fit_and_store, restore_fit
 from gecobench.study.grid import Cell, Skip, Study
 from gecobench.study.plan import CHUNK_ROWS, Job
@@ -206,11 +205,9 @@ class Worker:
         if method.uses_model and loaded is None:
             return
         stored = cache.attributions_of(self.study, cell, loaded.fit if loaded else Fit(), method)
-        if loaded and stored.entry.get(UNREACHED) is None:
+        if loaded and stored.unreached is None:
             with left_as_found(loaded.model):
-                steps = unreached(method, loaded.model, cell.rows[-1].words)
-            if steps is not None:
-                stored.entry.put_json(UNREACHED, steps)
+                stored.note_unreached(unreached(method, loaded.model, cell.rows[-1].words))
         with _storing(stored) as keep:
             for part in _calls(cell, method, rows):
                 self.advance(0, f"{cell}: {method.name}")

@@ -31,6 +31,7 @@ def test_the_store_gives_the_releases_scores_with_nothing_computed(study, home, 
     results = gecobench.run(f"{study}.toml")
     # The release ran no method on random weights, and lacked one. Those rows alone are new.
     new = [home / "cache" / name for name in changed_files(home / "cache", released / "cache")]
+    new = [path for path in new if not path.name.endswith(".unreached.json")]
     controls = sum(own.get("n", 0) for own in results.run["controls"])
     joined = (results.scores["method"] == JOINED_ALL).sum()
     kinds = {"attributions": controls + joined, "faithfulness": joined}

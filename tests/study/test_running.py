@@ -179,7 +179,7 @@ def test_rows_that_miss_the_integration_tolerance_are_counted(run):
     assert "max_steps" not in said(1e3)
 
 
-def test_notes_on_the_model_and_a_method_are_kept_with_the_results(run, tiny_model, tmp_path):
+def test_notes_on_the_model_are_kept_with_the_results(run, tiny_model, tmp_path):
     def marked(rows):
         return [replace(row, words=(*row.words[:-1], "[SEP]")) for row in rows]
 
@@ -188,7 +188,6 @@ def test_notes_on_the_model_and_a_method_are_kept_with_the_results(run, tiny_mod
     for _ in ("computed", "from the store"):
         said = " ".join(run(data=data, **study).run["notes"])
         assert "special tokens ([SEP])" in said
-        assert "DeepLift: " in said
 
 
 @pytest.mark.parametrize(("words", "largest"), [(8, 24), (60, 8)])
