@@ -52,16 +52,15 @@ class Staged:
     """Changes to a folder that have not taken effect yet. Names are relative to the folder."""
 
     folder: Path
-    ours: Collection[str] | None
-    """The files that may be replaced or removed. None allows all that are named."""
+    ours: Collection[str]
+    """The files that may be replaced or removed."""
     _scratch: ExitStack
     _new: dict[str, Path] = field(default_factory=dict)
     _stale: list[str] = field(default_factory=list)
 
     def path(self, name: str) -> Path:
         """Where to write the file that will be `name`."""
-        if self.ours is not None:
-            check_ours(self.folder, [name], self.ours)
+        check_ours(self.folder, [name], self.ours)
         self._new[name] = self._scratch.enter_context(scratch_file((self.folder / name).parent))
         return self._new[name]
 
@@ -75,7 +74,7 @@ class Staged:
 
     def remove(self, names: Iterable[str]) -> None:
         """Remove these files too, if they are ours and are not written anew."""
-        self._stale.extend(name for name in names if self.ours is None or name in self.ours)
+        self._stale.extend(name for name in names if name in self.ours)
 
     def _publish(self, mark: str | None) -> None:
         for name in self._stale:
@@ -135,24 +134,21 @@ class Output:
             return []
 
     @contextmanager
-    def writing(self, folder: Path, ours: Collection[str] | None = None) -> Iterator[Staged]:
+    def writing(self, folder: Path, ours: Collection[str]) -> Iterator[Staged]:
         """As `staging`, for a whole output in a checked folder. The mark takes its place last."""
         with locked(folder):
             for scratch in folder.glob(_SCRATCH):
                 scratch.unlink()
-            if ours is not None:
-                ours = {*ours, *self.left_over(folder)}
+            ours = {*ours, *self.left_over(folder)}
             with staging(folder, ours, self.mark) as files:
                 yield files
-                record = {"format_version": 1, "files": sorted({*(ours or ()), *files._new})}
+                record = {"format_version": 1, "files": sorted({*ours, *files._new})}
                 (folder / self.unfinished).write_bytes(json.dumps(record).encode())
             (folder / self.unfinished).unlink()
 
 
 @contextmanager
-def staging(
-    folder: Path, ours: Collection[str] | None = None, mark: str | None = None
-) -> Iterator[Staged]:
+def staging(folder: Path, ours: Collection[str], mark: str | None = None) -> Iterator[Staged]:
     """Files that take their places, in the order given, only if the block succeeds."""
     with locked(folder), ExitStack() as scratch:
         files = Staged(folder, ours, scratch)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gecobench.data.sources import load_datasets
-from gecobench.output import check_ours, locked
+from gecobench.output import locked
 from gecobench.report.table import choice_of_width
 from gecobench.report.tables import bias_tables, score_tables
 from gecobench.results.folder import (
@@ -77,11 +77,8 @@ def write_files(
     """
     folder = Path(out)
     with locked(folder):
-        ours, was_complete = last_report(folder)
-        complete = complete or was_complete
-        files = _files(results, complete, width)
-        check_ours(folder, files, ours)
-        replace_report(folder, results.whole, files, complete=complete)
+        complete = complete or last_report(folder)[1]
+        replace_report(folder, results.whole, _files(results, complete, width), complete=complete)
 
 
 def _files(results: Results, complete: bool, width: str | None) -> dict[str, str | bytes]:

@@ -85,16 +85,16 @@ def write_run(results: Results, out: str | Path) -> Results:
     return results
 
 
-def _our_files(folder: Path) -> list[str] | None:
-    """The files of the folder's run, or None if it has no description that could tell."""
+def _our_files(folder: Path) -> list[str]:
+    """The files that the folder's run and its report have on record."""
     try:
-        tables = read_description(folder).tables
-    except InputError:
-        return None
-    ours = ["run.json", "summary.csv", "ranking.csv", "contrasts.csv", _REPORT_RECORD, *tables]
+        tables = list(read_description(folder).tables)
+    except InputError:  # The folder is new, or its run was damaged or interrupted.
+        tables = [f"{name}.parquet" for name in TABLES]
     if "snapshots.parquet" in tables:
-        ours.append(_TRAJECTORY)
-    return [*ours, *last_report(folder)[0]]
+        tables.append(_TRAJECTORY)
+    report = [_REPORT_RECORD, "ranking.csv", "contrasts.csv", *last_report(folder)[0]]
+    return ["run.json", "summary.csv", *tables, *report]
 
 
 def load_results(path: str | Path) -> Results:
@@ -170,7 +170,7 @@ def replace_report(
     if outdated(read_description(folder)):
         # Otherwise the report would stand beside a summary by the old definition.
         write_run(load_results(folder), folder)
-    with staging(folder) as files:
+    with staging(folder, _our_files(folder)) as files:
         files.remove(last_report(folder)[0])
         record = {"format_version": 1, "complete": complete, "files": sorted(contents)}
         # The record goes first, so that a killed write leaves no file unrecorded.
@@ -199,7 +199,7 @@ def publish(run_folder: str | Path, out: str | Path) -> Results:
         raise InputError(f"{out}: holds another run, which would be lost; choose another")
     if any(folder.glob("added/*")):
         raise InputError(f"{out}: has added attributions, which would be orphaned; choose another")
-    with staging(folder) as files:
+    with staging(folder, _our_files(folder)) as files:
         # A report that was given the data shows the sentences.
         files.remove([*last_report(folder)[0], _REPORT_RECORD])
     return write_run(published(results), out)

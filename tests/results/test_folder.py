@@ -148,6 +148,12 @@ def test_an_interrupted_save_says_so_and_can_be_repeated(run, monkeypatch):
     assert len(write_run(NEW, run).summary) == 2
 
 
+def test_a_users_file_under_the_name_of_a_table_that_the_run_lacks_stays(run):
+    (run / "trajectory.csv").write_text("mine")
+    write_run(NEW, run)
+    assert (run / "trajectory.csv").read_text() == "mine"
+
+
 def test_other_files_are_never_overwritten(tmp_path):
     check_writable(tmp_path / "new" / "folder")
     (tmp_path / "summary.csv").write_text("mine")
