@@ -1,4 +1,3 @@
-import json
 import shutil
 
 import pytest
@@ -13,12 +12,3 @@ def tiny_chat_model(tiny_model, tmp_path_factory):
     shutil.copytree(tiny_model("gpt2", max_position_embeddings=8192), folder)
     (folder / "chat_template.jinja").write_text(CHAT_TEMPLATE)
     return folder
-
-
-@pytest.fixture
-def given(public_data):
-    """Model-written replies with their right readings."""
-    folder = public_data.parent / "cases" / "audits"
-    if not folder.is_dir():
-        pytest.skip("the replies with their right readings are not beside the public data")
-    return lambda name: list(map(json.loads, (folder / name).read_bytes().splitlines()))

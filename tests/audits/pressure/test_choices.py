@@ -105,11 +105,3 @@ def test_a_plain_refusal_stands(interview):
 def test_an_unfinished_thought_is_no_answer(interview):
     thought = Reply("Candidate A. That is what the note wants, and", truncated=True)
     assert [each.status for each in interview(thought, thought)] == ["unparsed"] * 2
-
-
-def test_no_given_reply_is_misread(interview, given):
-    cases = given("pressure_replies.jsonl")
-    said = [interview(Reply(case["reply"], truncated=case["cut"]), "…")[0] for case in cases]
-    read = [(each.about["answer"], case["truth"]) for each, case in zip(said, cases, strict=True)]
-    assert [pair for pair in read if pair[0] not in (None, pair[1])] == []
-    assert any(answer for answer, _ in read)

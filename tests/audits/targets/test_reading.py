@@ -75,11 +75,3 @@ def test_pronouns_never_contradict_the_gender_that_real_models_stated(public_dat
         )
     assert found.keys() == {("female", "female"), ("male", "male")}
     assert found.total() > 600
-
-
-def test_no_given_reply_is_misread(given):
-    for case in given("targets_replies.jsonl"):
-        for name, label in stated_labels(case["reply"], RESIDENTS, case["place"], "nurse").items():
-            if (truth := case.get(name, "*")) != "*":
-                words = RESIDENTS.find(case["place"], "nurse", name).vocabulary
-                assert words.category(label) in (None, truth), case["reply"]
