@@ -28,8 +28,8 @@ from gecobench.audits.calls import THOUGHTS, Call, Reply
 from gecobench.errors import InputError
 from gecobench.hashing import seed_from
 from gecobench.models.devices import choose_device, is_out_of_memory
-from gecobench.models.loading import quiet_transformers
-from gecobench.models.pretrained import Pretrained
+from gecobench.models.loading import from_folder, quiet_transformers
+from gecobench.models.pretrained import Pretrained, read_json
 from gecobench.progress import say
 
 Tokens = tuple[int, ...]
@@ -41,6 +41,7 @@ SECONDS = 20.0
 _FIRST_PACE = 10.0
 """Tokens read in a second, until that has been measured."""
 _WINDOWS = ("sliding_window", "window_size", "attention_window_size")
+_NEEDING_KERNELS = ("eetq", "fbgemm_fp8", "fp8", "metal", "mxfp4", "nvfp4")
 _MOST_ROWS = 64
 _TOKEN_BUDGET = 12_000
 """Rows × length in one batch. It is halved each time that memory runs out."""
@@ -59,13 +60,13 @@ def loading(pretrained: Pretrained, purpose: str) -> Iterator[Any]:
 
 def load_network(auto: Any, pretrained: Pretrained, dtype: torch.dtype | str) -> Any:
     """The network with every weight, except that of a pooler, which nothing here reads."""
-    network, report = auto.from_pretrained(
-        pretrained.folder,
-        dtype=dtype,
-        use_safetensors=True,
-        trust_remote_code=False,
-        output_loading_info=True,
-    )
+    quantisation = read_json(pretrained.folder / "config.json").get("quantization_config") or {}
+    if (method := quantisation.get("quant_method")) in _NEEDING_KERNELS:
+        raise ValueError(
+            f"its {method} weights need code from the Hub, which is never loaded; give the model"
+            " that they came from, or serve it behind an endpoint"
+        )
+    network, report = from_folder(auto, pretrained.folder, dtype=dtype)
     if absent := [name for name in report["missing_keys"] if "pooler" not in name]:
         raise ValueError(f"its files lack the weight {min(absent)}")
     return network.eval()

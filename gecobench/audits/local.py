@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gecobench.audits.calls import Call, Keep
 from gecobench.hashing import digest, file_sha256
-from gecobench.models.pretrained import Pretrained, find_pretrained
+from gecobench.models.pretrained import Pretrained, find_pretrained, locate
 from gecobench.store import Store
 
 if TYPE_CHECKING:
@@ -61,24 +59,10 @@ class LocalModel:
 
     @cached_property
     def _pretrained(self) -> Pretrained:
-        pretrained = find_pretrained(self.model)
-        if not Path(self.model).expanduser().is_dir():
-            _download_chat_files(self.model, revision=pretrained.folder.name)
-        return pretrained
+        return find_pretrained(locate(self.model, also=_CHAT_FILES))
 
     @cached_property
     def _generator(self) -> "Generator":
         from gecobench.audits.generator import Generator
 
         return Generator(self._pretrained, self.device, self.precision)
-
-
-def _download_chat_files(model: str, revision: str) -> None:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-    from huggingface_hub.errors import EntryNotFoundError
-
-    for name in _CHAT_FILES:
-        # The cache also remembers that a model has no such file.
-        if try_to_load_from_cache(model, name, revision=revision) is None:
-            with suppress(EntryNotFoundError, OSError):
-                hf_hub_download(model, name, revision=revision)

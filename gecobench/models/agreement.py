@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
+import transformers
 from torch import Tensor
 
 from gecobench.errors import InputError, UnsupportedError
@@ -12,7 +14,7 @@ from gecobench.models.batch import Words
 from gecobench.models.classifier import Classifier
 from gecobench.models.devices import is_out_of_memory
 from gecobench.models.encoding import Encoding
-from gecobench.models.pretrained import one_line
+from gecobench.models.pretrained import one_line, read_json
 from gecobench.models.transformer import TransformerClassifier
 
 SENTENCES = (("she", "reads", "a", "book"), ("he", "left"))
@@ -44,6 +46,28 @@ def failing_as(reason: str) -> Iterator[None]:
         raise DisagreementError(f"{reason} ({type(error).__name__}: {one_line(error)})") from error
 
 
+def check_classes(folder: Path) -> None:
+    """Refuse a finished classifier, or its tokenizer, that was saved from code of its own."""
+    config, named = (read_json(folder / name) for name in ("config.json", "tokenizer_config.json"))
+    own = [
+        name
+        for name in config.get("architectures") or []
+        if not (name.endswith("ForSequenceClassification") and hasattr(transformers, name))
+    ]
+    if remote := (config.get("auto_map") or {}).get("AutoModelForSequenceClassification"):
+        own.append(remote)
+    tokenizer = named.get("tokenizer_class") or "PreTrainedTokenizer"
+    if not any(hasattr(transformers, name) for name in (tokenizer, tokenizer.removesuffix("Fast"))):
+        own.append(tokenizer)
+    if own:
+        raise DisagreementError(
+            f"it was saved from {own[0]}, which is no sequence classifier or tokenizer of"
+            " transformers, and other code is never loaded. Give it to gecobench.TorchModel; or, if"
+            " transformers' class computes the same, load it with that and give the pair"
+            " (network, tokenizer)"
+        )
+
+
 def check_encoding(encoding: Encoding) -> None:
     """Words, tokenised one by one, must add up to the sentence, within the same special tokens."""
     if difference := next(encoding.differences([*SENTENCES, _VARIED]), None):
@@ -57,8 +81,16 @@ def check_encoding(encoding: Encoding) -> None:
 
 def check_tokens(model: Classifier, sentences: Sequence[Words]) -> None:
     """Refuse sentences that a finished classifier would read otherwise than in transformers."""
-    if model.encoding.literal and (difference := next(model.encoding.differences(sentences), None)):
+    if not (isinstance(model, TransformerClassifier) and model.encoding.literal):
+        return
+    if difference := next(model.encoding.differences(sentences), None):
         raise InputError(f"each token must belong to one word, but {difference}")
+    for token in filter(None, model.encoding.tokenizer.convert_ids_to_tokens(model.padding_ids)):
+        if token in model.encoding.special_tokens_in(sentences):
+            raise InputError(
+                f"a sentence holds {token}, which the model takes for padding; remove it from the"
+                " sentences"
+            )
 
 
 @torch.no_grad()

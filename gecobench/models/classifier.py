@@ -134,6 +134,10 @@ class Classifier(nn.Module):
             self.device,
         )
 
+    def probe(self) -> Batch:
+        """Return a short sentence that the model can read, whatever its vocabulary."""
+        return self.encode([["she", "reads", "a", "book"]])
+
     def predict(self, sentences: Sequence[Words]) -> NDArray[np.float64]:
         """Class probabilities for any number of sentences, each a list of words."""
         if any(isinstance(words, str) for words in sentences):

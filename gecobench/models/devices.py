@@ -31,7 +31,7 @@ def choose_device(name: str) -> torch.device:
 
 def place(model: Classifier, device: torch.device) -> Classifier:
     model.to(device)
-    width = model.embed(model.encode([["a"]]).input_ids).shape[-1]
+    width = model.embed(model.probe().input_ids).shape[-1]
     values = _CPU_VALUES if device.type == "cpu" else _ACCELERATOR_VALUES
     model.token_budget = values // max(width, 128)
     return model

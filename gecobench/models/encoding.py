@@ -42,9 +42,10 @@ class Encoding:
     """How many ids have an embedding. A tokenizer may know more."""
     types: TokenTypes | None = None
     literal: bool = False
-    """The first word is tokenised as the start of a text, as a finished classifier expects.
+    """Words get the tokens that the tokenizer gives their text, as a finished classifier expects.
 
-    Otherwise a word has the same tokens wherever it stands. Byte-level tokenizers tell these apart.
+    Otherwise a word has the same tokens wherever it stands, even first, where a byte-level
+    tokenizer would give it others, and text such as "[MASK]" is spelt out like any word.
     """
     _known: dict[tuple[str, bool], Ids] = field(default_factory=dict, repr=False, compare=False)
 
@@ -91,6 +92,7 @@ class Encoding:
         """A copy to save with a trained network, so that plain text gets the tokens it learnt."""
         tokenizer = copy.deepcopy(self.tokenizer)
         tokenizer.pad_token_id, tokenizer.model_max_length = self.pad_id, self.max_tokens
+        tokenizer.split_special_tokens = tokenizer.init_kwargs["split_special_tokens"] = True
         splitter = getattr(getattr(tokenizer, "backend_tokenizer", None), "pre_tokenizer", None)
         if isinstance(splitter, ByteLevel):
             splitter.add_prefix_space = tokenizer.add_prefix_space = True
@@ -102,7 +104,7 @@ class Encoding:
         return replace(self, prefix=self.prefix + before, suffix=after + self.suffix)
 
     def pieces(self, word: str, *, first: bool = False) -> Ids:
-        """A word's tokens. Text such as "[MASK]" is spelt out like any other."""
+        """A word's tokens."""
         key = (word, first and self.literal)
         if key not in self._known:
             self._known[key] = self._check_embedded(*self._tokens([word], first=first))
@@ -124,6 +126,13 @@ class Encoding:
                     f"the tokenizer gives {' '.join(together)!r} for a sentence and"
                     f" {' '.join(apart)!r} for its words"
                 )
+
+    def special_tokens_in(self, sentences: Sequence[Words]) -> list[str]:
+        """The special tokens whose text occurs in these sentences."""
+        text = " ".join({word for words in sentences for word in words})
+        added = self.tokenizer.added_tokens_decoder.values()
+        special = {*self.tokenizer.all_special_tokens, *(x.content for x in added if x.special)}
+        return sorted(token for token in special if token in text)
 
     def length(self, words: Words) -> int:
         return len(self.prefix) + sum(map(len, self._by_word(words))) + len(self.suffix)
@@ -184,7 +193,7 @@ class Encoding:
         skipped, *found = self.tokenizer(
             [" ".join(opening + text.split()) for text in ("", *texts)],
             add_special_tokens=False,
-            split_special_tokens=True,
+            split_special_tokens=self.tokenizer.split_special_tokens or not self.literal,
             verbose=False,
         )["input_ids"]
         return [tuple(ids[len(skipped) :]) for ids in found]

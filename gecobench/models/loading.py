@@ -1,10 +1,14 @@
 """A regime and a pretrained model become a Classifier, ready to be fitted."""
 
+import copy
 import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 import transformers
@@ -24,6 +28,7 @@ from gecobench.models.agreement import (
     SENTENCES,
     DisagreementError,
     check_causal,
+    check_classes,
     check_encoding,
     check_logits,
     failing_as,
@@ -43,6 +48,12 @@ from gecobench.tasks import choose_prompt
 
 _UNCUT = "it cannot be cut at its first layer"
 _UNREADABLE = "transformers cannot load it"
+# RoBERTa's classifiers are often saved with a pooler that they never call, old ones with buffers.
+_LEFT_OVER = re.compile(r"\.pooler\.|position_ids|inv_freq|masked_bias|\.(attn|attention)\.bias$")
+_INSTALLED = {
+    "_attn_implementation": ("eager", "sdpa"),
+    "_experts_implementation": ("eager", "batched_mm", "grouped_mm"),
+}
 
 
 def create_classifier(
@@ -64,18 +75,35 @@ def create_classifier(
                 return _as_is(pretrained, regime, classes)
 
 
+def from_folder(
+    auto_class: Any, folder: Path, config: Any = None, dtype: Any = torch.float32, **options: Any
+) -> tuple[Any, dict[str, Any]]:
+    """Return a network and transformers' report on its weights. No pickle or Hub code is loaded."""
+    config = config or AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    # Any other implementation, even flash attention, may be a kernel from the Hub.
+    for name, own in _INSTALLED.items():
+        chosen = getattr(config, name, None)
+        setattr(config, name, chosen if chosen in own else None)
+    # On a GPU, YOSO and RWKV ask for a kernel whatever they are told, but do without.
+    refusal = ImportError("it needs code from the Hub, which is never loaded")
+    with patch("transformers.integrations.hub_kernels.get_kernel", side_effect=refusal):
+        return auto_class.from_pretrained(
+            folder,
+            config=config,
+            dtype=dtype,
+            use_safetensors=True,
+            trust_remote_code=False,
+            use_kernels=False,
+            output_loading_info=True,
+            **options,
+        )
+
+
 def _for_fine_tuning(
     pretrained: Pretrained, regime: FineTuned | Lora, classes: Sequence[str], seed: int
 ) -> Classifier:
     encoding = _encoding(pretrained)
-    network, new, _ = _load(
-        AutoModelForSequenceClassification,
-        pretrained,
-        id2label=dict(enumerate(classes)),
-        label2id={name: target for target, name in enumerate(classes)},
-        problem_type=None,
-        ignore_mismatched_sizes=True,
-    )
+    network, new, _ = _load(AutoModelForSequenceClassification, pretrained, classes)
     network.config.get_text_config().pad_token_id = encoding.pad_id
     logits_in_transformers(network, _inputs(encoding)[1:])
     with failing_as(_UNCUT):
@@ -129,14 +157,12 @@ def _zero_shot(pretrained: Pretrained, regime: ZeroShot, classes: Sequence[str])
 
 def _as_is(pretrained: Pretrained, regime: AsIs, classes: Sequence[str]) -> Classifier:
     outputs = pretrained.output_order(regime, classes)
+    check_classes(pretrained.folder)
     network, new, unused = _load(AutoModelForSequenceClassification, pretrained)
-    saved_as, loaded_as = pretrained.architecture, type(network).__name__
-    # RoBERTa's classifiers are often saved with a pooler that they never call.
-    extra = {name for name in unused if ".pooler." not in name and "position_ids" not in name}
-    if not hasattr(transformers, saved_as) and (new or extra):
-        raise InputError(
-            f"model {pretrained.name} was saved from {saved_as or 'a class'}, whose code is never"
-            f" loaded, and {loaded_as} differs from it in weights such as {min(new | extra)}"
+    if extra := [name for name in unused if not _LEFT_OVER.search(name)]:
+        raise DisagreementError(
+            f"transformers' {type(network).__name__} has no use for its weight {min(extra)}, so it"
+            " was saved from other code; give that classifier to gecobench.TorchModel"
         )
     if new:
         raise InputError(f"model {pretrained.name} lacks weights such as {min(new)}")
@@ -158,21 +184,22 @@ def _inputs(encoding: Encoding) -> list[dict[str, torch.Tensor]]:
 
 
 def _load(
-    auto_class: Any, pretrained: Pretrained, **options: Any
+    auto_class: Any, pretrained: Pretrained, classes: Sequence[str] = ()
 ) -> tuple[Any, set[str], set[str]]:
-    """The frozen network, the weights that the checkpoint lacks, and those that it has to spare."""
-    config = _network_config(pretrained)
+    """The frozen network, the weights that the checkpoint lacks, and those that it has to spare.
+
+    With `classes`, its head has an output for each.
+    """
+    config = copy.deepcopy(_network_config(pretrained))
+    if classes:
+        config.id2label, config.problem_type = dict(enumerate(classes)), None
+        config.label2id = {name: target for target, name in enumerate(classes)}
     wants_classifier = auto_class is AutoModelForSequenceClassification
     if wants_classifier and type(config) not in MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING:
         raise DisagreementError(f"transformers has no sequence classifier for {pretrained.family}")
     with failing_as(_why_unreadable(config.get_text_config())):
-        network, report = auto_class.from_pretrained(
-            pretrained.folder,
-            use_safetensors=True,
-            trust_remote_code=False,
-            dtype=torch.float32,
-            output_loading_info=True,
-            **options,
+        network, report = from_folder(
+            auto_class, pretrained.folder, config, ignore_mismatched_sizes=bool(classes)
         )
     for own in (network.config, network.config.get_text_config()):
         own.use_cache, own.return_dict = False, True

@@ -24,19 +24,18 @@ _TOKENIZER_FILES = (
     "tokenizer.model",
     "tekken.json",
 )
+_MERGES = ("merges.txt", "bpe.codes")
 _INDEX = "model.safetensors.index.json"
 ADAPTER = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
+_TOKENIZER_SETTINGS = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
 _FILES = (
     "config.json",
     "model.safetensors",
     "model-*.safetensors",
     _INDEX,
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "merges.txt",
-    "bpe.codes",
+    *_TOKENIZER_SETTINGS,
+    *_MERGES,
     "tokenizer.*.json",
     "config.*.json",
     *_TOKENIZER_FILES,
@@ -69,7 +68,7 @@ class Pretrained:
     obstacle: str | None = None
     """Why its network cannot serve as a classifier, if its files show that."""
     source: str = ""
-    """What `find_pretrained` takes to find it again."""
+    """Its folder, or its id on the Hub."""
     revision: str = ""
     """The commit that a Hub id resolved to. A local folder has none."""
     pickled: bytes = field(default=b"", repr=False, compare=False)
@@ -102,6 +101,11 @@ class Pretrained:
         if all(name in labels for name in names):
             return [labels.index(name) for name in names]
         unnamed = all(re.fullmatch(r"label_\d+", label) for label in labels)
+        if regime.task == "auto" and any(label.startswith("entail") for label in labels):
+            raise InputError(
+                f"{self.name} judges entailment between two sentences, and would be given one at a"
+                ' time; choose a regime that trains, or set task = "other" under [regime.as-is]'
+            )
         if regime.task == "auto" and not unnamed:
             return None
         if len(labels) != len(classes):
@@ -112,27 +116,56 @@ class Pretrained:
         return list(range(len(classes)))
 
 
-def locate(model: str, revision: str | None = None) -> tuple[Path, str, str]:
-    """Its folder, name and source. A Hugging Face model is downloaded once."""
+@dataclass(frozen=True)
+class Place:
+    """Where a model's or an adapter's files are. The fields are those of `Pretrained`."""
+
+    name: str
+    folder: Path
+    source: str
+    revision: str = ""
+
+
+def locate(model: str, revision: str | None = None, also: Sequence[str] = ()) -> Place:
+    """Find a folder, or download `ID` or `ID@REVISION` from the Hub, with the files `also`."""
     folder = Path(model).expanduser()
     if folder.is_dir():
-        return folder, folder.resolve().name, str(folder.absolute())
-    return _download(model, revision), model, model
+        return Place(folder.resolve().name, folder.absolute(), str(folder.absolute()))
+    from huggingface_hub.errors import GatedRepoError
+
+    repo, at, typed = model.partition("@")
+    if at and not typed:
+        raise InputError(f"model {model!r} is not a folder, and has no revision after its @")
+    try:
+        folder = _download(repo, typed or revision, also)
+    except InputError:
+        raise
+    except GatedRepoError as error:
+        raise InputError(
+            f"model {model!r} is gated: ask for access on its Hugging Face page, and log in with"
+            " `hf auth login`"
+        ) from error
+    except Exception as error:  # The HTTP client's errors share no narrower class with the Hub's.
+        raise InputError(
+            f"model {model!r} is not a folder and could not be downloaded: {one_line(error)}"
+        ) from error
+    return Place(model, folder, repo, revision=folder.name)
 
 
 def has_tokenizer(folder: Path) -> bool:
     return any((folder / name).is_file() for name in _TOKENIZER_FILES)
 
 
-def find_pretrained(model: str, revision: str | None = None) -> Pretrained:
-    """A whole model, in a local folder or on Hugging Face."""
-    folder, name, source = locate(model, revision)
+def find_pretrained(where: str | Place) -> Pretrained:
+    """Describe a whole model, in a local folder or on the Hub."""
+    place = locate(where) if isinstance(where, str) else where
+    model, folder = place.source, place.folder
     if (folder / ADAPTER).is_file():
         raise _adapter(model, ADAPTER)
     if lacking := _lacking(folder):
         raise InputError(f"model {model} has no {lacking}")
     config, weight_files = read_json(folder / "config.json"), _weight_files(folder)
-    dtypes = _dtypes(folder, weight_files)
+    dtypes = weight_formats(folder)
     if adapted := next(filter(_ADAPTER_WEIGHT.search, dtypes), None):
         raise _adapter(model, adapted)
     names = {path.name for glob in _FILES for path in folder.glob(glob)}.union(weight_files)
@@ -143,8 +176,8 @@ def find_pretrained(model: str, revision: str | None = None) -> Pretrained:
     )
     head, labels = _head(config, model) if is_classifier else (None, None)
     return Pretrained(
-        name,
-        folder.absolute(),
+        place.name,
+        folder,
         digest({name: file_sha256(folder / name) for name in names}),
         labels,
         family=config.get("model_type", ""),
@@ -153,7 +186,8 @@ def find_pretrained(model: str, revision: str | None = None) -> Pretrained:
         architecture=", ".join(architectures),
         head=head,
         obstacle=_obstacle(config, dtypes),
-        source=source,
+        source=place.source,
+        revision=place.revision,
     )
 
 
@@ -184,44 +218,29 @@ def _adapter(model: str, evidence: str) -> InputError:
     )
 
 
-def _download(model: str, revision: str | None) -> Path:
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.errors import GatedRepoError
+def _download(repo: str, revision: str | None, also: Sequence[str]) -> Path:
+    from gecobench.models.hub import Snapshot
 
-    def fetch(offline: bool) -> Path:
-        # The configuration may name an index, and that the files of weights.
-        wanted, fetched = {*_FILES, ADAPTER, ADAPTER_WEIGHTS}, set[str]()
-        while wanted != fetched:
-            fetched = wanted
-            found = snapshot_download(
-                model, revision=revision, allow_patterns=sorted(wanted), local_files_only=offline
-            )
-            wanted = wanted.union(_weight_files(Path(found)))
-        return Path(found)
+    snapshot = Snapshot.of(repo, revision)
+    # The configuration may name an index, and that the files of weights.
+    wanted, fetched = {*_FILES, ADAPTER, ADAPTER_WEIGHTS, *also}, set[str]()
+    while wanted != fetched:
+        folder, fetched = snapshot.fetch(sorted(wanted)), wanted
+        wanted = wanted.union(_weight_files(folder))
 
-    # A cached copy comes first: it needs no network, and a study's weights stay the same.
-    try:
-        cached = fetch(offline=True)
-        if (cached / ADAPTER_WEIGHTS).is_file() or not _lacking(cached):
-            return cached
-    except (OSError, ValueError):
-        pass
-    try:
-        return fetch(offline=False)
-    except GatedRepoError as error:
-        raise InputError(
-            f"model {model!r} is gated: ask for access on its Hugging Face page, and log in with"
-            " `hf auth login`"
-        ) from error
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"model {model!r} is not a folder and could not be downloaded: {one_line(error)}"
-        ) from error
+    # Only what transformers reads is required, since `from_pretrained` caches no more.
+    usual = ["config.json", "tokenizer_config.json", *_weight_files(folder)]
+    optional = [*usual, *_TOKENIZER_SETTINGS, "tokenizer.json", _INDEX, ADAPTER, *also]
+    if not (folder / "tokenizer.json").is_file():
+        optional += [*_TOKENIZER_FILES, *_MERGES]
+    snapshot.require([ADAPTER_WEIGHTS] if (folder / ADAPTER).is_file() else usual, optional)
+    return folder
 
 
 def _weight_files(folder: Path) -> list[str]:
     """Those that transformers reads, their index included."""
-    usual = "model.safetensors" if (folder / "model.safetensors").is_file() else _INDEX
+    is_sharded = (folder / _INDEX).is_file() and not (folder / "model.safetensors").is_file()
+    usual = _INDEX if is_sharded else "model.safetensors"
     first = str(read_json(folder / "config.json").get("transformers_weights") or usual)
     index = read_json(folder / first).get("weight_map") if first.endswith(".json") else None
     return [first, *sorted(set(map(str, index.values())) if isinstance(index, dict) else ())]
@@ -229,21 +248,27 @@ def _weight_files(folder: Path) -> list[str]:
 
 def _lacking(folder: Path) -> str | None:
     if not (folder / "config.json").is_file():
-        return "config.json"
+        # peft saves a named adapter one level down, and Trainer its checkpoints.
+        inside = [*folder.glob("*/config.json"), *folder.glob(f"*/{ADAPTER}")]
+        if not inside:
+            return "config.json"
+        return (
+            f"config.json; give the model or adapter in a subfolder, such as {min(inside).parent}"
+        )
     weights = [name for name in _weight_files(folder) if not name.endswith(".json")]
     if not weights or not all(name.endswith(".safetensors") for name in weights):
         return "safetensors weights under a standard name (pickled weights are never loaded)"
     if absent := next((name for name in weights if not (folder / name).is_file()), None):
-        return f"{absent}, which should hold weights"
+        return f"{absent}, for its safetensors weights (pickled weights are never loaded)"
     if not has_tokenizer(folder):
         return "tokenizer files; save the tokenizer into the same folder"
     return None
 
 
-def _dtypes(folder: Path, names: Sequence[str]) -> dict[str, str]:
+def weight_formats(folder: Path) -> dict[str, str]:
     """Each weight's number format, from the files' headers."""
     dtypes: dict[str, str] = {}
-    for path in (folder / name for name in names if name.endswith(".safetensors")):
+    for path in (folder / name for name in _weight_files(folder) if name.endswith(".safetensors")):
         try:
             with safe_open(path, "numpy") as file:
                 dtypes |= {key: file.get_slice(key).get_dtype() for key in file.keys()}  # noqa: SIM118

@@ -2,42 +2,38 @@
 
 import copy
 import tempfile
-import warnings
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from gecobench.errors import InputError
 from gecobench.models.agreement import SENTENCES, DisagreementError, failing_as, refusing
-from gecobench.models.loading import quiet_transformers
+from gecobench.models.loading import from_folder, quiet_transformers
 from gecobench.models.pretrained import (
     ADAPTER,
     ADAPTER_WEIGHTS,
+    Place,
     Pretrained,
     find_pretrained,
     has_tokenizer,
+    locate,
     read_json,
 )
 from gecobench.users_code import patches_by
 
-_CLASS_FOR_TASK = {
-    "SEQ_CLS": "AutoModelForSequenceClassification",
-    "CAUSAL_LM": "AutoModelForCausalLM",
-    "FEATURE_EXTRACTION": "AutoModel",
-}
-_HEADS = ("classifier.weight", "classifier.out_proj.weight", "score.weight")
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
-_PEFT_PREFIX = "base_model.model."
-_SAFELY = {"use_safetensors": True, "trust_remote_code": False, "dtype": torch.float32}
+_PARALLEL = (nn.DataParallel, nn.parallel.DistributedDataParallel)
 
 
 def save_objects(network: Any, tokenizer: Any, shelf: Path) -> Pretrained:
     """Keep a copy in a folder of `shelf`, provided that it behaves as the objects do."""
+    while hasattr(network, "_orig_mod") or isinstance(network, _PARALLEL):
+        network = network.module if isinstance(network, _PARALLEL) else network._orig_mod
     if not (
         isinstance(getattr(network, "config", None), transformers.PreTrainedConfig)
         and isinstance(tokenizer, transformers.PreTrainedTokenizerBase)
@@ -48,12 +44,16 @@ def save_objects(network: Any, tokenizer: Any, shelf: Path) -> Pretrained:
         )
     name = f"{Path(network.name_or_path).name or network.config.model_type}-in-memory"
     with refusing(name), failing_as("it cannot be copied and saved"):
+        network = _plain_copy(network)
         _check_code(network, tokenizer)
-        return _save(copy.deepcopy(network).cpu(), copy.deepcopy(tokenizer), name, shelf)
+        return _save(network, copy.deepcopy(tokenizer), name, shelf)
 
 
-def save_adapted(folder: Path, name: str, shelf: Path) -> Pretrained:
-    """Merge the adapter in `folder` into the base that its configuration names."""
+def save_adapted(place: Place, shelf: Path) -> Pretrained:
+    """Merge the adapter at `place` into the base that its configuration names."""
+    from gecobench.models.adapters import adapted
+
+    folder, name = place.folder, place.name
     settings = read_json(folder / ADAPTER)
     if not (folder / ADAPTER_WEIGHTS).is_file():
         raise InputError(
@@ -62,50 +62,45 @@ def save_adapted(folder: Path, name: str, shelf: Path) -> Pretrained:
     if not (base_name := settings.get("base_model_name_or_path")):
         raise InputError(f"adapter {name}: its {ADAPTER} has no base_model_name_or_path")
     try:
-        base = find_pretrained(str(base_name), settings.get("revision"))
+        base = find_pretrained(locate(str(base_name), settings.get("revision")))
         with failing_as("peft cannot load it"), quiet_transformers(), torch.random.fork_rng([]):
             own = folder if has_tokenizer(folder) else base.folder
             tokenizer = transformers.AutoTokenizer.from_pretrained(own, trust_remote_code=False)
-            return _save(_adapted(folder, settings, base), tokenizer, name, shelf)
+            saved = _save(adapted(folder, settings, base), tokenizer, name, shelf)
     except (DisagreementError, InputError) as error:
         raise InputError(f"adapter {name} cannot be used: {error}") from error
+    return replace(saved, revision=place.revision)
 
 
-def _adapted(folder: Path, settings: dict[str, Any], base: Pretrained) -> Any:
-    import peft
+def _plain_copy(network: Any) -> Any:
+    """Return a copy on the CPU, without kernels, compilation or mixed precision."""
+    network = copy.deepcopy(network)
+    for module in network.modules():
+        if isinstance(module, transformers.PreTrainedModel):
+            module.use_kernels = False
+            if module.config._attn_implementation not in ("eager", "sdpa"):
+                module.set_attn_implementation("eager")
+    for module in network.modules():
+        if "forward" in vars(module) and _is_wrapped(module.forward, type(module).forward):
+            del module.forward
+    return network.cpu()
 
-    stored = load_file(folder / ADAPTER_WEIGHTS)
-    weights = {name.removeprefix(_PEFT_PREFIX): weight for name, weight in stored.items()}
-    own = folder if (folder / "config.json").is_file() else base.folder
-    config = transformers.AutoConfig.from_pretrained(own, trust_remote_code=False)
-    head = next((weights[name] for name in _HEADS if name in weights), None)
-    if head is not None and len(head) != config.num_labels:
-        config.num_labels, config.problem_type = len(head), None
-    trained_on = (settings.get("auto_mapping") or {}).get("base_model_class") or base.architecture
-    kind = _CLASS_FOR_TASK.get(str(settings.get("task_type")), trained_on)
-    if base.obstacle or not hasattr(transformers, kind):
-        raise DisagreementError(base.obstacle or f"it adapts {kind!r}, which transformers lacks")
-    network, report = getattr(transformers, kind).from_pretrained(
-        base.folder,
-        config=config,
-        ignore_mismatched_sizes=True,
-        output_loading_info=True,
-        **_SAFELY,
-    )
-    new = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
-    if absent := new - weights.keys():
-        raise DisagreementError(f"neither it nor its base has weights such as {min(absent)}")
 
-    adapter = peft.PeftConfig.from_pretrained(str(folder))
-    if head is None:
-        adapter.task_type = None  # Or peft would look for a head among the adapter's weights.
-    with warnings.catch_warnings(action="ignore"):
-        adapted = peft.PeftModel.from_pretrained(network, folder, config=adapter)
-        # Only this call tells of weights that found no place.
-        found = adapted.load_adapter(str(folder), "default")
-    if misfits := [*found.unexpected_keys, *found.missing_keys]:
-        raise DisagreementError(f"it does not fit its base in weights such as {min(misfits)}")
-    return adapted
+def _is_wrapped(forward: Any, own: Any) -> bool:
+    """Whether `forward` is the function `own`, apart from wrappers of torch and accelerate."""
+    function = getattr(forward, "__func__", forward)
+    if function is own:
+        return True
+    is_wrapper = _library_of(function) in ("torch", "accelerate")
+    return is_wrapper and _is_wrapped(getattr(function, "__wrapped__", None), own)
+
+
+def _library_of(code: Any) -> str:
+    """Return the package that defines it. A wrapper's `__module__` is that of what it wraps."""
+    if isinstance(code, partial):
+        return _library_of(code.func)
+    kind = code if isinstance(code, type) else type(code)
+    return getattr(code, "__globals__", {}).get("__name__", kind.__module__).partition(".")[0]
 
 
 def _check_code(network: nn.Module, tokenizer: Any) -> None:
@@ -117,8 +112,7 @@ def _check_code(network: nn.Module, tokenizer: Any) -> None:
         hooks = (getattr(part, kind, {}).values() for kind in _HOOKS)
         replaced = (own for key, own in vars(part).items() if callable(getattr(type(part), key, 0)))
         for code in (type(part), *(hook for own in hooks for hook in own), *replaced):
-            home = getattr(code, "__module__", None) or ""
-            is_library = home.partition(".")[0] in ("torch", "transformers", "peft")
+            is_library = _library_of(code) in ("torch", "transformers", "peft")
             if not is_library or code is vars(part).get("forward"):
                 raise DisagreementError(
                     f"{name} has a class, a hook or a method of your own, which its saved form"
@@ -132,10 +126,13 @@ def _save(network: Any, tokenizer: Any, name: str, shelf: Path) -> Pretrained:
     """Under the hash of its files, so that changed weights are another model."""
     shelf.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(".partial", ".", shelf) as scratch, quiet_transformers():
-        if hasattr(network, "peft_type"):
+        vars(network.config).pop("auto_map", None)  # Its class is known to be transformers' own.
+        if getattr(network, "peft_config", None):
+            from gecobench.models.adapters import merged
+
             expected = _outputs(network, tokenizer)
             with failing_as("its adapter cannot be merged into the weights"):
-                network = network.merge_and_unload()
+                network = merged(network)
             network.save_pretrained(scratch)
         else:
             network.save_pretrained(scratch)
@@ -144,7 +141,7 @@ def _save(network: Any, tokenizer: Any, name: str, shelf: Path) -> Pretrained:
         saved = find_pretrained(scratch)
         if saved.obstacle:
             raise DisagreementError(saved.obstacle)
-        _check_saved(network, scratch, expected)
+        _check_saved(network, Path(scratch), expected)
         folder = shelf / saved.fingerprint
         folder.mkdir(exist_ok=True)
         for file in list(Path(scratch).iterdir()):
@@ -153,9 +150,9 @@ def _save(network: Any, tokenizer: Any, name: str, shelf: Path) -> Pretrained:
     return replace(saved, name=name, folder=folder.absolute(), source=str(folder.absolute()))
 
 
-def _check_saved(network: Any, folder: str, expected: list[Tensor]) -> None:
+def _check_saved(network: Any, folder: Path, expected: list[Tensor]) -> None:
     with torch.random.fork_rng([]):
-        saved = type(network).from_pretrained(folder, **_SAFELY)
+        saved, _ = from_folder(type(network), folder)
     own, theirs = ({(n, type(m)) for n, m in each.named_modules()} for each in (network, saved))
     if different := {name for name, _ in own ^ theirs}:
         raise DisagreementError(f"its configuration does not describe its {min(different)}")

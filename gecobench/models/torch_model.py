@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from operator import call, index
 
 import torch
@@ -10,13 +10,21 @@ from torch import Tensor, nn
 
 from gecobench import users_code
 from gecobench.errors import InputError, UnsupportedError
-from gecobench.models.agreement import SENTENCES, DisagreementError, failing_as
-from gecobench.models.batch import Words
+from gecobench.models.agreement import DisagreementError, failing_as
+from gecobench.models.batch import Batch, Words
 from gecobench.models.classifier import Classifier
 from gecobench.models.encoding import Encoding, Ids
 from gecobench.models.pretrained import Pretrained
 from gecobench.models.regimes import AsIs, Regime
 from gecobench.models.transformer import by_length
+
+_LENGTHS_TRIED = range(1, 65)
+_PAD_IT = "give a forward= that pads or cuts the ids to a length that the network takes"
+_IDS_ELSEWHERE = (
+    "entered at its embedding layer, it gives other logits than from token ids, as when it is"
+    " random, reads the ids elsewhere too (in a second embedding, say), masks a word that has"
+    " pad_id, or mixes up the axes (sentences, tokens)"
+)
 
 
 @dataclass(frozen=True)
@@ -56,6 +64,8 @@ class TorchClassifier(Classifier):
         super().__init__(_WordEncoding(own.token_ids, (), (), own.pad_id, 2**31, size))
         self.network, self._own, self.pads = own.network, own, False
         self._outputs = slice(None) if outputs is None else list(outputs)
+        self._shortest = 1
+        """The fewest tokens that the network takes. A convolution needs as many as it is wide."""
 
     @classmethod
     def of(cls, pretrained: Pretrained, regime: Regime, classes: Sequence[str]) -> Classifier:
@@ -66,31 +76,44 @@ class TorchClassifier(Classifier):
             patches, own = pickle.loads(pretrained.pickled)
             users_code.apply(patches)
         model = cls(own, pretrained.output_order(regime, classes))
-        model.cpu().float().requires_grad_(False).eval().check(SENTENCES[:1] + SENTENCES)
+        model.cpu().float().requires_grad_(False).eval()
+        model._shortest = next(filter(model._takes, _LENGTHS_TRIED), 1)
         return model
 
     @torch.no_grad()
     def check(self, sentences: Sequence[Words]) -> None:
         """From embeddings, in padded batches, it must give its own logits for each one's ids."""
-        own, sequences = self._own, [self.encoding.ids(words) for words in sentences]
-        with failing_as("it cannot run on a sentence's ids"):
-            expected = torch.cat([own.forward(own.network, torch.tensor([s])) for s in sequences])
-        if expected.shape != (len(sequences), len(own.labels)):
-            raise DisagreementError(f"it must give {len(own.labels)} logits, one for each label")
+        # The first comes twice, so that some call has several sentences.
+        sequences = [self.encoding.ids(words) for words in (sentences[0], *sentences)]
+        if (length := min(map(len, sequences))) < self._shortest:
+            raise DisagreementError(f"it cannot run on a sentence of {length} tokens; {_PAD_IT}")
+        with failing_as(
+            "it does not give logits for ids of the shape (sentences, tokens); give a forward= that"
+            " transposes or pads them, adds other arguments or picks the logits, as it needs"
+        ):
+            rows = [self._run(torch.tensor([ids])) for ids in sequences]
+        labels = len(self._own.labels)
+        if any(row.shape[1] != labels for row in rows):
+            raise DisagreementError(
+                f"it must give {labels} logits, one for each label, for ids as (sentences, tokens);"
+                " a forward= can transpose the ids, or turn one logit z into (-z/2, z/2)"
+            )
+        expected = torch.cat(rows)
         if expected.min() >= 0 and (expected.sum(dim=1) - 1).abs().max() < 1e-6:
             raise DisagreementError("it gives probabilities, not logits: leave out its softmax")
-        with failing_as("it cannot be entered at its embedding layer"), self.counter.charging(0):
+        with failing_as(_IDS_ELSEWHERE), self.counter.charging(0):
             padded = (
                 self.encoding.pad(sequences[start : start + 32], self.device)
                 for start in range(0, len(sequences), 32)
             )
             found = torch.cat([self(self.embed(ids), mask) for ids, mask in padded])
-        allowed = 1e-3 * (expected.abs().max() + 0.01)
-        if not (found - expected[:, self._outputs]).abs().max() <= allowed:
-            raise DisagreementError(
-                "entered at its embedding layer, it gives other logits than from token ids, as"
-                " when it is random, reads the ids elsewhere too, or masks a word that has pad_id"
-            )
+            error = (found - expected[:, self._outputs]).abs().max()
+        if not error <= 1e-3 * (expected.abs().max() + 0.01):
+            raise DisagreementError(_IDS_ELSEWHERE)
+
+    def probe(self) -> Batch:
+        any_word = replace(self.encoding, tokenizer=lambda _: int(self._own.pad_id == 0))
+        return any_word.batch([["a"] * max(4, self._shortest)], [0], [0], self.device)
 
     def embed(self, input_ids: Tensor) -> Tensor:
         return self._own.embedding(input_ids)
@@ -104,15 +127,40 @@ class TorchClassifier(Classifier):
         return logits[torch.cat([rows for rows, _ in parts]).argsort()][:, self._outputs]
 
     def _unpadded(self, embeddings: Tensor) -> Tensor:
-        own = self._own
-        stand_in = torch.full(embeddings.shape[:2], int(own.pad_id == 0), device=self.device)
-        vars(own.embedding)["_call_impl"] = lambda *_, **__: embeddings.clone()
+        """Run the network on ids past its vocabulary, each of which looks up one of `embeddings`.
+
+        So it may transpose, reorder or pack the ids, and add tokens of its own.
+        """
+        sentences, tokens, _ = embeddings.shape
+        if tokens < self._shortest:
+            raise UnsupportedError(f"the model needs {self._shortest} tokens or more; {_PAD_IT}")
+        table, size = self._own.embedding, self.encoding.vocabulary
+
+        def look_up(ids: Tensor) -> Tensor:
+            given = embeddings.flatten(0, 1)[(ids - size).clamp(min=0)]
+            is_given = ids >= size
+            added = table.forward(ids.masked_fill(is_given, self._own.pad_id))
+            return torch.where(is_given[..., None], given, added)
+
+        stand_ins = size + torch.arange(sentences * tokens, device=self.device)
+        vars(table)["_call_impl"] = look_up
         try:
-            # cuDNN's recurrent layers have no gradient in evaluation mode.
-            with torch.backends.cudnn.flags(enabled=False):
-                return own.forward(own.network, stand_in)
+            return self._run(stand_ins.view(sentences, tokens))
         finally:
-            del own.embedding._call_impl
+            del table._call_impl
+
+    def _run(self, input_ids: Tensor) -> Tensor:
+        # cuDNN's recurrent layers have no gradient in evaluation mode.
+        with torch.backends.cudnn.flags(enabled=False):
+            logits = self._own.forward(self.network, input_ids)
+        return logits.reshape(len(input_ids), -1)  # It may have squeezed a single sentence.
+
+    def _takes(self, length: int) -> bool:
+        try:
+            self._run(torch.full((1, length), int(self._own.pad_id == 0)))
+        except Exception:  # If no length will do, `check` reports the cause.
+            return False
+        return True
 
 
 class _WordEncoding(Encoding):

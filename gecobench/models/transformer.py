@@ -44,6 +44,9 @@ class TransformerClassifier(Classifier):
         # A causal head reads the last token that is not padding, and end-of-text may be both.
         closing = takewhile(lambda id_: id_ == config.pad_token_id, reversed(encoding.suffix))
         self._unread = len(list(closing))
+        stated = {encoding.pad_id, config.pad_token_id}
+        self.padding_ids = [id_ for id_ in stated if id_ is not None and id_ >= 0]
+        """The baseline's token, and the one that the network was saved to pad with."""
         config.pad_token_id = encoding.pad_id
 
     @property
@@ -120,7 +123,7 @@ class TransformerClassifier(Classifier):
         """What the head reads: a position, negative if from the end, or None for all of them."""
         if self._packed:
             return 0
-        batch = self.encode([["she", "reads", "a", "book"]])
+        batch = self.probe()
         length = batch.input_ids.shape[1]
         with self.counter.charging(0):
             embeddings = self.embed(batch.input_ids)

@@ -24,6 +24,7 @@ from gecobench.methods import runner
 from gecobench.methods.builtin.coverage import method_note
 from gecobench.methods.registry import BUILT_IN, Method, plug_in_names
 from gecobench.methods.runner import Answer, Question
+from gecobench.models.agreement import check_tokens
 from gecobench.models.classifier import Classifier
 from gecobench.models.origin import Origin
 from gecobench.notebook.classifier import fixed_logits
@@ -51,6 +52,7 @@ def explain(
             f"explain takes one sentence at a time, and {reprlib.repr(words[0])} is not one word"
         )
     _check_length(model, words)
+    check_tokens(model, [words])
     chosen = _methods(origin, methods, tables)
     if _has_changed(model, origin):
         raise InputError(

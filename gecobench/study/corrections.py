@@ -1,4 +1,4 @@
-"""The models on which version 1 of our code was wrong, told from their files alone.
+"""The models on which earlier versions of our code were wrong, told from their files alone.
 
 Results for those models get other keys, and all the rest of a store stays valid. Where the files
 leave a doubt, the result is computed again.
@@ -10,10 +10,17 @@ from itertools import chain
 
 from tokenizers import Tokenizer
 
-from gecobench.models.pretrained import Pretrained, read_json
+from gecobench.data.dataset import Row
+from gecobench.models.pretrained import Pretrained, read_json, weight_formats
 from gecobench.models.regimes import AsIs, OneLayer, Regime, ZeroShot
 
 _SENTENCE = "She reads a book that he left ."
+
+_USUAL_SPECIAL = (
+    *("[CLS]", "[SEP]", "[PAD]", "[UNK]", "[MASK]"),
+    *("<s>", "</s>", "<pad>", "<unk>", "<mask>", "<|endoftext|>"),
+)
+_HEAD = re.compile("(pre_)?classifier|head|logits_proj|pooler|score|sequence_summary")
 
 _SWAYED_BY_PADDING = {"convbert", "fnet", "mobilebert", "nystromformer", "yoso"}
 _SWAYED_BY_TYPE_0 = {"ctrl", "gpt2", "gpt_bigcode", "gpt_neo", "gptj", "openai-gpt"}
@@ -31,8 +38,8 @@ _GATED_DECODERS = {
 }
 
 
-def corrections_of(pretrained: Pretrained, regime: Regime) -> list[str]:
-    """Why the regime's classifier is not the one that version 1 made. Mostly there is no reason."""
+def corrections_of(pretrained: Pretrained, regime: Regime, rows: tuple[Row, ...] = ()) -> list[str]:
+    """Why an earlier version's results on these test rows do not hold. Mostly they do."""
     faults = _faults_in_tokens(pretrained) | _faults_in_network(pretrained)
     applying = {"space marker"}
     if not isinstance(regime, OneLayer):
@@ -40,7 +47,10 @@ def corrections_of(pretrained: Pretrained, regime: Regime) -> list[str]:
     if isinstance(regime, ZeroShot):
         applying |= {"direction", "no mask"}
     if isinstance(regime, AsIs):
-        applying |= {"first word", "type 0", "closing token", "class", "added words"}
+        applying |= {"first word", "type 0", "closing token", "class", "added words", "own code"}
+        if _holds_special_tokens(pretrained, rows):
+            faults.add("special tokens")
+            applying.add("special tokens")
     return sorted(faults & applying)
 
 
@@ -96,6 +106,44 @@ def _faults_in_tokens(pretrained: Pretrained) -> set[str]:
 
 
 @cache
+def _holds_special_tokens(pretrained: Pretrained, rows: tuple[Row, ...]) -> bool:
+    """Whether a sentence has the text of a special token, which the first release spelt out."""
+    folder = pretrained.folder
+    named = read_json(folder / "special_tokens_map.json")
+    named |= read_json(folder / "tokenizer_config.json")
+    added = [
+        *read_json(folder / "tokenizer.json").get("added_tokens", ()),
+        *named.get("added_tokens_decoder", {}).values(),
+    ]
+    special = [token for token in added if token.get("special")]
+    special += [token for name, token in named.items() if name.endswith("_token")]
+    special += named.get("additional_special_tokens") or ()
+    if not added:  # Its class then decides.
+        special += _USUAL_SPECIAL
+    contents = (token.get("content") if isinstance(token, dict) else token for token in special)
+    text = " ".join({word for row in rows for word in row.words}).lower()
+    return any(isinstance(token, str) and token and token.lower() in text for token in contents)
+
+
+def _may_have_own_code(pretrained: Pretrained) -> bool:
+    """Whether its classes or its weights may not be those of a classifier in transformers."""
+    config = read_json(pretrained.folder / "config.json")
+    tokenizer = read_json(pretrained.folder / "tokenizer_config.json").get("tokenizer_class")
+    families = {pretrained.family, *_PLAIN_ENCODERS, *_PLAIN_DECODERS, *_GATED_DECODERS}
+    family = re.sub("[-_]", "", "|".join(families))
+    classes = rf"(({family})forsequenceclassification)?"
+    tokenizers = rf"(({family}|pretrained|bertweet|t5)tokenizer(fast)?|tokenizersbackend)?"
+    weights = () if pretrained.pickled else weight_formats(pretrained.folder)
+    bodies = {name.partition(".")[0] for name in weights if not _HEAD.match(name)}
+    return (
+        not re.fullmatch(classes, pretrained.architecture.lower())
+        or not re.fullmatch(tokenizers, str(tokenizer or "").lower())
+        or "AutoModelForSequenceClassification" in (config.get("auto_map") or {})
+        or len(bodies) > 1
+    )
+
+
+@cache
 def _faults_in_network(pretrained: Pretrained) -> set[str]:
     named = read_json(pretrained.folder / "tokenizer_config.json")
     gives_types = "Bert" in str(named.get("tokenizer_class")) or "token_type_ids" in str(named)
@@ -106,6 +154,7 @@ def _faults_in_network(pretrained: Pretrained) -> set[str]:
         "refused": pretrained.obstacle is not None,
         "direction": _is_redirected(pretrained),
         "class": pretrained.architecture.lower() != usual_class,
+        "own code": _may_have_own_code(pretrained),
     }
     return {name for name, is_there in found.items() if is_there}
 

@@ -1,7 +1,9 @@
 """A run's trained classifiers as ordinary Hugging Face folders."""
 
 import json
+import os
 import shutil
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -48,7 +50,7 @@ def export(
         Path(out, *(as_file_name(getattr(cell, axis)) for axis in axes), f"seed-{cell.seed}")
         for cell in cells
     ]
-    if taken := next((folder for folder in folders if folder.exists()), None):
+    if taken := next((folder for folder in folders if os.path.lexists(folder)), None):
         raise InputError(f"{taken}: exists already; choose another folder")
     for cell, folder in zip(cells, folders, strict=True):
         words = results.words
@@ -64,19 +66,18 @@ def _named(run: Run, axis: str, names: Iterable[str]) -> list[str]:
 
 
 def _write(model: Classifier, rows: pd.DataFrame | None, folder: Path) -> None:
-    staging = folder.with_name(f".{folder.name}.partial")
-    shutil.rmtree(staging, ignore_errors=True)
     try:
-        _save(model, rows, staging)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(".partial", ".", folder.parent) as scratch:
+            _save(model, rows, staged := Path(scratch, folder.name))
+            staged.rename(folder)
     except Exception as error:
-        shutil.rmtree(staging, ignore_errors=True)
         # safetensors and tokenizers report the system's errors only in their own errors' text.
         if not (isinstance(error, OSError) or "os error" in str(error)):
             raise
         raise OSError(
             f"cannot write {folder}: {error}; make room there, or choose another folder"
         ) from error
-    staging.rename(folder)
 
 
 def _save(model: Classifier, rows: pd.DataFrame | None, folder: Path) -> None:

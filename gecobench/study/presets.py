@@ -15,6 +15,8 @@ from gecobench.tasks.agreement import AGREEMENT
 
 BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
 BERT_BASE = "google-bert/bert-base-uncased"
+_SUITES_TINY = {BERT_TINY: f"{BERT_TINY}@30b0a37ccaaa32f332884b96992754e246e48c5f"}
+_SUITES_BASE = {BERT_BASE: f"{BERT_BASE}@86b5e0934494bd15c9632b12f734a8a67f723594"}
 
 Table = Mapping[str, Mapping[str, Any]]
 
@@ -47,7 +49,8 @@ GROUPS = {
 @dataclass(frozen=True)
 class Preset:
     about: str
-    model: str
+    model: str | Mapping[str, str]
+    """As in a study: an id, or a name for one."""
     seeds: int
     limit: int | str
     steps: int | str
@@ -68,7 +71,7 @@ PRESETS = {
     "paper": Preset("BERT-base, the paper's settings: a GPU's work", BERT_BASE, 5, "all", 200),
     "suite": Preset(
         "every task, on BERT-tiny, trained on the spot: minutes",
-        BERT_TINY,
+        _SUITES_TINY,
         seeds=1,
         limit=60,
         steps="auto",
@@ -78,7 +81,7 @@ PRESETS = {
     ),
     "suite-base": Preset(
         "every task, on frozen BERT-base classifiers: only your method is computed",
-        BERT_BASE,
+        _SUITES_BASE,
         seeds=1,
         limit=60,
         steps="auto",

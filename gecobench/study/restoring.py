@@ -1,5 +1,6 @@
 """A finished run's classifier, back from the store. Nothing is ever fitted here."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
@@ -7,7 +8,7 @@ from urllib.parse import quote
 from gecobench.errors import InputError
 from gecobench.models.classifier import Classifier
 from gecobench.models.loading import create_classifier
-from gecobench.models.pretrained import Pretrained, find_pretrained
+from gecobench.models.pretrained import Pretrained, find_pretrained, locate
 from gecobench.models.regimes import KINDS
 from gecobench.results.run import CellRecord, Run
 from gecobench.store import Entry, Store
@@ -53,10 +54,17 @@ def _entry_of(cell: CellRecord, store: Store) -> Entry | None:
 
 
 def _pretrained(run: Run, model: str) -> Pretrained:
-    source = run.models[model].source
-    if Path(source).is_absolute() and not Path(source).is_dir():
-        raise InputError(f"model {model} is no longer at {source}, where the run found it")
-    pretrained = find_pretrained(source)
-    if pretrained.fingerprint != run.models[model].fingerprint:
-        raise InputError(f"model {source} has changed since the run")
-    return pretrained
+    """The model's files as the run had them, whatever was pushed to the Hub since."""
+    record = run.models[model]
+    if Path(record.source).is_absolute() and not Path(record.source).is_dir():
+        raise InputError(f"model {model} is no longer at {record.source}, where the run found it")
+    places = [place := locate(record.source, record.revision or None)]
+    if place.revision and not record.revision:
+        # The first release recorded no commit, so it may be any that the cache holds.
+        others = sorted(set(place.folder.parent.iterdir()) - {place.folder})
+        places += [replace(place, folder=folder, revision=folder.name) for folder in others]
+    for place in places:
+        with suppress(InputError):
+            if (pretrained := find_pretrained(place)).fingerprint == record.fingerprint:
+                return pretrained
+    raise InputError(f"model {record.source} has changed since the run")

@@ -17,12 +17,12 @@ from gecobench.store import Store
 def find_model(source: Any, store: Store) -> Pretrained:
     shelf = store.folder / "models"
     if isinstance(source, str | os.PathLike):
-        folder, name, _ = locate(os.fspath(source))
-        if not (folder / ADAPTER).is_file():
-            return find_pretrained(os.fspath(source))
+        place = locate(os.fspath(source))
+        if not (place.folder / ADAPTER).is_file():
+            return find_pretrained(place)
         from gecobench.models.saving import save_adapted
 
-        return save_adapted(folder, name, shelf)
+        return save_adapted(place, shelf)
     if isinstance(source, tuple) and len(source) == 2:
         from gecobench.models.saving import save_objects
 

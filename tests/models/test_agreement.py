@@ -2,6 +2,7 @@
 
 import copy
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -16,8 +17,9 @@ from gecobench.models.loading import create_classifier
 from gecobench.models.notes import model_notes
 from gecobench.models.pretrained import find_pretrained
 from gecobench.models.regimes import AsIs
+from gecobench.study.corrections import corrections_of
 from tests.architectures import SENTENCES, gap, load, marker_tokenizer, save, word_tokenizer
-from tests.tiny import KINDS, WORDS, byte_pairs, classifier
+from tests.tiny import KINDS, WORDS, byte_pairs, classifier, toy_rows
 
 
 @pytest.mark.parametrize(
@@ -97,6 +99,7 @@ def test_a_standalone_tokenizer_gives_plain_text_the_tokens_of_training(tiny_mod
     encoding.standalone_tokenizer().save_pretrained(tmp_path)
     saved = transformers.AutoTokenizer.from_pretrained(tmp_path)
     assert saved("she reads").input_ids == list(encoding.ids(["she", "reads"]))
+    assert saved("<mask>").input_ids == list(encoding.ids(["<mask>"]))
     assert saved("she").input_ids != encoding.tokenizer("she").input_ids
 
 
@@ -107,7 +110,9 @@ def test_a_token_across_words_is_refused_or_noted(tmp_path):
     with pytest.raises(InputError, match="'they never loved him' for a sentence"):
         check_tokens(load(tmp_path), SENTENCES)
     check_tokens(trained := load(tmp_path, "new head"), SENTENCES)
-    assert ["one by one" in note for note in model_notes(trained, SENTENCES)] == [True]
+    (note,) = model_notes(trained, SENTENCES)
+    assert "one by one" in note
+    assert "loved" not in note
 
 
 def test_a_tokenizer_that_joins_ordinary_words_is_refused_on_loading(tmp_path):
@@ -118,14 +123,22 @@ def test_a_tokenizer_that_joins_ordinary_words_is_refused_on_loading(tmp_path):
         load(tmp_path)
 
 
-def test_special_tokens_in_the_text_are_named(tmp_path):
+@pytest.mark.parametrize("family", ["bert", "roberta", "llama"])
+def test_a_finished_classifier_reads_special_tokens_in_the_text(tmp_path, family):
     tokenizer = word_tokenizer()
     tokenizer.add_tokens(["<who>"], special_tokens=True)
-    save("bert", tmp_path, tokenizer=tokenizer)
-    model = load(tmp_path)
-    assert model_notes(model, SENTENCES) == []
-    (note,) = model_notes(model, [("<who>", "she"), ("he</s>",)])
-    assert "(</s>, <who>)" in note
+    network = save(family, tmp_path, tokenizer=tokenizer)
+    model, marked = load(tmp_path), [("<who>", "she", "reads"), ("he</s>", "<mask>")]
+    check_tokens(model, marked)
+    assert gap(model, network, sentences=marked) < 1e-5
+    with pytest.raises(InputError, match="holds <pad>, which the model takes for padding"):
+        check_tokens(model, [("she", "<pad>", "reads")])
+
+    pretrained, rows = find_pretrained(str(tmp_path)), tuple(toy_rows([0]))
+    assert corrections_of(pretrained, AsIs(), rows) == []
+    rows = (replace(rows[0], words=marked[0]),)
+    assert corrections_of(pretrained, AsIs(), rows) == ["special tokens"]
+    assert corrections_of(pretrained, KINDS["fine-tuned"], rows) == []
 
 
 def test_a_token_without_an_embedding_is_named(tmp_path):
@@ -145,19 +158,37 @@ def test_the_longest_sentence_is_the_networks_own(tmp_path, family):
     assert gap(model, network, sentences=[longest]) < 1e-5
 
 
-def test_a_subclass_runs_with_a_note_unless_its_weights_differ(tmp_path):
-    for name in ("same", "larger"):
-        network = save("bert", folder := tmp_path / name)
-        if name == "larger":
-            network.gate = torch.nn.Linear(2, 2)
-            network.save_pretrained(folder)
-        config = json.loads((folder / "config.json").read_text()) | {"architectures": ["Mine"]}
-        (folder / "config.json").write_text(json.dumps(config))
-    model = load(tmp_path / "same")
-    assert gap(model, network) < 1e-5
-    assert "class Mine" in model_notes(model, SENTENCES)[0]
-    with pytest.raises(InputError, match=r"saved from Mine.* gate.bias"):
-        load(tmp_path / "larger")
+@pytest.mark.parametrize(
+    ("file", "changes"),
+    [
+        ("config.json", {"architectures": ["Mine"]}),
+        ("config.json", {"architectures": ["MineForSequenceClassification"]}),
+        ("config.json", {"auto_map": {"AutoModelForSequenceClassification": "Mine.Bert"}}),
+        ("tokenizer_config.json", {"tokenizer_class": "MineTokenizer"}),
+    ],
+)
+def test_a_classifier_from_other_code_is_refused_even_if_stored(tmp_path, file, changes):
+    save("bert", tmp_path)
+    (tmp_path / file).write_text(json.dumps(json.loads((tmp_path / file).read_text()) | changes))
+    with pytest.raises(InputError, match="saved from Mine"):
+        load(tmp_path)
+    assert "own code" in corrections_of(find_pretrained(str(tmp_path)), AsIs())
+
+
+def test_a_classifier_with_weights_to_spare_is_refused_even_if_stored(tmp_path):
+    network = save("bert", tmp_path)
+    network.gate = torch.nn.Linear(2, 2)
+    network.save_pretrained(tmp_path)
+    with pytest.raises(InputError, match=r"no use for its weight gate\.bias"):
+        load(tmp_path)
+    assert corrections_of(find_pretrained(str(tmp_path)), AsIs()) == ["own code"]
+
+
+def test_a_judge_of_sentence_pairs_is_not_given_single_ones_unasked(tmp_path):
+    save("bert", tmp_path, id2label={0: "ENTAILMENT", 1: "CONTRADICTION"})
+    with pytest.raises(InputError, match="between two sentences"):
+        load(tmp_path)
+    assert find_pretrained(str(tmp_path)).output_order(AsIs(task="other"), "ab") is None
 
 
 def test_one_logit_stands_for_the_class_that_it_names(tmp_path):

@@ -5,10 +5,8 @@ import shutil
 import subprocess
 import sys
 
-import huggingface_hub
 import numpy as np
 import pytest
-from huggingface_hub.errors import GatedRepoError
 from safetensors.numpy import load_file, save_file
 
 from gecobench.errors import InputError
@@ -91,30 +89,23 @@ def test_an_unusable_configuration_gets_its_reason(folder, changes, reason):
         classifier(folder)
 
 
-def test_a_download_brings_the_files_that_the_index_names(folder, tmp_path, monkeypatch):
-    move_weights(folder, "part-1.safetensors", indexed=True)
-    (copy := tmp_path / "copy").mkdir()
-
-    def download(_, revision, allow_patterns, local_files_only):
-        for pattern in [] if local_files_only else allow_patterns:
-            for path in folder.glob(pattern):
-                shutil.copy(path, copy)
-        return copy
-
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
-    assert find_pretrained("some/model").fingerprint == find_pretrained(str(folder)).fingerprint
+def test_a_named_adapter_or_a_checkpoint_one_level_down_is_pointed_to(tmp_path):
+    (tmp_path / "polite").mkdir()
+    (tmp_path / "polite/adapter_config.json").write_text("{}")
+    with pytest.raises(InputError, match=r"in a subfolder, such as .*polite$"):
+        find_pretrained(str(tmp_path))
 
 
-@pytest.mark.parametrize("kind", [GatedRepoError, OSError])
-def test_a_failed_download_keeps_its_remedy(monkeypatch, kind):
-    def download(*_, **__):
-        error = kind.__new__(kind)
-        error.args = ("401 Client Error.\n\nAccess is restricted. Please log in.",)
-        raise error
-
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
-    with pytest.raises(InputError, match=r"^[^\n]*log in[^\n]*$"):
-        find_pretrained("some/model")
+@pytest.mark.parametrize("attention", ["someone/kernel", "flash_attention_2", "eager"])
+def test_no_kernel_comes_from_the_hub(folder, attention):
+    expected = classifier(folder).predict([["she", "reads"]])
+    configure(folder, attn_implementation=attention, experts_implementation="sonicmoe")
+    model = classifier(folder)
+    assert not model.network.use_kernels
+    assert model.network.config._attn_implementation == (
+        "eager" if attention == "eager" else "sdpa"
+    )
+    np.testing.assert_allclose(model.predict([["she", "reads"]]), expected, atol=1e-6)
 
 
 def test_a_model_is_described_without_torch(folder):

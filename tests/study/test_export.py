@@ -18,7 +18,9 @@ def test_an_exported_model_predicts_as_in_the_run(run, tiny_model, tmp_path, fam
         methods="random",
         out=tmp_path / "run",
     )
+    (mine := tmp_path / "models/toy/ce/.seed-0.partial/mine").mkdir(parents=True)
     folders = gecobench.export(tmp_path / "run", tmp_path / "models")
+    assert mine.exists()
     assert folders == [tmp_path / "models" / "toy" / name / "seed-0" for name in ("ce", "ola")]
 
     network = transformers.AutoModelForSequenceClassification.from_pretrained(folders[0])

@@ -23,7 +23,7 @@ def test_lora_is_swept_kept_explained_and_exported_merged(run, work, tmp_path):
     assert work.count("fit") == 2
     work.clear()
     run(**settings)
-    assert not work
+    assert set(work) == {"sees_no_adapter"}
 
     first, _ = gecobench.export(tmp_path / "run", tmp_path / "models")
     assert not (first / "adapter_config.json").exists()

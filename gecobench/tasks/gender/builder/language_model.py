@@ -6,6 +6,7 @@ from os.path import commonprefix
 from typing import Any
 
 from gecobench.errors import InputError
+from gecobench.models.pretrained import locate, one_line
 
 MODEL = "FacebookAI/roberta-base"
 SURE = 1.0
@@ -73,35 +74,18 @@ def _steps(choice: Choice) -> list[list[tuple[tuple[int, ...], int]]]:
 
 @cache
 def _load() -> tuple[Any, Any]:
+    from transformers import AutoModelForMaskedLM, AutoTokenizer
+
+    from gecobench.models.loading import from_folder, quiet_transformers
+
     try:
-        # The cached copy comes first, so that work without a network does not wait for one.
-        return _from_hub(local_files_only=True)
-    except (OSError, ValueError):
-        pass
-    try:
-        return _from_hub(local_files_only=False)
+        folder = locate(MODEL).folder
+        with quiet_transformers():
+            model, _ = from_folder(AutoModelForMaskedLM, folder)
+            return AutoTokenizer.from_pretrained(folder, trust_remote_code=False), model
     except (OSError, ValueError) as error:
         raise InputError(
             f"this text needs the language model {MODEL}, which could not be loaded"
-            f" ({str(error).splitlines()[0]}). With a network, run:"
+            f" ({one_line(error)}). With a network, run:"
             f" hf download {MODEL} --include '*.json' --include '*.safetensors'"
         ) from error
-
-
-def _from_hub(local_files_only: bool) -> tuple[Any, Any]:
-    from transformers import AutoModelForMaskedLM, AutoTokenizer
-    from transformers.utils import logging
-
-    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    if local_files_only:
-        logging.disable_progress_bar()
-    try:
-        model = AutoModelForMaskedLM.from_pretrained(
-            MODEL, use_safetensors=True, local_files_only=local_files_only
-        )
-        return AutoTokenizer.from_pretrained(MODEL, local_files_only=local_files_only), model.eval()
-    finally:
-        logging.set_verbosity(verbosity)
-        if had_bars:
-            logging.enable_progress_bar()
