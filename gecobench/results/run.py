@@ -416,7 +416,7 @@ def with_unreached(run: Run) -> Run:
 def model_title(name: str) -> str:
     """What reports call the model with this Hugging Face id or folder name."""
     own = name.rpartition("/")[2] or name
-    return _MODEL_TITLES.get(own, own)
+    return _MODEL_TITLES.get(own.partition("@")[0], own)
 
 
 def _not_kept(*_: object) -> NoReturn:

@@ -117,7 +117,7 @@ def classifier_key(
         and (wording := _wording(regime, dataset)) not in _FIRST_WORDING
     ):
         settings["wording"] = wording
-    if corrections := corrections_of(pretrained, regime):
+    if corrections := corrections_of(pretrained, regime, dataset.test):
         settings["corrections"] = corrections
     return digest(
         FITTING_VERSION,

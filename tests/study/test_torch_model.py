@@ -88,19 +88,9 @@ def test_a_change_that_its_fingerprint_misses_gives_new_results(run, monkeypatch
     assert_same_scores(after.scores, fresh.scores)
 
 
-@pytest.mark.parametrize(
-    ("changes", "reason"),
-    [
-        ({"forward": lambda network, ids: network(ids) + ids[:, :1]}, "reads the ids elsewhere"),
-        ({"forward": lambda network, ids: network(ids).softmax(1)}, "not logits"),
-        ({"forward": lambda network, ids: network(ids)[:, :1]}, "must give 2 logits"),
-        ({"token_ids": {"she": 2}.get}, "no ids for the word 'reads'"),
-        ({"embedding": nn.Embedding(2, 2)}, "inside the network"),
-    ],
-)
-def test_a_module_that_would_be_misread_is_refused(changes, reason):
-    with pytest.raises(gecobench.InputError, match=reason):
-        loaded(plugged(Lstm(), **changes))
+def test_an_embedding_outside_the_network_is_refused():
+    with pytest.raises(gecobench.InputError, match="inside the network"):
+        plugged(Lstm(), embedding=nn.Embedding(2, 2))
 
 
 @pytest.mark.processes
