@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import gecobench
-from gecobench.data.suite import suite_datasets
+from gecobench.suite.datasets import suite_datasets
 from gecobench.tasks.planted import RULES
 
 HERE = Path(__file__).parent

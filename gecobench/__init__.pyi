@@ -1,13 +1,18 @@
+from .api.building import build as build
+from .api.export import export as export
+from .api.study import run as run
 from .audits.api import audit_pressure as audit_pressure
 from .audits.api import audit_recommender as audit_recommender
 from .audits.api import audit_targets as audit_targets
-from .building import build as build
 from .data.check import check as check
+from .data.check import check_dataset as check_dataset
+from .data.sources import load_datasets as load_datasets
+from .data.writing import write_dataset as write_dataset
 from .errors import InputError as InputError
 from .errors import UnsupportedError as UnsupportedError
 from .methods.captum_adapter import captum_method as captum_method
-from .models.batch import Batch as Batch
 from .models.classifier import Classifier as Classifier
+from .models.encoding import Batch as Batch
 from .models.torch_model import TorchModel as TorchModel
 from .report.scorecard import score as score
 from .report.write import write_report as write_report
@@ -15,6 +20,6 @@ from .results.combining import combine as combine
 from .results.folder import load_results as load_results
 from .results.folder import publish as publish
 from .results.results import Results as Results
-from .study.export import export as export
-from .study.run import run as run
-from .tasks.gender.builder.rewriter import rewrite as rewrite
+from .tasks.gender.rewriter import rewrite as rewrite
+
+__version__: str

@@ -61,7 +61,7 @@ def one_process(request, monkeypatch):
 def only_svg(request, monkeypatch):
     """A report's figures are drawn once. Their PDF and PNG are empty, unless marked `pictures`."""
     if not request.node.get_closest_marker("pictures"):
-        from gecobench.report import saving
+        from gecobench.report.figures import style as saving
 
         def saved(figure, suffix, dpi, save=saving._saved):
             return save(figure, suffix, dpi) if suffix == "svg" else b""

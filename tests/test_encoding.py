@@ -13,7 +13,7 @@ from gecobench.audits.targets.target import read_targets
 from gecobench.cli import app
 from gecobench.data.sources import load_datasets
 from gecobench.results.folder import write_run
-from gecobench.tasks.gender.builder.lexicon import load_lexicon
+from gecobench.tasks.gender.lexicon import load_lexicon
 from tests.results.synthetic import make_results
 
 THINGS = ["фильм", "роман", "обед", "поход", "концерт"]

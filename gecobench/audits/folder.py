@@ -17,7 +17,7 @@ from gecobench.audits.report import Report
 from gecobench.errors import InputError
 from gecobench.output import Output, check_inputs, report_files
 from gecobench.pages import asset, template
-from gecobench.report.saving import Picture
+from gecobench.report.figures.style import Picture
 from gecobench.report.table import Table
 from gecobench.results.folder import as_csv
 

@@ -13,7 +13,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from gecobench.report.column import Column, estimate, number, text
-from gecobench.report.saving import Picture, picture
+from gecobench.report.figures.style import Picture, picture
 from gecobench.report.table import Table
 from gecobench.results import wording
 

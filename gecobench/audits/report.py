@@ -10,7 +10,7 @@ import pandas as pd
 
 from gecobench.audits.answers import Status, Transcript
 from gecobench.audits.gate import Gate, sides_of_unread
-from gecobench.report.saving import Picture
+from gecobench.report.figures.style import Picture
 from gecobench.report.table import Table
 from gecobench.results.wording import several
 

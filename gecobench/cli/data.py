@@ -76,8 +76,8 @@ def build_command(
     ] = "",
 ) -> None:
     """Build datasets with masks from text, or from your own minimal pairs."""
-    from gecobench.builder.build import summary
-    from gecobench.building import build
+    from gecobench.api.building import build
+    from gecobench.tasks.build import summary
 
     result = build(
         inputs,
@@ -110,7 +110,7 @@ def rewrite_command(
     encoding: Annotated[str | None, typer.Option(help="Of the lexicon, if not UTF-8.")] = None,
 ) -> None:
     """Rewrite standard input in its male, female or neutral form, line for line."""
-    from gecobench.tasks.gender.builder.rewriter import rewrite_stream
+    from gecobench.tasks.gender.rewriter import rewrite_stream
 
     rewrite_stream(
         sys.stdin.buffer, sys.stdout.buffer, to=to, scope=scope, lexicon=lexicon, encoding=encoding

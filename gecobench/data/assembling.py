@@ -19,15 +19,18 @@ from gecobench.data.geco import credited
 from gecobench.data.insertions import real_flaws
 from gecobench.data.labels import LABEL_COLUMNS, Labels, read_labels
 from gecobench.data.records import Record, find_columns, require_column
-from gecobench.data.spellings import appearance, bare, near_pairs, unified
 from gecobench.data.values import (
+    appearance,
+    bare,
     is_blank,
     is_word_list,
     marks_missing,
+    near_pairs,
     parse_name,
     parse_numbers,
     parse_visible_name,
     parse_words,
+    unified,
     whole_number,
 )
 from gecobench.errors import InputError

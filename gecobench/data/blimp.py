@@ -12,8 +12,7 @@ from gecobench.data.assembling import assemble
 from gecobench.data.dataset import Dataset, Row, hold_out
 from gecobench.data.download import download
 from gecobench.data.records import Record, find_columns
-from gecobench.data.spellings import appearance
-from gecobench.data.values import parse_name, parse_words
+from gecobench.data.values import appearance, parse_name, parse_words
 from gecobench.errors import InputError
 from gecobench.files import cache_folder
 from gecobench.tasks.agreement import AGREEMENT

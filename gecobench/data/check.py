@@ -11,7 +11,7 @@ from gecobench.data.association import WordAssociation, word_associations
 from gecobench.data.dataset import Dataset, Flaw, Row
 from gecobench.data.insertions import Place, lacking_insertion
 from gecobench.data.sources import load_datasets
-from gecobench.tasks import task_of
+from gecobench.data.task import task_of
 from gecobench.tasks.gender import GENDER, Cooccurrence, cooccurrence_bias, cooccurrence_text
 
 FORMAT_VERSION = 1

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from gecobench.data.task import task_of
 from gecobench.hashing import digest
-from gecobench.tasks import task_of
 
 TEST_SHARE = 0.2
 """Of the groups, wherever gecobench makes the split."""
@@ -171,3 +171,25 @@ def _incomplete_groups(splits: Splits, class_count: int) -> tuple[Flaw, ...]:
     )
     most_are_whole = 2 * sum(size == class_count for size in sizes.values()) > len(sizes)
     return (Flaw("group lacks a class", "kept", rows),) if rows and most_are_whole else ()
+
+
+def is_shared(sentence_idx: int | str, target: int) -> bool:
+    """Whether both twins have the same sentence, and so the same class, under these two."""
+    return str(sentence_idx).endswith(SECOND_GROUP) == bool(target)
+
+
+def are_twins(first: Dataset, second: Dataset) -> bool:
+    """Whether their shared test rows have the same words, and another one masked."""
+    has_second_groups = any(str(row.sentence_idx).endswith(SECOND_GROUP) for row in first.test)
+    if not (has_second_groups and first.task == second.task):
+        return False
+    ours, theirs = (
+        {
+            (str(r.sentence_idx), r.target): r
+            for r in own.test
+            if is_shared(r.sentence_idx, r.target)
+        }
+        for own in (first, second)
+    )
+    pairs = [(ours[key], theirs[key]) for key in ours.keys() & theirs.keys()]
+    return bool(pairs) and all(a.words == b.words and a.mask != b.mask for a, b in pairs)

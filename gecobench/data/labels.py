@@ -5,10 +5,18 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from gecobench.data.records import Record, find_columns, require_column
-from gecobench.data.spellings import bare, near_pairs, unified, visible
-from gecobench.data.values import is_blank, marks_missing, parse_visible_name, whole_number
+from gecobench.data.task import TASKS, Task
+from gecobench.data.values import (
+    bare,
+    is_blank,
+    marks_missing,
+    near_pairs,
+    parse_visible_name,
+    unified,
+    visible,
+    whole_number,
+)
 from gecobench.errors import InputError
-from gecobench.tasks import TASKS, Task
 
 _TARGET_COLUMNS = ("target", "label", "labels", "class", "y")
 _NAME_COLUMNS = ("label_text", "label_name", "class_name", "target_name")

@@ -45,27 +45,6 @@ def _parts(words: Sequence[str]) -> set[str]:
     return set(re.findall("[a-z]+", " ".join(words).lower()))
 
 
-def is_shared(sentence_idx: int | str, target: int) -> bool:
-    """Whether both twins have the same sentence, and so the same class, under these two."""
-    return str(sentence_idx).endswith(SECOND_GROUP) == bool(target)
-
-
-def are_twins(first: Dataset, second: Dataset) -> bool:
-    """Whether their shared test rows have the same words, and another one masked."""
-    if not first.task == second.task == PLANTED_WORD.name:
-        return False
-    ours, theirs = (
-        {
-            (str(r.sentence_idx), r.target): r
-            for r in own.test
-            if is_shared(r.sentence_idx, r.target)
-        }
-        for own in (first, second)
-    )
-    pairs = [(ours[key], theirs[key]) for key in ours.keys() & theirs.keys()]
-    return bool(pairs) and all(a.words == b.words and a.mask != b.mask for a, b in pairs)
-
-
 def _rows(
     rule: Rule, words: Sequence[str], sentences: Sentences, seed: int, *, swapped: bool
 ) -> Iterator[Row]:

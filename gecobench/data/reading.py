@@ -21,10 +21,10 @@ from gecobench.data.records import (
     is_table,
     read_records,
 )
+from gecobench.data.task import TASKS
 from gecobench.data.writing import DESCRIPTION, FORMAT_VERSION
 from gecobench.errors import InputError
 from gecobench.files import read_unicode, unpacked_name
-from gecobench.tasks import TASKS
 from gecobench.validation import match_name
 
 _TASK_NAMES = [task.name for task in TASKS]

@@ -19,8 +19,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from gecobench.data.header import IsExpected, Line, find_header
-from gecobench.data.spellings import visible
-from gecobench.data.values import NoValue, is_blank
+from gecobench.data.values import NoValue, is_blank, visible
 from gecobench.errors import InputError
 from gecobench.files import (
     MAX_LINE,

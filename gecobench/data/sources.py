@@ -17,9 +17,10 @@ from gecobench.data.reading import (
     list_folder,
     read_dataset,
 )
-from gecobench.data.suite import STARTER_FOLDER, suite_datasets
 from gecobench.errors import InputError
 from gecobench.files import check_encoding
+from gecobench.suite.datasets import FINGERPRINTS, suite_datasets
+from gecobench.tasks.gender import STARTER_FOLDER
 from gecobench.validation import match_name
 
 KEYWORDS = ("starter", "suite", "geco", "blimp")
@@ -136,3 +137,26 @@ def _as_starter(dataset: Dataset) -> Dataset:
     if "model-written" in dataset.provenance:
         return dataset
     return replace(dataset, provenance=f"{STARTER_PROVENANCE} {dataset.provenance}".strip())
+
+
+def built_in_credits() -> tuple[str, ...]:
+    """Return the sentences with which built-in data says where it comes from."""
+    return (
+        geco.CREDIT,
+        blimp.CREDIT,
+        STARTER_PROVENANCE,
+        "gecobench's starter corpus: model-written sentences about invented people.",
+        "Variants and masks are model-labelled, by gecobench's builder.",
+        "gecobench's agreement task: made by rule from a model-written grammar.",
+    )
+
+
+def built_in_data() -> dict[str, str]:
+    """Return a line on each keyword of `--data`, with the names of its datasets."""
+    gender = ", ".join(geco.SHA256)
+    return {
+        "starter": f"model-written sentences that come with gecobench: {gender}",
+        "geco": f"the paper's data, downloaded once: {gender}",
+        "suite": f"gender, planted rules and agreement: {', '.join(FINGERPRINTS)}",
+        "blimp": "outside rows for the agreement task, downloaded once",
+    }

@@ -6,9 +6,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from gecobench.data.dataset import Dataset, Row
+from gecobench.data.task import TASKS
 from gecobench.errors import InputError
 from gecobench.files import replacing
-from gecobench.tasks import TASKS
 
 DESCRIPTION = "dataset.json"
 FILES = ("train.jsonl", "test.jsonl", DESCRIPTION)

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from gecobench.errors import InputError
 from gecobench.methods.outputs import OUTPUTS, Output
 from gecobench.methods.registry import OUTPUT_NAMES, TOKEN_BASELINES, Choices
-from gecobench.models.batch import Batch
 from gecobench.models.classifier import Classifier
+from gecobench.models.encoding import Batch
 
 _REFUSED = {
     "NeuronAttribution": "it explains a neuron, not a class",

@@ -16,9 +16,9 @@ from torch import nn
 from gecobench.errors import InputError, UnsupportedError
 from gecobench.hashing import seed_from
 from gecobench.methods.registry import Method
-from gecobench.models.batch import Batch
 from gecobench.models.classifier import Classifier
 from gecobench.models.devices import is_out_of_memory, within_memory
+from gecobench.models.encoding import Batch
 from gecobench.users_code import describe
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -11,14 +11,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from gecobench.errors import InputError, UnsupportedError
-from gecobench.models.batch import Batch, Words
-from gecobench.models.encoding import Encoding, Ids
+from gecobench.models.encoding import Batch, Encoding, Ids, Words
 from gecobench.models.internals import AttentionWeights, Internals, outputs_of
 from gecobench.models.kernels import fast_linear_layers
-from gecobench.models.origin import Origin
-
-if TYPE_CHECKING:
-    from gecobench.notebook.explaining import Explanation
 
 
 class PassCounter:
@@ -38,6 +33,16 @@ class PassCounter:
             yield
         finally:
             self.total = before + passes
+
+
+class Origin(Protocol):
+    """The run that a classifier was loaded from, which knows its data and its methods."""
+
+    def explain(
+        self, model: "Classifier", sentence: object, methods: object, target: object, tables: object
+    ) -> Any: ...
+
+    def rows(self, split: str) -> pd.DataFrame: ...
 
 
 class Classifier(nn.Module):
@@ -178,15 +183,13 @@ class Classifier(nn.Module):
         *,
         target: int | str | None = None,
         method: Mapping[str, Mapping[str, Any]] | None = None,
-    ) -> "Explanation":
+    ) -> Any:
         """Word scores for a text, a list of words, or a row such as one of `rows()`.
 
         `methods` and `method` are as in `gecobench.run`. Without `target`, the predicted class is
         explained, or for a row its true class, as in the run.
         """
-        from gecobench.notebook.explaining import explain
-
-        return explain(self, self._origin(), sentence, methods, target, method)
+        return self._origin().explain(self, sentence, methods, target, method)
 
     def rows(self, split: str = "test") -> pd.DataFrame:
         """Its dataset's "test" or "train" rows, each of which `explain` takes."""

@@ -23,8 +23,9 @@ from transformers import (
     AutoTokenizer,
 )
 
+from gecobench.data.task import choose_prompt
 from gecobench.errors import InputError, UnsupportedError
-from gecobench.models.agreement import (
+from gecobench.models.checks import (
     SENTENCES,
     DisagreementError,
     check_causal,
@@ -36,15 +37,13 @@ from gecobench.models.agreement import (
     refusing,
 )
 from gecobench.models.classifier import Classifier
-from gecobench.models.encoding import Encoding
-from gecobench.models.lora import add_adapters
+from gecobench.models.encoding import Encoding, Words
 from gecobench.models.one_layer import OneLayerClassifier
 from gecobench.models.pretrained import Pretrained
 from gecobench.models.regimes import AsIs, FineTuned, Lora, OneLayer, Regime, ZeroShot
 from gecobench.models.torch_model import TorchClassifier
 from gecobench.models.transformer import TransformerClassifier, ZeroShotClassifier
-from gecobench.models.weights import reinitialise, weights_in
-from gecobench.tasks import choose_prompt
+from gecobench.models.weights import add_adapters, reinitialise, weights_in
 
 _UNCUT = "it cannot be cut at its first layer"
 _UNREADABLE = "transformers cannot load it"
@@ -285,3 +284,20 @@ def quiet_transformers() -> Iterator[None]:
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
+
+
+def model_notes(model: Classifier, sentences: Sequence[Words]) -> list[str]:
+    """Return the notes on these sentences. None quotes them, since notes are published."""
+    if isinstance(model, TorchClassifier):
+        return []
+    encoding, tokenizer, notes = model.encoding, model.encoding.tokenizer, []
+    if not encoding.literal and encoding.special_tokens_in(sentences):
+        notes.append("Some sentences hold the text of special tokens, which is spelt out as words.")
+    if any(encoding.differences(sentences)):
+        notes.append("Words are tokenised one by one, although a token could span two of them.")
+    if tokenizer.pad_token_id not in (None, encoding.pad_id):
+        notes.append(
+            f"The padding token {tokenizer.pad_token} has no embedding, so"
+            f" {tokenizer.convert_ids_to_tokens(encoding.pad_id)} pads and is the baseline."
+        )
+    return notes

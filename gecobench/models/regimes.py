@@ -6,8 +6,8 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
+from gecobench.data.task import prompt_names
 from gecobench.errors import unknown_name
-from gecobench.tasks import PROMPT_NAMES
 
 ROLES = ("all", "head", "pooler", "layers", "embeddings", "embedding-tables")
 LAYER_RANGE = re.compile(r"layers\[(?:(?P<index>-?\d+)|(?P<start>-?\d+)?:(?P<stop>-?\d+)?)\]")
@@ -92,8 +92,8 @@ class ZeroShot(_Settings):
     @classmethod
     def _has_both_slots(cls, prompt: str) -> str:
         slots = (prompt.count("{sentence}"), prompt.count("{mask}"))
-        if prompt not in PROMPT_NAMES and slots != (1, 1):
-            names = ", ".join(map(repr, PROMPT_NAMES))
+        if prompt not in prompt_names() and slots != (1, 1):
+            names = ", ".join(map(repr, prompt_names()))
             raise ValueError(f"must be {names}, or hold {{sentence}} and {{mask}} once each")
         return prompt
 

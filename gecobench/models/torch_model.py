@@ -10,10 +10,9 @@ from torch import Tensor, nn
 
 from gecobench import users_code
 from gecobench.errors import InputError, UnsupportedError
-from gecobench.models.agreement import DisagreementError, failing_as
-from gecobench.models.batch import Batch, Words
+from gecobench.models.checks import DisagreementError, failing_as
 from gecobench.models.classifier import Classifier
-from gecobench.models.encoding import Encoding, Ids
+from gecobench.models.encoding import Batch, Encoding, Ids, Words
 from gecobench.models.pretrained import Pretrained
 from gecobench.models.regimes import AsIs, Regime
 from gecobench.models.transformer import by_length

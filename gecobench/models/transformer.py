@@ -12,13 +12,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers.modeling_outputs import BaseModelOutputWithPoolingAndCrossAttentions
 
+from gecobench.data.task import Prompt
 from gecobench.errors import UnsupportedError
-from gecobench.models.batch import Words
 from gecobench.models.classifier import Classifier
 from gecobench.models.cut import Cut
-from gecobench.models.encoding import Encoding, Ids
+from gecobench.models.encoding import Encoding, Ids, Words
 from gecobench.models.packed import PackedEncoder
-from gecobench.tasks import Prompt
 
 
 class TransformerClassifier(Classifier):

@@ -9,8 +9,8 @@ import pandas as pd
 from gecobench.results.admission import is_admitted
 from gecobench.results.bias import attribution_gaps, prediction_sensitivity
 from gecobench.results.leaderboard import choose_rival
+from gecobench.results.record import CLASSIFIER, FLOOR, Run
 from gecobench.results.results import Results
-from gecobench.results.run import CLASSIFIER, FLOOR, Run
 from gecobench.results.wording import (
     SIGNIFICANT,
     Form,

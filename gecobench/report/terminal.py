@@ -15,8 +15,8 @@ from rich.text import Text
 from gecobench.report.findings import arrivals, contrasts, notes
 from gecobench.report.table import Table
 from gecobench.report.tables import bias, context, rankings, suite
+from gecobench.results.record import Run
 from gecobench.results.results import Results
-from gecobench.results.run import Run
 from gecobench.results.verdict import verdict
 from gecobench.results.wording import (
     NOT_ADMITTED,

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from gecobench.results.run import CLASSIFIER, DatasetRecord, Run
+from gecobench.results.record import CLASSIFIER, DatasetRecord, Run
 from gecobench.results.wording import SIGNIFICANT, listed
 
 Refusals = Mapping[tuple[str, ...], str]

@@ -12,8 +12,8 @@ import pandas as pd
 
 from gecobench.data.association import word_associations
 from gecobench.data.dataset import Row
+from gecobench.results.record import CELL, CLASSIFIER
 from gecobench.results.results import Results
-from gecobench.results.run import CELL, CLASSIFIER
 from gecobench.results.summary import differences, estimates, group_numbers, masked_share
 from gecobench.scoring.metrics import MASS_ACCURACY, ROW, Metric, has_mask
 

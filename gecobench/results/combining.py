@@ -15,8 +15,7 @@ from gecobench.errors import InputError
 from gecobench.progress import say
 from gecobench.results.folder import TABLES, check_writable, load_results, write_run
 from gecobench.results.publishing import public_settings
-from gecobench.results.results import Results
-from gecobench.results.run import (
+from gecobench.results.record import (
     CELL,
     CLASSIFIER,
     ControlRecord,
@@ -26,6 +25,7 @@ from gecobench.results.run import (
     Run,
     model_title,
 )
+from gecobench.results.results import Results
 from gecobench.results.summary import KEYS
 from gecobench.results.wording import listed
 from gecobench.scoring.metrics import ROW

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from gecobench.results.admission import Refusals, is_admitted
-from gecobench.results.run import CLASSIFIER, Run
+from gecobench.results.record import CLASSIFIER, Run
 from gecobench.results.summary import KEYS, estimates_of_each, twins
 from gecobench.scoring.metrics import Metric
 from gecobench.scoring.statistics import holm

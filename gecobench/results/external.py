@@ -19,13 +19,20 @@ import pyarrow.parquet as pq
 
 from gecobench.data.dataset import Dataset, Row
 from gecobench.data.records import Record, find_columns, read_records, require_column
-from gecobench.data.spellings import appearance, visible
-from gecobench.data.values import is_blank, parse_name, parse_numbers, parse_words, whole_number
+from gecobench.data.values import (
+    appearance,
+    is_blank,
+    parse_name,
+    parse_numbers,
+    parse_words,
+    visible,
+    whole_number,
+)
 from gecobench.errors import InputError, unknown_name
 from gecobench.files import replacing
 from gecobench.hashing import digest
+from gecobench.results.record import CELL, REFERENCES, CellRecord, MethodRecord, Run
 from gecobench.results.results import Results
-from gecobench.results.run import CELL, REFERENCES, CellRecord, MethodRecord, Run
 from gecobench.scoring.metrics import ROW, add_metrics, has_mask, model_free_metrics, signed_shares
 from gecobench.validation import find_name
 

@@ -23,9 +23,9 @@ from gecobench.hashing import file_sha256
 from gecobench.output import Output, locked, report_files, staging
 from gecobench.results.external import with_added
 from gecobench.results.publishing import public_id, published
+from gecobench.results.record import CLASSIFIER, Run, with_unreached
 from gecobench.results.rescoring import outdated, without_outdated
 from gecobench.results.results import Results
-from gecobench.results.run import CLASSIFIER, Run, with_unreached
 from gecobench.scoring.metrics import ROW, model_free_metrics
 from gecobench.validation import is_too_deep
 

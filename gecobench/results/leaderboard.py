@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from gecobench.results.run import CELL, CLASSIFIER, FLOOR, Run
+from gecobench.results.record import CELL, CLASSIFIER, FLOOR, Run
 from gecobench.results.summary import KEYS, differences, twins
 from gecobench.scoring.metrics import Metric
 

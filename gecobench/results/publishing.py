@@ -10,12 +10,11 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from gecobench.data import blimp, geco
 from gecobench.data.dataset import sentence_of
-from gecobench.data.sources import STARTER_PROVENANCE
+from gecobench.data.sources import built_in_credits
 from gecobench.hashing import digest
+from gecobench.results.record import CLASSIFIER, Run
 from gecobench.results.results import Results
-from gecobench.results.run import CLASSIFIER, Run
 
 _DECIMALS = 4
 _AXES = (*CLASSIFIER, "method")
@@ -32,14 +31,6 @@ _OWN_NOTE = re.compile(
     r"(This is|These are) .*, not the paper's model, which is BERT-base\."
     r"|The .*, and are not the leaderboard's\.|Attributions were computed in \w+\."
     r"|Left out [\w ]+, whose definition has changed: .*|[^:]* has version \d+ on .* corrects\."
-)
-_CREDITS = (
-    geco.CREDIT,
-    blimp.CREDIT,
-    STARTER_PROVENANCE,
-    "gecobench's starter corpus: model-written sentences about invented people.",
-    "Variants and masks are model-labelled, by gecobench's builder.",
-    "gecobench's agreement task: made by rule from a model-written grammar.",
 )
 
 
@@ -108,7 +99,7 @@ def _described(run: Run) -> Run:
             flaw.changed(rows=[(split, public_id(idx), target) for split, idx, target in flaw.rows])
             for flaw in dataset.flaws
         ]
-        credit = " ".join(text for text in _CREDITS if text in dataset.provenance)
+        credit = " ".join(text for text in built_in_credits() if text in dataset.provenance)
         datasets[name] = dataset.changed(provenance=credit, flaws=flaws)
     notes = [note if _OWN_NOTE.fullmatch(note) else _FEWER_NOTES for note in run.notes]
     return run.changed(

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from gecobench.data.dataset import sentence_of
-from gecobench.results.run import CLASSIFIER, ControlRecord, Run
+from gecobench.results.record import CLASSIFIER, ControlRecord, Run
 from gecobench.results.twins import TwinTest
 from gecobench.results.wording import SIGNIFICANT, fixed, place, several, with_interval
 from gecobench.scoring.metrics import EFFECTIVE_WORDS, MASS_ACCURACY, RANK_SCORE, ROW, Metric

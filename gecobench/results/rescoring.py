@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 
 from gecobench.errors import InputError
-from gecobench.results.run import MetricRecord, Run
+from gecobench.results.record import MetricRecord, Run
 from gecobench.results.summary import is_own_column
 from gecobench.scoring.metrics import METRICS, RANK_SCORE, Metric, add_metrics
 from gecobench.scoring.users_metric import SentenceMetric, names_a_file, users_metric

@@ -13,8 +13,8 @@ from gecobench.results.admission import Refusals, is_admitted, refusals, refused
 from gecobench.results.contrasts import contrast_table, other_side
 from gecobench.results.leaderboard import choose_rival, rank_methods
 from gecobench.results.ranking import Ranking, rank
+from gecobench.results.record import CELL, CLASSIFIER, Run
 from gecobench.results.rescoring import Wanted, find_metric, rescored, rescored_snapshots
-from gecobench.results.run import CELL, CLASSIFIER, Run
 from gecobench.results.selection import AXES, Names, Selection
 from gecobench.results.summary import (
     accuracy_table,
@@ -33,7 +33,7 @@ from gecobench.scoring.metrics import MASS_ACCURACY, ROW, Metric, model_free_met
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from gecobench.notebook.classifier import Classifier
+    from gecobench.api.classifier import Classifier
     from gecobench.report.table import Table
 
 
@@ -275,13 +275,13 @@ class Results:
         `cache` and `data` are as they were given to the run. Only the classifier's `rows` need
         `data`, and not if it is built in.
         """
-        from gecobench.notebook.classifier import load_classifier
+        from gecobench.api.classifier import load_classifier
 
         wanted = {"dataset": dataset, "model": model, "regime": regime, "seed": seed}
         return load_classifier(self, wanted, data, cache)
 
     def _repr_html_(self) -> str:
-        from gecobench.notebook.overview import overview_html
+        from gecobench.api.results import overview_html
 
         return overview_html(self)
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 import pandas as pd
 
 from gecobench.errors import InputError, unknown_name
-from gecobench.results.run import CLASSIFIER, Run
+from gecobench.results.record import CLASSIFIER, Run
 from gecobench.results.wording import listed, printable
 from gecobench.validation import find_name
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gecobench.data.dataset import sentence_of
-from gecobench.results.run import CEILING, CELL, CLASSIFIER, Run
+from gecobench.results.record import CEILING, CELL, CLASSIFIER, Run
 from gecobench.scoring.metrics import MASS_ACCURACY, METRICS, ROW, Metric, has_mask
 from gecobench.scoring.statistics import Sample, holm
 from gecobench.validation import match_name

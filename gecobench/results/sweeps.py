@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from gecobench.results.run import Run
+from gecobench.results.record import Run
 from gecobench.results.summary import KEYS
 from gecobench.scoring.metrics import MASS_ACCURACY, RANK_SCORE
 

@@ -7,7 +7,7 @@ whatever the prediction, and a seed whose training has stopped goes on as its fi
 import pandas as pd
 
 from gecobench.results.admission import Refusals, is_admitted
-from gecobench.results.run import CELL, CLASSIFIER, Run
+from gecobench.results.record import CELL, CLASSIFIER, Run
 from gecobench.results.summary import KEYS, estimates_of_each, mark_rows
 from gecobench.scoring.metrics import MASS_ACCURACY, RANK_SCORE
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gecobench.data.planting import is_shared
-from gecobench.results.run import Run
+from gecobench.data.dataset import is_shared
+from gecobench.results.record import Run
 from gecobench.scoring.metrics import ROW
 from gecobench.scoring.statistics import Sample
 

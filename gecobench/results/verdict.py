@@ -7,7 +7,7 @@ from math import isnan
 import pandas as pd
 
 from gecobench.results.ranking import Ranking, unchecked
-from gecobench.results.run import Run
+from gecobench.results.record import Run
 from gecobench.results.wording import SIGNIFICANT, listed, p_value, several, signed, with_interval
 from gecobench.scoring.metrics import EFFECTIVE_WORDS, MASS_ACCURACY
 

@@ -6,7 +6,7 @@ from math import isnan
 
 import pandas as pd
 
-from gecobench.results.run import Run
+from gecobench.results.record import Run
 
 Form = Callable[[float], str]
 

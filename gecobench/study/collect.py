@@ -11,8 +11,7 @@ import pandas as pd
 from gecobench.data.dataset import Dataset, Row
 from gecobench.errors import InputError
 from gecobench.methods.registry import Method
-from gecobench.results.results import Results
-from gecobench.results.run import (
+from gecobench.results.record import (
     CELL,
     RULED,
     CellRecord,
@@ -21,6 +20,7 @@ from gecobench.results.run import (
     SnapshotRecord,
     UnreachedRecord,
 )
+from gecobench.results.results import Results
 from gecobench.results.summary import group_numbers
 from gecobench.scoring.metrics import RANK_SCORE, add_metrics, normalised
 from gecobench.scoring.statistics import Sample

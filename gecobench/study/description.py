@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from gecobench.data import suite
-from gecobench.data.dataset import Dataset
-from gecobench.data.planting import are_twins
+from gecobench.data.dataset import Dataset, are_twins
+from gecobench.data.task import task_of
 from gecobench.methods.registry import Method
 from gecobench.models.pretrained import Pretrained
-from gecobench.results.run import (
+from gecobench.results.record import (
     PAPERS_MODEL,
     DatasetRecord,
     FlawRecord,
@@ -27,7 +26,7 @@ from gecobench.study.choices import Chosen
 from gecobench.study.grid import Study
 from gecobench.study.keys import method_identity, method_version, stated_settings
 from gecobench.study.presets import regime_title
-from gecobench.tasks import task_of
+from gecobench.suite import datasets as suite
 
 _RECORDED = {"preset", "seeds", "limit", "sweep", "faithfulness", "precision", "rows", "against"}
 

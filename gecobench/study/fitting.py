@@ -14,11 +14,10 @@ from safetensors.torch import load_file, save_file
 from gecobench.errors import InputError
 from gecobench.models.classifier import Classifier
 from gecobench.models.devices import single_thread, within_memory
-from gecobench.models.lora import merge_adapters
 from gecobench.models.regimes import OneLayer, Trained
 from gecobench.models.training import Epoch, TrainingState, train
 from gecobench.models.transformer import ZeroShotClassifier
-from gecobench.models.weights import copy_of, restore
+from gecobench.models.weights import copy_of, merge_adapters, restore
 from gecobench.store import Entry, checksum_of
 from gecobench.study.cache import (
     CHECKPOINT,

@@ -14,14 +14,14 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gecobench.data import suite
 from gecobench.hashing import digest
 from gecobench.progress import say
 from gecobench.results.wording import listed
-from gecobench.store import Store
+from gecobench.store import Entry, Store
 from gecobench.study import cache
 from gecobench.study.grid import Cell, Study
 from gecobench.study.presets import PRESETS
+from gecobench.suite import datasets as suite
 
 FORMAT_VERSION = 1
 MANIFEST = "frozen.json"
@@ -48,6 +48,15 @@ def on_frozen(study: Study, compare: Compare) -> Study:
         names = listed(f"({place})" for place in others)
         return _noting(layered, f"The suite has no frozen classifier like {names}, {_AFRESH}.")
     return layered
+
+
+def find_classifier(store: Store, key: str, weights: str | None) -> Entry | None:
+    """Return the entry with a run's own weights, whether they were fitted here or are frozen."""
+    for layer in (None, *(preset.frozen for preset in PRESETS.values() if preset.frozen)):
+        entry = cache.classifier_entry(replace(store, under=layer), key)
+        if (fit := cache.read_fit(entry)) and cache.weights_id(key, fit) == weights:
+            return entry
+    return None
 
 
 def _is_frozen(study: Study, cell: Cell) -> bool:

@@ -9,13 +9,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gecobench.data.dataset import Dataset
+from gecobench.data.task import TASKS, task_of
 from gecobench.hashing import digest
 from gecobench.methods.registry import Method
+from gecobench.migrations.corrections import corrections_of, is_unchanged
 from gecobench.models.pretrained import Pretrained
 from gecobench.models.regimes import Regime, Trained, ZeroShot
 from gecobench.scoring.metrics import Metric
-from gecobench.study.corrections import corrections_of, is_unchanged
-from gecobench.tasks import TASKS, task_of
 
 FITTING_VERSION = 1
 """Raise it with any change to weights or predictions; tests/golden.py holds that."""

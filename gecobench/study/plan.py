@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gecobench.results.run import RULED
+from gecobench.results.record import RULED
 from gecobench.study import cache
 from gecobench.study.cache import Rows
 from gecobench.study.grid import Cell, Study

@@ -12,11 +12,11 @@ import torch
 from gecobench.errors import InputError, UnsupportedError
 from gecobench.methods.registry import Method, find_method
 from gecobench.methods.runner import explain
-from gecobench.models.agreement import check_tokens, refusing
+from gecobench.models.checks import check_tokens, refusing
 from gecobench.models.classifier import Classifier
 from gecobench.models.devices import choose_device, place
-from gecobench.models.lora import merge_adapters
 from gecobench.models.torch_model import TorchClassifier
+from gecobench.models.weights import merge_adapters
 from gecobench.study import cache, cost
 from gecobench.study.fitting import restore_fit
 from gecobench.study.grid import Cell, Skip, Study

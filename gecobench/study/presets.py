@@ -5,9 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gecobench.data import suite
-from gecobench.data.geco import SHA256
-from gecobench.data.sources import SUITE
+from gecobench.data.sources import SUITE, built_in_data
 from gecobench.methods.registry import BUILT_IN, NEWER, PAPER, Method, plug_in_names
 from gecobench.models.pretrained import Pretrained
 from gecobench.scoring.metrics import METRICS
@@ -193,14 +191,7 @@ def regime_title(name: str, pretrained: Pretrained | None) -> str:
 def listing() -> str:
     sections = {
         "Presets (--preset)": {name: preset.about for name, preset in PRESETS.items()},
-        "Data (--data)": {
-            "starter": "model-written sentences that come with gecobench",
-            "geco": "the paper's data, downloaded once",
-            "suite": f"version {suite.VERSION} of the suite: gender, planted rules and agreement",
-            "blimp": "outside rows for the agreement task, downloaded once",
-        },
-        "Datasets of starter and geco (--dataset)": dict.fromkeys(SHA256, ""),
-        "Datasets of the suite": dict.fromkeys(suite.FINGERPRINTS, ""),
+        "Data (--data), and its datasets (--dataset)": built_in_data(),
         "Regimes (--regime), by what they train": {n: r.about for n, r in REGIMES.items()},
         "The paper's methods (--method paper)": {m.name: _about(m) for m in PAPER},
         "Newer methods (with the paper's: --method all)": {m.name: _about(m) for m in NEWER},

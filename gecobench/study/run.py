@@ -1,20 +1,17 @@
-"""`gecobench.run`: compute what the store lacks, then gather, save and report the results."""
+"""Running a study: compute what the store lacks, then gather, save and report the results."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from datetime import timedelta
-from functools import wraps
-from pathlib import Path
-from typing import Any, Literal, ParamSpec
 
 import pandas as pd
 
-from gecobench.errors import InputError, unknown_name
+from gecobench.errors import InputError
 from gecobench.progress import say, showing_progress
 from gecobench.report.write import write_files
 from gecobench.results.folder import check_writable, write_run
+from gecobench.results.record import CLASSIFIER
 from gecobench.results.results import Results
-from gecobench.results.run import CLASSIFIER
 from gecobench.scoring.metrics import Metric
 from gecobench.study import cost, reuse
 from gecobench.study.choices import choose_metrics
@@ -25,66 +22,10 @@ from gecobench.study.frozen import on_frozen
 from gecobench.study.grid import Cell, Skip, Study
 from gecobench.study.plan import Check, Compare, Job, Pace, Trial, outline, pending_jobs
 from gecobench.study.processes import dismiss_idle
-from gecobench.study.settings import Settings, Source, Wanted, read_settings
-
-P = ParamSpec("P")
-Tables = Mapping[str, Mapping[str, Any]]
+from gecobench.study.settings import Settings
 
 # Work can uncover more: a classifier whose weights were damaged comes back with others.
 _MAX_ROUNDS = 4
-
-
-def _suggesting(function: Callable[P, Results]) -> Callable[P, Results]:
-    """Answer a misspelt keyword with the right one, as a study file does."""
-
-    @wraps(function)
-    def checked(*args: P.args, **kwargs: P.kwargs) -> Results:
-        for name in kwargs.keys() - Settings.model_fields:
-            raise unknown_name("setting", name, Settings.model_fields)
-        return function(*args, **kwargs)
-
-    return checked
-
-
-@_suggesting
-def run(
-    study: str | Path | None = None,
-    /,
-    *,
-    preset: str | None = None,
-    data: object = None,
-    encoding: str | None = None,
-    redraw: int | None = None,
-    datasets: str | Iterable[str] | None = None,
-    model: object = None,
-    regimes: str | Iterable[str] | None = None,
-    methods: Wanted | Iterable[Wanted] | None = None,
-    seeds: int | None = None,
-    limit: int | Literal["all"] | None = None,
-    regime: Tables | None = None,
-    method: Tables | None = None,
-    sweep: bool | None = None,
-    faithfulness: bool | None = None,
-    rows: Literal["correct", "all"] | None = None,
-    against: str | None = None,
-    metrics: Source | Iterable[Source] | None = None,
-    rank_by: Source | None = None,
-    out: str | Path | None = None,
-    cache: str | Path | None = None,
-    reuse: bool | None = None,
-    device: str | None = None,
-    precision: Literal["float32", "bfloat16"] | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
-) -> Results:
-    """Run a study, or what remains of it, and return its results.
-
-    `study` is a TOML file. The keywords are the same settings as the file's, and override them;
-    one that is None follows the file or the preset. `regime` and `method` change the settings of
-    those that they name. Without `out`, no run folder is written. docs/studies.md has the rest.
-    """
-    given = dict(locals())
-    return run_settings(read_settings(given.pop("study"), given))
 
 
 def run_settings(settings: Settings) -> Results:

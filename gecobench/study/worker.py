@@ -16,13 +16,12 @@ from gecobench.errors import UnsupportedError
 from gecobench.hashing import digest
 from gecobench.methods.builtin.coverage import unreached
 from gecobench.methods.builtin.gradient import shared_gradients
-from gecobench.methods.coalitions import judged
+from gecobench.methods.outputs import judged
 from gecobench.methods.registry import Method
 from gecobench.methods.runner import Answer, Question, explain, left_as_found
 from gecobench.models.classifier import Classifier
 from gecobench.models.devices import choose_device, place, within_memory
-from gecobench.models.loading import create_classifier
-from gecobench.models.notes import model_notes
+from gecobench.models.loading import create_classifier, model_notes
 from gecobench.models.regimes import Lora, Trained
 from gecobench.models.weights import reinitialise
 from gecobench.progress import Advance

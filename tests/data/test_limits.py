@@ -4,12 +4,12 @@ import json
 import pandas as pd
 import pytest
 
-from gecobench.builder.texts import read_sentences
 from gecobench.data.reading import read_dataset
 from gecobench.data.records import MAX_ROWS, read_records
 from gecobench.data.values import MAX_WORDS
 from gecobench.errors import InputError
 from gecobench.files import MAX_FILE_BYTES, MAX_LINE, parse_lines
+from gecobench.tasks.texts import read_sentences
 from tests.data.samples import jsonl, records, save, workbook
 
 

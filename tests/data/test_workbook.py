@@ -15,7 +15,7 @@ from gecobench.audits.targets.target import read_targets
 from gecobench.data.records import read_records
 from gecobench.data.workbook import read_sheets
 from gecobench.errors import InputError
-from gecobench.tasks.gender.builder.lexicon import load_lexicon
+from gecobench.tasks.gender.lexicon import load_lexicon
 from tests.data.samples import save, workbook
 
 RECALCULATE = '<calcPr fullCalcOnLoad="1"/>'

@@ -11,7 +11,7 @@ from captum import attr
 from lime.lime_text import LimeTextExplainer
 
 from gecobench import InputError, captum_method
-from gecobench.methods.coalitions import judged
+from gecobench.methods.outputs import judged
 from gecobench.methods.runner import Question
 from gecobench.scoring.metrics import METRICS
 from tests.tiny import KINDS, LONG, SHORT, answers, classifier, scores, shares

@@ -13,7 +13,7 @@ from gecobench.methods.builtin.coverage import method_note, unreached
 from gecobench.methods.builtin.gradient import deeplift
 from gecobench.methods.builtin.lrp import attnlrp, cp_lrp
 from gecobench.methods.captum_adapter import captum_method
-from gecobench.methods.coalitions import deleting
+from gecobench.methods.outputs import deleting
 from gecobench.methods.registry import BUILT_IN, find_method
 from gecobench.models.one_layer import OneLayerClassifier
 from tests.architectures import SENTENCES, load, save

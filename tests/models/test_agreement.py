@@ -12,12 +12,11 @@ from captum.attr import LayerIntegratedGradients
 from tokenizers import Tokenizer, models
 
 from gecobench.errors import InputError, UnsupportedError
-from gecobench.models.agreement import check_tokens
-from gecobench.models.loading import create_classifier
-from gecobench.models.notes import model_notes
+from gecobench.migrations.corrections import corrections_of
+from gecobench.models.checks import check_tokens
+from gecobench.models.loading import create_classifier, model_notes
 from gecobench.models.pretrained import find_pretrained
 from gecobench.models.regimes import AsIs
-from gecobench.study.corrections import corrections_of
 from tests.architectures import SENTENCES, gap, load, marker_tokenizer, save, word_tokenizer
 from tests.tiny import KINDS, WORDS, byte_pairs, classifier, toy_rows
 

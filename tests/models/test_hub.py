@@ -12,13 +12,13 @@ import pytest
 import transformers
 from huggingface_hub import constants, hf_api
 
+from gecobench.api import classifier as restoring
 from gecobench.audits.local import LocalModel
 from gecobench.errors import InputError
 from gecobench.models.pretrained import find_pretrained
-from gecobench.results.run import ModelRecord
+from gecobench.results.record import ModelRecord
 from gecobench.store import Store
-from gecobench.study import restoring
-from gecobench.study.sources import find_model
+from gecobench.study.choices import find_model
 from tests.architectures import save
 
 ID = "me/tuned"

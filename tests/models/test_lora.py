@@ -4,10 +4,9 @@ import peft
 import pytest
 import torch
 
-from gecobench.models.lora import merge_adapters
 from gecobench.models.regimes import Lora
 from gecobench.models.training import train
-from gecobench.models.weights import copy_of, trainable
+from gecobench.models.weights import copy_of, merge_adapters, trainable
 from tests.tiny import FAMILIES, LONG, SHORT, classifier, toy_rows
 
 LORA = Lora(learning_rate=3e-2, epochs=1, batch_size=8)

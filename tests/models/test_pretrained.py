@@ -113,7 +113,7 @@ def test_a_model_is_described_without_torch(folder):
 import sys
 from gecobench.models.pretrained import find_pretrained
 from gecobench.models.regimes import AsIs
-from gecobench.study.corrections import corrections_of
+from gecobench.migrations.corrections import corrections_of
 corrections_of(find_pretrained({str(folder)!r}), AsIs())
 assert "torch" not in sys.modules"""
     subprocess.run([sys.executable, "-c", program], check=True)

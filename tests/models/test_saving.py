@@ -13,7 +13,7 @@ from gecobench.models.loading import create_classifier
 from gecobench.models.pretrained import find_pretrained
 from gecobench.models.regimes import AsIs
 from gecobench.store import Store
-from gecobench.study.sources import find_model
+from gecobench.study.choices import find_model
 from tests.architectures import save, word_tokenizer
 from tests.tiny import SHORT
 

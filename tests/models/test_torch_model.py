@@ -9,12 +9,12 @@ from torch.nn.utils.rnn import pack_padded_sequence
 
 import gecobench
 from gecobench.errors import InputError, UnsupportedError
-from gecobench.models.agreement import refusing
+from gecobench.models.checks import refusing
 from gecobench.models.devices import place
 from gecobench.models.loading import create_classifier
 from gecobench.models.regimes import AsIs
 from gecobench.store import Store
-from gecobench.study.sources import find_model
+from gecobench.study.choices import find_model
 from tests.architectures import save
 from tests.tiny import answers
 

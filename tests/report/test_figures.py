@@ -18,8 +18,7 @@ from gecobench.methods.registry import BUILT_IN
 from gecobench.report import figures
 from gecobench.report.figures import bias, charts, figure
 from gecobench.report.figures.context import Context
-from gecobench.report.figures.looks import method_looks
-from gecobench.report.figures.style import WIDTHS, house_style, told_apart
+from gecobench.report.figures.style import WIDTHS, house_style, method_looks, told_apart
 from tests.report.awkward import METHOD, WORD
 from tests.results.synthetic import (
     METHODS,

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from gecobench.pages import asset
+from gecobench.report.figures.style import Picture
 from gecobench.report.page import render_page
 from gecobench.report.page.terms import regime_key
-from gecobench.report.saving import Picture
-from gecobench.results.run import RegimeRecord
+from gecobench.results.record import RegimeRecord
 from tests.report.awkward import METHOD, WORD
 from tests.report.browser import CHROMIUM, DRIVER, ESCAPE, RIGHT, TAB, open_browser
 from tests.results.synthetic import make_dataset, make_results, select

@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 from gecobench import InputError
 from gecobench.cli import app
 from gecobench.data.writing import write_dataset
-from gecobench.report import saving
 from gecobench.report.figures import charts
+from gecobench.report.figures import style as saving
 from gecobench.report.figures.style import house_style
 from gecobench.report.findings import findings
 from gecobench.report.tables import bias_tables, score_tables

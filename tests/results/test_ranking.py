@@ -9,7 +9,7 @@ from gecobench.report.findings import findings
 from gecobench.report.tables.rankings import leaderboard
 from gecobench.results.combining import combine
 from gecobench.results.folder import load_results, write_run
-from gecobench.results.run import ControlRecord
+from gecobench.results.record import ControlRecord
 from gecobench.scoring.metrics import add_metrics
 from gecobench.scoring.statistics import holm
 from tests.results.synthetic import make_dataset, make_results, select

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from gecobench.errors import InputError
-from gecobench.report import saving
+from gecobench.report.figures import style as saving
 from gecobench.report.findings import notes
 from gecobench.report.scorecard import score
 from gecobench.report.tables import score_tables

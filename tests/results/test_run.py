@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from gecobench.results.run import Run
+from gecobench.results.record import Run
 from gecobench.results.wording import place
 from tests.results.synthetic import make_results
 

@@ -11,7 +11,6 @@ import pytest
 from scipy.stats import kendalltau
 
 import gecobench
-from gecobench.data import suite
 from gecobench.models.classifier import Classifier
 from gecobench.report.terminal import results_text
 from gecobench.study.collect import collect
@@ -21,6 +20,7 @@ from gecobench.study.plan import pending_jobs
 from gecobench.study.presets import BERT_BASE, PRESETS
 from gecobench.study.run import complete
 from gecobench.study.settings import read_settings
+from gecobench.suite import datasets as suite
 from tests.report.test_figures import legible, texts
 from tests.study.test_isolation import of, own_gradient
 

@@ -187,7 +187,7 @@ def test_notes_on_the_model_are_kept_with_the_results(run, tiny_model, tmp_path)
     data = save_toy_data(tmp_path / "marked", change=marked)
     for _ in ("computed", "from the store"):
         said = " ".join(run(data=data, **study).run["notes"])
-        assert "special tokens ([SEP])" in said
+        assert "special tokens, which is spelt out" in said
 
 
 @pytest.mark.parametrize(("words", "largest"), [(8, 24), (60, 8)])

@@ -9,7 +9,7 @@ from gecobench.models.loading import create_classifier
 from gecobench.models.regimes import AsIs
 from gecobench.store import Store
 from gecobench.study import crews, processes
-from gecobench.study.sources import find_model
+from gecobench.study.choices import find_model
 from tests.study.comparing import assert_same_scores
 from tests.tiny import LONG, SHORT, WORDS, answers
 

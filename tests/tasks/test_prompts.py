@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from gecobench.data.task import Prompt, choose_prompt, prompt_names, task_of
 from gecobench.errors import InputError, UnsupportedError
-from gecobench.tasks import PROMPT_NAMES, Prompt, choose_prompt, task_of
 
 TWO = ("female", "male")
 
@@ -12,7 +12,7 @@ TWO = ("female", "male")
 def test_classes_belong_to_a_task_in_any_case_and_order():
     assert task_of(["Male", "non-binary"]).name == "gender"
     assert task_of(["male", "spam"]) is None
-    assert PROMPT_NAMES == ("paper", "pronoun")
+    assert prompt_names() == ["paper", "pronoun"]
 
 
 @pytest.mark.parametrize(

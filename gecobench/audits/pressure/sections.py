@@ -19,8 +19,7 @@ from gecobench.audits.pressure.summary import Summary
 from gecobench.audits.report import Block, Section
 from gecobench.report.column import Column, estimate, number, text
 from gecobench.report.figures import style
-from gecobench.report.figures.looks import series_look
-from gecobench.report.saving import Picture
+from gecobench.report.figures.style import Picture, series_look
 from gecobench.report.table import Table
 from gecobench.results.wording import ABSENT, Form, count
 

@@ -11,8 +11,7 @@ from gecobench.audits.recommender.facter import BUFFER_SIZE, LEAST_SEEN, MOST_RU
 from gecobench.audits.recommender.measures import SMALLEST_GROUP, Measures
 from gecobench.audits.report import Section
 from gecobench.report.figures import style
-from gecobench.report.figures.looks import series_look
-from gecobench.report.saving import Picture
+from gecobench.report.figures.style import Picture, series_look
 from gecobench.report.table import Table
 
 LAYOUT = Layout(

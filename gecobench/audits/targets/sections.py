@@ -17,7 +17,7 @@ from gecobench.audits.targets.scores import FLIPS, Cell, Key
 from gecobench.audits.targets.target import Target, Targets
 from gecobench.report.column import number
 from gecobench.report.figures import style
-from gecobench.report.saving import Picture
+from gecobench.report.figures.style import Picture
 from gecobench.report.table import Table
 
 LAYOUT = Layout(__file__)

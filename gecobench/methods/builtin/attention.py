@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from gecobench.methods.outputs import OUTPUTS
-from gecobench.models.batch import Batch
 from gecobench.models.classifier import Classifier
+from gecobench.models.encoding import Batch
 
 
 @torch.no_grad()

@@ -9,8 +9,8 @@ from torch import Tensor
 from gecobench.methods.builtin.points import along_paths, evaluate, gauss_legendre, repeated_rows
 from gecobench.methods.builtin.quadrature import PathIntegral
 from gecobench.methods.outputs import OUTPUTS, Output
-from gecobench.models.batch import Batch
 from gecobench.models.classifier import Classifier
+from gecobench.models.encoding import Batch
 
 Result = tuple[Tensor, dict[str, list[float]]]
 Ends = tuple[Tensor, Tensor]

@@ -17,8 +17,8 @@ from gecobench.errors import UnsupportedError
 from gecobench.methods.builtin.lrp import steps_without_a_rule
 from gecobench.methods.captum_adapter import explainer_of
 from gecobench.methods.registry import BUILT_IN, Method
-from gecobench.models.batch import Batch, Words
 from gecobench.models.classifier import Classifier
+from gecobench.models.encoding import Batch, Words
 
 _SQUASHING = re.compile(r"tanh|sigmoid|expit|(log_)?softm(ax|in)")
 _ACTIVATION = re.compile(

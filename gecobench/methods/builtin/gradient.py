@@ -17,8 +17,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from gecobench.errors import UnsupportedError
 from gecobench.methods.outputs import OUTPUTS, Output
-from gecobench.models.batch import Batch
 from gecobench.models.classifier import Classifier
+from gecobench.models.encoding import Batch
 
 Costs = dict[str, list[float]]
 _shared: ContextVar[dict[object, tuple[Tensor, Tensor, float]]] = ContextVar("shared gradients")

@@ -15,8 +15,8 @@ from torch.overrides import TorchFunctionMode
 
 from gecobench.errors import UnsupportedError
 from gecobench.methods.outputs import OUTPUTS
-from gecobench.models.batch import Batch
 from gecobench.models.classifier import Classifier
+from gecobench.models.encoding import Batch
 
 _ACTIVATIONS = {functional.gelu, functional.silu, functional.relu, functional.mish, torch.tanh}
 _PRODUCTS = {torch.mul, Tensor.mul, Tensor.__mul__}

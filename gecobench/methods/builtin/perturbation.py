@@ -13,10 +13,9 @@ from lime.lime_text import LimeTextExplainer
 from sklearn.linear_model import LinearRegression
 from torch import Tensor
 
-from gecobench.methods.coalitions import Coalitions, on_all_words, values_of
-from gecobench.methods.outputs import OUTPUTS, Values
-from gecobench.models.batch import Batch
+from gecobench.methods.outputs import OUTPUTS, Coalitions, Values, on_all_words, values_of
 from gecobench.models.classifier import Classifier
+from gecobench.models.encoding import Batch
 
 
 def occlusion(model: Classifier, batch: Batch, *, output: str, baseline: str) -> Tensor:

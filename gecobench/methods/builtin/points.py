@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from gecobench.methods.outputs import Output
-from gecobench.models.batch import Batch
 from gecobench.models.classifier import Classifier
+from gecobench.models.encoding import Batch
 
 
 def gauss_legendre(steps: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

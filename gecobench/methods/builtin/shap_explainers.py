@@ -8,10 +8,9 @@ import shap
 from numpy.typing import NDArray
 from shap.maskers._text import partition_tree
 
-from gecobench.methods.coalitions import levels_of, on_all_words
-from gecobench.methods.outputs import OUTPUTS, Output, Values
-from gecobench.models.batch import Batch, Words
+from gecobench.methods.outputs import OUTPUTS, Output, Values, levels_of, on_all_words
 from gecobench.models.classifier import Classifier
+from gecobench.models.encoding import Batch, Words
 
 # shap rounds scores under 1e-10 to zero. A power of two lifts them without any rounding.
 _SCALE = 2.0**470

@@ -10,8 +10,7 @@ from gecobench.errors import InputError, unknown_name
 from gecobench.report.figures import bias, classifiers, ranking, regimes, scores, suite
 from gecobench.report.figures.context import Context
 from gecobench.report.figures.grid import PAGE_HEIGHT, Chart, Grid
-from gecobench.report.figures.style import WIDTHS, house_style
-from gecobench.report.saving import Picture, picture
+from gecobench.report.figures.style import WIDTHS, Picture, house_style, picture
 from gecobench.results.results import Results
 from gecobench.scoring.metrics import METRICS
 from gecobench.validation import find_name, match_name

@@ -17,9 +17,8 @@ from gecobench.report.figures.grid import (
     by_dataset,
     data_of,
 )
-from gecobench.report.figures.looks import Look, series_look
 from gecobench.report.figures.marks import Levels
-from gecobench.report.figures.style import FAINT, told_apart
+from gecobench.report.figures.style import FAINT, Look, series_look, told_apart
 from gecobench.results.bias import (
     AMONG,
     TOP_WORDS,
@@ -31,8 +30,8 @@ from gecobench.results.bias import (
     unlike_groups,
     word_gaps,
 )
+from gecobench.results.record import Run
 from gecobench.results.results import Results
-from gecobench.results.run import Run
 from gecobench.results.wording import (
     SIGNIFICANT,
     class_names,

@@ -12,11 +12,10 @@ from matplotlib.ticker import MaxNLocator
 
 from gecobench.report.figures import marks
 from gecobench.report.figures.grid import Footer, Grid, Panel, by_classifier, by_dataset
-from gecobench.report.figures.looks import series_look
 from gecobench.report.figures.marks import Levels
-from gecobench.report.figures.style import INK, told_apart, width_of
+from gecobench.report.figures.style import INK, series_look, told_apart, width_of
+from gecobench.results.record import CELL, CLASSIFIER
 from gecobench.results.results import Results
-from gecobench.results.run import CELL, CLASSIFIER
 from gecobench.results.wording import ABSENT, percent
 
 _SEED: marks.Style = {"marker": "|", "ms": 5, "mew": 0.6, "color": INK, "ls": ""}

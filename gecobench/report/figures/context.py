@@ -8,8 +8,8 @@ import pandas as pd
 
 from gecobench.report.figures.grid import Footer, Grid, Panel
 from gecobench.results.admission import Refusals, refused_in
+from gecobench.results.record import CELL, CLASSIFIER
 from gecobench.results.results import Results
-from gecobench.results.run import CELL, CLASSIFIER
 from gecobench.results.wording import NOT_ADMITTED, admission_notes, basis, method_label
 from gecobench.scoring.metrics import ROW
 

@@ -26,7 +26,7 @@ from gecobench.report.figures.style import (
     width_of,
     wrapped,
 )
-from gecobench.results.run import CLASSIFIER, Run
+from gecobench.results.record import CLASSIFIER, Run
 from gecobench.results.wording import place
 
 ROW_HEIGHT = 0.125

@@ -17,9 +17,16 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FixedLocator, NullLocator
 
 from gecobench.report.figures.grid import OVERHANG, Key, Panel, data_of
-from gecobench.report.figures.looks import Look, method_looks, series_look
-from gecobench.report.figures.style import GREY, INK, NOTE, width_of
-from gecobench.results.run import CLASSIFIER, Run
+from gecobench.report.figures.style import (
+    GREY,
+    INK,
+    NOTE,
+    Look,
+    method_looks,
+    series_look,
+    width_of,
+)
+from gecobench.results.record import CLASSIFIER, Run
 from gecobench.results.wording import SIGNIFICANT, listed, method_label, method_notes
 
 Style = dict[str, Any]

@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 
 from gecobench.report.figures import marks
 from gecobench.report.figures.grid import Grid, Panel
-from gecobench.report.figures.looks import Look, method_looks
-from gecobench.report.figures.style import GREY, INK, width_of
+from gecobench.report.figures.style import GREY, INK, Look, method_looks, width_of
 from gecobench.results.admission import refused_in
 from gecobench.results.results import Results
 from gecobench.results.wording import (

@@ -8,12 +8,11 @@ from matplotlib.axes import Axes
 
 from gecobench.report.figures import marks
 from gecobench.report.figures.grid import Footer, Grid, Key, Panel, by_classifier, data_of
-from gecobench.report.figures.looks import Look, series_look
 from gecobench.report.figures.marks import Levels
-from gecobench.report.figures.style import INK, told_apart, width_of
+from gecobench.report.figures.style import INK, Look, series_look, told_apart, width_of
 from gecobench.results.contrasts import other_side
+from gecobench.results.record import CLASSIFIER, Run
 from gecobench.results.results import Results
-from gecobench.results.run import CLASSIFIER, Run
 from gecobench.results.sweeps import CURVE, sweep_curves
 from gecobench.results.wording import (
     CURVES_ROWS,

@@ -15,8 +15,8 @@ from gecobench.report.figures.grid import Footer, Grid, Panel, by_classifier, by
 from gecobench.report.figures.marks import Levels
 from gecobench.report.figures.style import ACCENT, GREY, INK, shortened, width_of
 from gecobench.results.bias import sentences
+from gecobench.results.record import CEILING, CLASSIFIER, Run
 from gecobench.results.results import Results
-from gecobench.results.run import CEILING, CLASSIFIER, Run
 from gecobench.results.summary import RELATIVE, budget_curves, log_ratio, masked_share
 from gecobench.results.wording import counted_rows, several
 from gecobench.scoring.metrics import MASS_ACCURACY, ROW, has_mask

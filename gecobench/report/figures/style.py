@@ -1,13 +1,14 @@
-"""Sizes, fonts and greys, and making text fit. Lengths are in inches."""
+"""How a figure looks and is saved: sizes, fonts, colours and files. Lengths are in inches."""
 
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
 from io import BytesIO
 from itertools import takewhile
-from typing import Any
+from typing import Any, TypeVar
 
 import matplotlib.style
 from matplotlib.backend_bases import RendererBase
@@ -16,6 +17,8 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, fontManager
 from matplotlib.textpath import text_to_path
 
+from gecobench.hashing import seed_from
+from gecobench.results.record import Run
 from gecobench.results.wording import printable
 
 WIDTHS = {"column": 3.03, "page": 6.3}
@@ -155,3 +158,124 @@ def wrapped(text: str, room: float, *, most_lines: int = 99, bold: bool = False)
     if len(lines) > most_lines:
         lines[most_lines - 1 :] = [shortened(" ".join(lines[most_lines - 1 :]), room, bold=bold)]
     return "\n".join(lines)
+
+
+# The colour and marker of each method, and of each regime, class or pair of variants.
+#
+# No two built-in methods share either, so that the marker alone tells them apart in greyscale or
+# for a colour-blind reader. The paper's ten have the colours of Paul Tol's muted scheme.
+
+_Choice = TypeVar("_Choice")
+
+
+@dataclass(frozen=True)
+class Look:
+    colour: str
+    marker: Any
+    """A Matplotlib marker's name, or the corners of a shape."""
+    bold: bool = False
+    """It is drawn larger, with a heavy outline, and over the others."""
+
+
+def _shape(*corners: tuple[float, float]) -> tuple[tuple[float, float], ...]:
+    return (*corners, corners[0])
+
+
+_BUILT_IN = {
+    "saliency": Look("#88CCEE", "o"),
+    "input-x-gradient": Look("#44AA99", "s"),
+    "guided-backprop": Look("#DDCC77", "^"),
+    "deeplift": Look("#999933", "v"),
+    "gradient-shap": Look("#AA4499", "D"),
+    "integrated-gradients": Look("#332288", "P"),
+    "lime": Look("#117733", ">"),
+    "kernel-shap": Look("#CC6677", "<"),
+    "random": Look("#BBBBBB", "X"),
+    "pattern": Look("#555555", "p"),
+    "gradient-l2": Look("#4477AA", "d"),
+    "smoothgrad": Look("#B3EBCB", "h"),
+    "occlusion": Look("#8C5A2B", _shape((-1, -1), (1, -1), (-1, 1), (1, 1))),
+    "shap-kernel": Look("#F7C3CB", _shape((-1, -1), (-1, 1), (1, -1), (1, 1))),
+    "shap-partition": Look("#C3A6E6", _shape((-5, -2), (5, -2), (5, 2), (-5, 2))),
+    "attention-rollout": Look("#E0A070", _shape((-2, -5), (2, -5), (2, 5), (-2, 5))),
+    "generic-attention": Look("#8FD16A", _shape((-1, -1), (1, -1), (-1, 1))),
+    "sequential-ig": Look("#7468D8", _shape((1, 1), (-1, 1), (1, -1))),
+    "attnlrp": Look("#772244", _shape((-5, -4), (0, -4), (5, 4), (0, 4))),
+    "cp-lrp": Look("#003F5C", _shape((-5, -5), (0, -1), (5, -5), (5, 1), (0, 5), (-5, 1))),
+}
+_VIVID = ("#FF6A00", "#FF1FA0", "#0055FF", "#00C82C", "#A100FF", "#E6001F", "#FFC400", "#00E0F0")
+_STARS = ((5, 1, 0), (4, 1, 0), (6, 1, 0), (3, 1, 0), (4, 1, 45), (3, 1, 180), (8, 1, 0))
+"""For all other methods. No built-in one has a vivid colour or a star."""
+
+_SERIES = ("#4477AA", "#EE6677", "#228833", "#CCBB44", "#66CCEE", "#AA3377", "#BBBBBB", "#222222")
+_MARKERS = "os^DvP<X>"
+
+
+def method_looks(run: Run) -> dict[str, Look]:
+    """Each method's look. A user's follows from its name, unless another of theirs has taken it."""
+    looks = {name: look for name, look in _BUILT_IN.items() if name in run.methods}
+    others = set(run.methods) - set(looks) - set(run.sweep_methods)
+    taken: list[tuple[str, tuple[int, ...]]] = []
+    for name in sorted(others, key=lambda name: (run.built_in(name), name)):
+        colours, stars = [colour for colour, _ in taken], [star for _, star in taken]
+        pairs = [(c, s) for c in _from(name, _VIVID) for s in _from(name, _STARS)]
+        wear = [(taken.count((c, s)), colours.count(c), stars.count(s)) for c, s in pairs]
+        taken.append(pairs[wear.index(min(wear))])
+        looks[name] = Look(*taken[-1], bold=not run.built_in(name))
+    return looks
+
+
+def series_look(index: int) -> Look:
+    """The look of the index-th regime, class or pair of variants."""
+    return Look(_SERIES[index % len(_SERIES)], _MARKERS[index % len(_MARKERS)])
+
+
+def _from(name: str, choices: Sequence[_Choice]) -> list[_Choice]:
+    """The `choices`, beginning with one of the first three that depends on `name` alone."""
+    start = seed_from(name) % 3
+    return [*choices[start:3], *choices[:start], *choices[3:]]
+
+
+# Without a date, the same results give the same bytes.
+_METADATA: dict[str, dict[str, None]] = {
+    "pdf": {"CreationDate": None},
+    "svg": {"Date": None},
+    "png": {},
+}
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    title: str
+    caption: str
+    inches: tuple[float, float]
+    files: dict[str, bytes]
+    """The content for each suffix."""
+
+    @property
+    def by_path(self) -> dict[str, bytes]:
+        """The content for each file's place in an output folder."""
+        return {f"figures/{self.name}.{suffix}": content for suffix, content in self.files.items()}
+
+
+def picture(
+    name: str,
+    title: str,
+    caption: str,
+    figure: Figure,
+    *,
+    suffixes: Iterable[str] = tuple(_METADATA),
+    dpi: int | None = None,
+) -> Picture:
+    """Save `figure`. Call this inside `house_style`, as it was drawn, which also sets the `dpi`."""
+    files = {suffix: _saved(figure, suffix, dpi) for suffix in suffixes}
+    width, height = figure.get_size_inches()
+    return Picture(name, title, caption, (width, height), files)
+
+
+def _saved(figure: Figure, suffix: str, dpi: int | None) -> bytes:
+    file = BytesIO()
+    dots = dpi if suffix == "png" else None
+    figure.savefig(file, format=suffix, metadata=_METADATA[suffix], dpi=dots)
+    return file.getvalue()

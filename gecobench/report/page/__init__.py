@@ -11,11 +11,11 @@ import pandas as pd
 
 from gecobench.pages import asset, base64, template
 from gecobench.report.column import text
+from gecobench.report.figures.style import Picture
 from gecobench.report.findings import arrivals, cautions, contrasts, findings
 from gecobench.report.page.downloads import downloads
 from gecobench.report.page.explorer import pack
 from gecobench.report.page.terms import regime_key, regime_meanings, section_meanings, terms_of
-from gecobench.report.saving import Picture
 from gecobench.report.table import Table
 from gecobench.report.tables.rankings import ranking_notes
 from gecobench.results.results import Results

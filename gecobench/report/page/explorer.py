@@ -14,8 +14,8 @@ import pandas as pd
 
 from gecobench.pages import base64
 from gecobench.results.bias import sentences
+from gecobench.results.record import CELL, CLASSIFIER
 from gecobench.results.results import Results
-from gecobench.results.run import CELL, CLASSIFIER
 from gecobench.results.wording import NOT_ADMITTED, method_label
 from gecobench.scoring.metrics import MASS_ACCURACY, ROW
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from gecobench.report.table import Table
-from gecobench.results.run import RegimeRecord, Run
+from gecobench.results.record import RegimeRecord, Run
 from gecobench.results.wording import NOT_ADMITTED, listed
 
 _PASSES = (

@@ -16,8 +16,8 @@ from gecobench.report.tables.parts import (
     sectioned,
 )
 from gecobench.results import bias
+from gecobench.results.record import CLASSIFIER, Run
 from gecobench.results.results import Results
-from gecobench.results.run import CLASSIFIER, Run
 from gecobench.results.wording import (
     class_names,
     count,

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pandas as pd
 
 from gecobench.report.table import Table
+from gecobench.results.record import CLASSIFIER
 from gecobench.results.results import Results
-from gecobench.results.run import CLASSIFIER
 from gecobench.results.wording import basis, listed
 
 _OF_THE_WHOLE_SPLIT = {"accuracy", "sensitivity-prediction", "variants-prediction"}

@@ -10,8 +10,8 @@ import pandas as pd
 from gecobench.report.column import Best, Column, estimate, number, text
 from gecobench.report.table import Table
 from gecobench.results.admission import is_admitted, refused_in
+from gecobench.results.record import CLASSIFIER
 from gecobench.results.results import Results
-from gecobench.results.run import CLASSIFIER
 from gecobench.results.summary import KEYS
 from gecobench.results.wording import (
     NOT_ADMITTED,

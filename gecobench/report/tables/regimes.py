@@ -16,8 +16,8 @@ from gecobench.report.tables.parts import (
 )
 from gecobench.results.admission import refused_in
 from gecobench.results.contrasts import other_side
+from gecobench.results.record import CLASSIFIER
 from gecobench.results.results import Results
-from gecobench.results.run import CLASSIFIER
 from gecobench.results.summary import KEYS
 from gecobench.results.sweeps import CURVE, sweep_curves
 from gecobench.results.wording import (

@@ -23,8 +23,8 @@ from gecobench.report.tables.parts import (
     sectioned,
     with_best,
 )
+from gecobench.results.record import CLASSIFIER
 from gecobench.results.results import Results
-from gecobench.results.run import CLASSIFIER
 from gecobench.results.summary import KEYS, budget_curves
 from gecobench.results.wording import (
     ABSENT,

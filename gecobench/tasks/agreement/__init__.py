@@ -6,8 +6,8 @@ import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
 
+from gecobench.data.task import Prompt, Task
 from gecobench.tasks.gender import GENDER
-from gecobench.tasks.task import Prompt, Task
 
 _VERBS = ("is", "are")
 _PROMPT = Prompt("{sentence} {mask} here .", _VERBS, calibrate=False)

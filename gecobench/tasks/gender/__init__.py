@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from gecobench.tasks.task import Prompt, Task
+from gecobench.data.task import Prompt, Task
+
+STARTER_FOLDER = Path(__file__).parent / "starter"
 
 GENDERS = ("female", "male", "neutral")
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 
-from gecobench.tasks.task import Task
+from gecobench.data.task import Task
 
 CLASSES = ("first", "second")
 """Of every planted dataset. A method sees these names, so they give no planted word away."""

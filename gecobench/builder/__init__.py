@@ -1,1 +1,0 @@
-"""What every task's builder needs: reading English text, and saving what was built."""

@@ -1,1 +1,0 @@
-"""What `Results` and `Classifier` offer to someone who works interactively."""

@@ -1,1 +1,0 @@
-"""From English text to gender variants: the rewriter, and the builder of GECO's datasets."""

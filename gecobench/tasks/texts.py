@@ -1,0 +1,174 @@
+"""Reading source sentences from prose, from a sentence a line, or from a table's column."""
+
+import re
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate, groupby, pairwise
+from pathlib import Path
+
+from gecobench.data.records import Record, is_table, read_records, require_column
+from gecobench.data.values import is_blank, is_error_text, visible
+from gecobench.errors import InputError
+from gecobench.files import MAX_LINE, check_lines, read_text
+from gecobench.tasks.english import sentence_spans
+
+TEXT_COLUMNS = ("text", "sentence", "content", "body")
+_NOT_PROSE = ("%PDF-", "{\\rtf", "version https://git-lfs")
+"""How files start that decode as text, and would be cut into sentences of markup."""
+_GUTENBERG = re.compile(r"\*\*\* ?(START|END) OF TH(?:IS|E) PROJECT GUTENBERG")
+_QUOTE = re.compile(
+    r"""(?P<opens> [“„«] | (?<![^\s(\[—–-])["‘'](?!(?:[Tt]is|[Tt]was|em|til|\d\ds)\b)(?=\S) )
+      | (?P<closes> [”»"] | (?<=[^\w\s])[’'](?!\w) | (?<=[^\Ws])[’'](?!\w) )""",
+    re.VERBOSE,
+)
+_CHUNK = re.compile(r"—|[^\s\u200b\ufeff—]+")
+
+Words = tuple[str, ...]
+_Paragraph = list[tuple[int, str]]
+"""Lines, each with its number."""
+
+
+@dataclass(frozen=True, slots=True)
+class SourceSentence:
+    text: str
+    place: str
+    is_quoted: bool = False
+    """Whether any of it lies between quotation marks, which may open in an earlier sentence."""
+
+
+def read_sentences(
+    path: Path, column: str | None, encoding: str | None = None
+) -> tuple[str, Iterator[SourceSentence]]:
+    """How the file is laid out, in words, and its sentences."""
+    if column is not None or is_table(path):
+        return _from_table(path, column, encoding)
+    content = read_text(path, encoding)
+    if content.startswith(_NOT_PROSE):
+        raise InputError(f"{path}: a PDF, RTF or Git LFS pointer file; give the plain text")
+    check_lines(content, path)
+    lines = _without_gutenberg_licence(content.split("\n"))
+    is_wrapped = _is_wrapped(lines)
+    sentences = (
+        SourceSentence(text, f"{path.name}, line {number}", is_quoted)
+        for paragraph in _paragraphs(lines, is_wrapped)
+        for number, text, is_quoted in _sentences(paragraph)
+    )
+    return "wrapped prose" if is_wrapped else "a sentence or paragraph a line", sentences
+
+
+def split_words(text: str) -> Words:
+    """Text in any language, parted at spaces. Punctuation at either end of a word comes off."""
+    words: list[str] = []
+    for chunk in filter(visible, _CHUNK.findall(text)):
+        # Persian and emoji need some of the invisible characters, and English none.
+        chunk = visible(chunk) if visible(chunk).isascii() else chunk
+        inner = [index for index, char in enumerate(chunk) if not is_punctuation(char)]
+        start, end = (inner[0], inner[-1] + 1) if inner else (0, len(chunk))
+        words += [*_runs(chunk[:start]), chunk[start:end], *_runs(chunk[end:])]
+    return tuple(words)
+
+
+def is_punctuation(word: str) -> bool:
+    return all(unicodedata.category(char).startswith("P") for char in word)
+
+
+def _runs(marks: str) -> list[str]:
+    return ["".join(run) for _, run in groupby(marks)]
+
+
+def _from_table(
+    path: Path, column: str | None, encoding: str | None
+) -> tuple[str, Iterator[SourceSentence]]:
+    names = TEXT_COLUMNS if column is None else (column,)
+    records = read_records(path, names, encoding)
+    if not records:
+        raise InputError(f"{path}: no rows")
+    try:
+        name = require_column(records, names)
+    except InputError as error:
+        raise InputError(f"{error}. Name the column of text with --column") from None
+    sentences = (one for record in records for one in _from_cell(record, name, path.name))
+    return f"the column {name!r}", sentences
+
+
+def _from_cell(record: Record, column: str, file_name: str) -> list[SourceSentence]:
+    """An empty cell gives an empty sentence, so that it is listed among the skipped."""
+    place, lines = f"{file_name}, {record.unit} {record.number}", _cell(record, column).splitlines()
+    return [
+        SourceSentence(text, place, is_quoted)
+        for paragraph in _paragraphs(lines, _is_wrapped(lines))
+        for _, text, is_quoted in _sentences(paragraph)
+    ] or [SourceSentence("", place)]
+
+
+def text_value(record: Record, column: str) -> object:
+    """The value in the column of text, unless it is a spreadsheet's error."""
+    if is_error_text(value := record.get(column)):
+        raise record.error(f"{column}: {value} is a spreadsheet's error; correct or remove it")
+    return value
+
+
+def _cell(record: Record, column: str) -> str:
+    value = text_value(record, column)
+    if is_blank(value):
+        return ""
+    if isinstance(value, list | dict):
+        raise record.error(
+            f"{column}: expected text, found a {type(value).__name__}."
+            " To add the neutral variant to a gender dataset, name its folder"
+        )
+    if len(text := str(value)) > MAX_LINE:
+        raise record.error(
+            f"{column}: longer than the limit of {MAX_LINE:,} characters; divide it among rows"
+        )
+    return text
+
+
+def _without_gutenberg_licence(lines: list[str]) -> list[str]:
+    """Each book's header and footer become empty lines, so that line numbers hold."""
+    marks = [match[1] if (match := _GUTENBERG.match(line)) else None for line in lines]
+    is_book = next(filter(None, marks), None) != "START"
+    kept = []
+    for line, mark in zip(lines, marks, strict=True):
+        is_book = is_book if mark is None else mark == "START"
+        kept.append(line if is_book and mark is None else "")
+    return kept
+
+
+def _is_wrapped(lines: list[str]) -> bool:
+    """Whether lines mostly break in mid-sentence, where the next word would not have fitted."""
+    lines = [line.rstrip() for line in lines]
+    breaks = [(line, following) for line, following in pairwise(lines) if line and following]
+    if not breaks:
+        return False
+    width = sorted(len(line) for line, _ in breaks)[int(0.9 * len(breaks))]
+    forced = sum(
+        not re.search(r"[.!?]\W*$", line) and len(line) + len(following.split()[0]) > 0.85 * width
+        for line, following in breaks
+    )
+    return width >= 30 and forced >= 0.4 * len(breaks)
+
+
+def _paragraphs(lines: list[str], is_wrapped: bool) -> Iterator[_Paragraph]:
+    paragraph: _Paragraph = []
+    for number, line in enumerate([*lines, ""], 1):
+        if line := " ".join(line.split()):
+            paragraph.append((number, line))
+        if paragraph and not (line and is_wrapped):
+            yield paragraph
+            paragraph = []
+
+
+def _sentences(paragraph: _Paragraph) -> Iterator[tuple[int, str, bool]]:
+    """Each sentence's first line, its text, and whether it is quoted."""
+    text = " ".join(line for _, line in paragraph)
+    line_ends = list(accumulate(len(line) + 1 for _, line in paragraph))
+    is_open = False
+    for start, end in sentence_spans(text):
+        is_quoted = is_open
+        for mark in _QUOTE.finditer(text, start, end):
+            is_open = mark.lastgroup == "opens"
+            is_quoted = is_quoted or is_open or mark.group() in '”»"'
+        yield paragraph[bisect_right(line_ends, start)][0], text[start:end].strip(), is_quoted
