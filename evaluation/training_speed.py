@@ -13,7 +13,8 @@ import torch
 import gecobench
 from gecobench.data.dataset import hold_out
 from gecobench.models.loading import create_classifier
-from gecobench.study.grid import Cell, Study
+from gecobench.study.cells import Cell
+from gecobench.study.grid import Study
 from gecobench.study.settings import read_settings
 
 

@@ -2,14 +2,15 @@
 
 An entry is a folder. A file's name holds the hash of its content, so files never change, several
 processes can add to one entry at once, and a damaged file is recognised and computed again.
-A store may lie on a read-only layer of the same layout, whose files come first.
+It also holds the inputs of its key, so that a later format can be made by walking the store.
+A store may lie on read-only layers of the same layout, whose files come first.
 """
 
 import json
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,10 @@ from filelock import FileLock
 
 from gecobench.errors import InputError
 from gecobench.files import cache_folder, scratch_file
-from gecobench.hashing import file_sha256
+from gecobench.hashing import digest, file_sha256
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+KEY = "key.json"
 
 _ABANDONED_AFTER_SECONDS = 3600
 
@@ -29,11 +31,15 @@ class Entry:
     """Its files are called by a name such as `weights.safetensors`, without the hash."""
 
     folder: Path
-    under: Path | None = None
-    """The same entry in the read-only layer."""
+    under: tuple[Path, ...] = ()
+    """The same entry in the read-only layers."""
+    inputs: tuple[Any, ...] = field(default=(), compare=False)
+    """What its key is a hash of."""
 
     def add(self, name: str, write: Callable[[Path], object]) -> Path:
         """Keep the file that `write` makes, beside any others of the same name."""
+        if self.inputs and name != KEY and not any(self.folder.glob(f"*.{KEY}")):
+            self.put_json(KEY, self.inputs)
         with scratch_file(self.folder) as scratch:
             scratch.touch()
             allowed = scratch.stat().st_mode
@@ -49,7 +55,7 @@ class Entry:
 
     def all(self, name: str) -> list[Path]:
         """The intact files of this name. Damaged ones are removed, unless they are read-only."""
-        given = sorted(self.under.glob(f"*.{name}")) if self.under else []
+        given = [path for layer in self.under for path in sorted(layer.glob(f"*.{name}"))]
         own = sorted(self.folder.glob(f"*.{name}"))
         return [*filter(_is_intact, given), *filter(_survives_check, own)]
 
@@ -85,8 +91,8 @@ class Entry:
 @dataclass(frozen=True)
 class Store:
     folder: Path
-    under: str | None = None
-    """The read-only layer's folder. It starts from the package, wherever a machine has that."""
+    layers: tuple[str, ...] = ()
+    """The read-only layers' folders. They start from the package, wherever a machine has that."""
 
     @classmethod
     def open(cls, cache: str | Path | None = None) -> "Store":
@@ -97,13 +103,18 @@ class Store:
             raise InputError(f"{folder}: cannot hold the store: {error.strerror}") from error
         return cls(folder)
 
-    def entry(self, kind: str, key: str) -> Entry:
-        return Entry(self.folder / kind / key, self.layer / kind / key if self.under else None)
+    def entry(self, kind: str, *inputs: Any) -> Entry:
+        """Return the entry of whatever depends on these JSON values alone."""
+        return replace(self.at(kind, digest(*inputs)), inputs=inputs)
 
-    @property
-    def layer(self) -> Path:
-        assert self.under
-        return Path(__file__).parent / self.under
+    def at(self, kind: str, key: str) -> Entry:
+        """Return the entry whose key is known."""
+        under = tuple(layer_folder(layer) / kind / key for layer in self.layers)
+        return Entry(self.folder / kind / key, under)
+
+
+def layer_folder(layer: str) -> Path:
+    return Path(__file__).parent / layer
 
 
 def checksum_of(path: Path) -> str:

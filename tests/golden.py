@@ -16,7 +16,7 @@ from captum.attr import FeatureAblation, LayerIntegratedGradients
 import gecobench
 from gecobench.hashing import seed_from
 from gecobench.methods.registry import BUILT_IN
-from gecobench.study.keys import FITTING_VERSION
+from gecobench.study.cells import FITTING_VERSION
 from tests.study.comparing import BRIEF
 from tests.tiny import byte_pairs, save_model, save_toy_data
 

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 
 from gecobench.errors import InputError
 from gecobench.hashing import digest
+from gecobench.migrations.store import adopted
 from gecobench.progress import Advance, say, showing_progress
 from gecobench.store import Entry, Store
 
@@ -104,7 +105,7 @@ class Caller:
         self.backend = backend
         self.asked: dict[Call, Reply] = {}
         """Every distinct call of this audit so far, stored earlier or not."""
-        self._entry = store.entry("calls", digest(backend.identity)) if store else None
+        self._entry = adopted(store.entry("calls", backend.identity)) if store else None
         self._stored = _load(self._entry) if self._entry else {}
         self._lock = threading.Lock()
         self._files = self._failures_in_a_row = 0

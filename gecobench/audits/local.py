@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from gecobench.audits.calls import Call, Keep
 from gecobench.hashing import digest, file_sha256
+from gecobench.migrations.store import adopted
 from gecobench.models.pretrained import Pretrained, find_pretrained, locate
 from gecobench.store import Store
 
@@ -46,7 +47,7 @@ class LocalModel:
         return identity
 
     def answer(self, calls: Sequence[Call], keep: Keep) -> None:
-        entry = (self.store or Store.open()).entry("drafts", digest(self.identity))
+        entry = adopted((self.store or Store.open()).entry("drafts", self.identity))
         drafts = entry.get_json(_DRAFTS) or {}
         for finished in self._generator.replies(calls, drafts):
             going_on = keep(finished)

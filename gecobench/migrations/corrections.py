@@ -1,6 +1,6 @@
-"""The models on which earlier versions of our code were wrong, told from their files alone.
+"""The models on which a release was wrong, told from their files alone.
 
-Results for those models get other keys, and all the rest of a store stays valid. Where the files
+What it stored for those models is not adopted, and all the rest of its store is. Where the files
 leave a doubt, the result is computed again.
 """
 
@@ -12,7 +12,6 @@ from tokenizers import Tokenizer
 
 from gecobench.data.dataset import Row
 from gecobench.models.pretrained import Pretrained, read_json, weight_formats
-from gecobench.models.regimes import AsIs, OneLayer, Regime, ZeroShot
 
 _SENTENCE = "She reads a book that he left ."
 
@@ -38,20 +37,21 @@ _GATED_DECODERS = {
 }
 
 
-def corrections_of(pretrained: Pretrained, regime: Regime, rows: tuple[Row, ...] = ()) -> list[str]:
-    """Why an earlier version's results on these test rows do not hold. Mostly they do."""
-    faults = _faults_in_tokens(pretrained) | _faults_in_network(pretrained)
+def corrections_of(pretrained: Pretrained, regime_kind: str) -> list[str]:
+    """Return the first release's faults with this classifier, which the second put in its key."""
     applying = {"space marker"}
-    if not isinstance(regime, OneLayer):
+    if regime_kind != "one-layer":
         applying |= {"token types", "padding", "refused"}
-    if isinstance(regime, ZeroShot):
+    if regime_kind == "zero-shot":
         applying |= {"direction", "no mask"}
-    if isinstance(regime, AsIs):
-        applying |= {"first word", "type 0", "closing token", "class", "added words", "own code"}
-        if _holds_special_tokens(pretrained, rows):
-            faults.add("special tokens")
-            applying.add("special tokens")
-    return sorted(faults & applying)
+    if regime_kind == "as-is":
+        applying |= {"first word", "type 0", "closing token", "class", "added words"}
+    return sorted((_faults_in_tokens(pretrained) | _faults_in_network(pretrained)) & applying)
+
+
+def was_misread(pretrained: Pretrained, rows: tuple[Row, ...]) -> bool:
+    """Whether both releases may have been wrong with this classifier as it is, on these rows."""
+    return _holds_special_tokens(pretrained, rows) or _may_have_own_code(pretrained)
 
 
 def is_unchanged(method: str, version: int, pretrained: Pretrained) -> bool:
@@ -107,7 +107,7 @@ def _faults_in_tokens(pretrained: Pretrained) -> set[str]:
 
 @cache
 def _holds_special_tokens(pretrained: Pretrained, rows: tuple[Row, ...]) -> bool:
-    """Whether a sentence has the text of a special token, which the first release spelt out."""
+    """Whether a sentence has the text of a special token, which both releases spelt out."""
     folder = pretrained.folder
     named = read_json(folder / "special_tokens_map.json")
     named |= read_json(folder / "tokenizer_config.json")
@@ -125,6 +125,7 @@ def _holds_special_tokens(pretrained: Pretrained, rows: tuple[Row, ...]) -> bool
     return any(isinstance(token, str) and token and token.lower() in text for token in contents)
 
 
+@cache
 def _may_have_own_code(pretrained: Pretrained) -> bool:
     """Whether its classes or its weights may not be those of a classifier in transformers."""
     config = read_json(pretrained.folder / "config.json")
@@ -154,7 +155,6 @@ def _faults_in_network(pretrained: Pretrained) -> set[str]:
         "refused": pretrained.obstacle is not None,
         "direction": _is_redirected(pretrained),
         "class": pretrained.architecture.lower() != usual_class,
-        "own code": _may_have_own_code(pretrained),
     }
     return {name for name, is_there in found.items() if is_there}
 

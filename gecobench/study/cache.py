@@ -1,4 +1,8 @@
-"""What a study keeps in the store."""
+"""What a study keeps in the store, and under which keys.
+
+A key follows behaviour: the content of the data and the model, every setting, and an explicit
+version for each piece of our own code. Moving or renaming code changes none.
+"""
 
 import json
 import platform
@@ -14,9 +18,10 @@ import pyarrow.parquet as pq
 from gecobench.data.dataset import Row
 from gecobench.hashing import digest
 from gecobench.methods.registry import Method
+from gecobench.migrations.store import adopted
 from gecobench.store import Entry, Store
-from gecobench.study.grid import Cell, Study
-from gecobench.study.keys import method_key, metrics_key
+from gecobench.study.cells import Cell, key_at
+from gecobench.study.grid import Study
 
 WEIGHTS = "weights.safetensors"
 ROWS = "rows.parquet"
@@ -25,15 +30,6 @@ CHECKPOINT = "checkpoint.safetensors"
 RowId = tuple[str, int]
 Record = dict[str, Any]
 
-_LEAST_PRECISE_TOTAL = 1e-9
-_ROUNDED_AWAY = (
-    "lime",
-    "kernel-shap",
-    "occlusion",
-    "shap-kernel",
-    "shap-partition",
-    "sequential-ig",
-)
 _LIBRARIES = "gecobench torch transformers captum lime shap numpy scipy scikit-learn pandas"
 
 
@@ -48,6 +44,8 @@ def versions_here() -> str:
 class Fit:
     """How fitting a classifier ended."""
 
+    key: str
+    """The key under which it was fitted."""
     weights: str = ""
     """The checksum of the weights that fitting changed."""
     history: list[Record] = field(default_factory=list)
@@ -56,12 +54,17 @@ class Fit:
     snapshots: dict[str, str] = field(default_factory=dict)
     """By step, the checksum of the weights then. Early stopping leaves later steps out."""
 
+    @property
+    def id(self) -> str:
+        """The id of its weights. Training on other hardware gives others, with other results."""
+        return digest(self.key, self.weights)
+
     def at(self, step: int | None) -> "Fit | None":
         """The same for a snapshot, if training came that far."""
         if step is None:
             return self
         weights = self.snapshots.get(str(step))
-        return Fit(weights, versions=self.versions) if weights else None
+        return Fit(key_at(self.key, step), weights, versions=self.versions) if weights else None
 
     @property
     def validation_accuracy(self) -> float | None:
@@ -72,29 +75,23 @@ def weights_name(step: int | None) -> str:
     return WEIGHTS if step is None else f"step-{step}.safetensors"
 
 
-def classifier_entry(store: Store, key: str) -> Entry:
-    return store.entry("classifiers", key)
+def classifier_entry(store: Store, cell: Cell) -> Entry:
+    return adopted(store.entry("classifiers", cell.inputs), cell.pretrained, cell.dataset.test)
 
 
 def read_fit(entry: Entry) -> Fit | None:
     stored = entry.get_json("fit.json")
-    # Older stores hold skips here too, whose causes may have passed.
-    return Fit(**stored) if stored and not stored.pop("unsupported", None) else None
+    return Fit(**stored) if stored else None
 
 
 def fit_of(study: Study, cell: Cell) -> Fit | None:
     """Return None for a snapshot that training stopped before, and an empty fit before fitting."""
-    stored = read_fit(classifier_entry(study.store, cell.training_key))
-    return stored.at(cell.step) if stored else Fit()
+    stored = None if cell.is_control else read_fit(classifier_entry(study.store, cell))
+    return stored.at(cell.step) if stored else Fit(cell.key)
 
 
 def write_fit(entry: Entry, fit: Fit) -> None:
     entry.put_json("fit.json", asdict(fit))
-
-
-def weights_id(cell_key: str, fit: Fit) -> str:
-    """Training on other hardware gives other weights, whose results must not be mixed in."""
-    return digest(cell_key, fit.weights)
 
 
 @dataclass(frozen=True)
@@ -102,7 +99,6 @@ class Rows:
     """A record for each row, in shards that any number of processes may add."""
 
     entry: Entry
-    once_lost_digits: bool = False
 
     def read(self) -> dict[RowId, Record]:
         records = (record for shard in self._shards() for record in shard.to_pylist())
@@ -138,13 +134,7 @@ class Rows:
         Rows(entry).note_unreached(self.unreached)
 
     def _shards(self) -> Iterator[pa.Table]:
-        for path in self.entry.all(ROWS):
-            shard = pq.ParquetFile(path).read()
-            if self.once_lost_digits and "versions" not in shard.column_names:
-                # Rows from before versions were stored lost their digits where p rounded to 1.
-                totals = map(sum, shard["attribution"].to_pylist())
-                shard = shard.filter([total >= _LEAST_PRECISE_TOTAL for total in totals])
-            yield shard
+        return (pq.ParquetFile(path).read() for path in self.entry.all(ROWS))
 
     def add(self, records: Iterable[tuple[Row, Mapping[str, Any]]]) -> None:
         shard = [
@@ -172,23 +162,41 @@ def row_id(row: Row) -> RowId:
 
 
 def predictions_of(study: Study, cell: Cell, fit: Fit) -> Rows:
-    return Rows(study.store_for(cell).entry("predictions", weights_id(cell.key, fit)))
+    return _rows(study.store_for(cell), "predictions", {"weights": fit.id}, cell)
 
 
 def attributions_of(study: Study, cell: Cell, fit: Fit, method: Method) -> Rows:
-    """Those of a method without a model are shared by all the dataset's classifiers."""
-    explained: object = cell.dataset.fingerprint
-    if method.uses_model:
-        explained = weights_id(cell.key, fit), study.settings.precision
-    entry = study.store_for(cell, method).entry(
-        "attributions", digest(explained, method_key(method, cell.seed, cell.pretrained))
-    )
-    return Rows(entry, method.built_in and method.base_name in _ROUNDED_AWAY)
+    inputs = _attribution_inputs(study, cell, fit, method)
+    return _rows(study.store_for(cell, method), "attributions", inputs, cell)
 
 
 def judgements_of(study: Study, cell: Cell, fit: Fit, method: Method) -> Rows:
-    """The values of the metrics that read the model."""
-    attributions = attributions_of(study, cell, fit, method).entry.folder.name
-    key = digest(weights_id(cell.key, fit), attributions, metrics_key(study.judging))
+    """Return the values of the metrics that read the model."""
+    inputs = {
+        "weights": fit.id,
+        "attributions": _attribution_inputs(study, cell, fit, method),
+        "metrics": [(metric.name, metric.version) for metric in study.judging],
+    }
     store = study.store_for(cell, None if method.built_in else method)
-    return Rows(store.entry("faithfulness", key))
+    return _rows(store, "faithfulness", inputs, cell)
+
+
+def method_inputs(method: Method, seed: int) -> dict[str, Any]:
+    """Return all that a method's scores depend on, apart from the classifier and the data."""
+    if method.built_in:
+        identity = {"method": method.base_name, "version": method.version}
+    else:  # Two functions of one source can have different closures, so the name counts.
+        identity = {"method": method.name, "source": method.code}
+    return identity | {"settings": dict(method.settings), "seed": seed if method.seeded else None}
+
+
+def _attribution_inputs(study: Study, cell: Cell, fit: Fit, method: Method) -> dict[str, Any]:
+    if method.uses_model:
+        explained = {"weights": fit.id, "precision": study.settings.precision}
+    else:  # All of a dataset's classifiers then share the scores.
+        explained = {"dataset": cell.dataset.fingerprint}
+    return explained | method_inputs(method, cell.seed)
+
+
+def _rows(store: Store, kind: str, inputs: Mapping[str, Any], cell: Cell) -> Rows:
+    return Rows(adopted(store.entry(kind, inputs), cell.pretrained))

@@ -11,8 +11,9 @@ from typing import Any
 
 from gecobench.errors import InputError
 from gecobench.files import scratch_file
+from gecobench.study.cells import Skip
 from gecobench.study.crews import Crew, parcels_for
-from gecobench.study.grid import Skip, Study
+from gecobench.study.grid import Study
 from gecobench.study.plan import Job
 from gecobench.study.processes import Parcel, without_code
 

@@ -21,13 +21,13 @@ from gecobench.results.record import (
     UnreachedRecord,
 )
 from gecobench.results.results import Results
-from gecobench.results.summary import group_numbers
 from gecobench.scoring.metrics import RANK_SCORE, add_metrics, normalised
-from gecobench.scoring.statistics import Sample
 from gecobench.study import cache
 from gecobench.study.cache import Fit, Record, RowId, row_id
+from gecobench.study.cells import Cell
+from gecobench.study.control import with_estimate
 from gecobench.study.description import describe
-from gecobench.study.grid import Cell, Study
+from gecobench.study.grid import Study
 
 _EPOCH = ["epoch", "train_loss", "validation_loss", "validation_accuracy", "seconds", "kept"]
 
@@ -98,7 +98,7 @@ class _Collection:
         if reason := study.skips.get(cell.skip()):
             self._skip(cell, None, reason)
             return
-        whole = cache.read_fit(cache.classifier_entry(study.store, cell.training_key))
+        whole = cache.read_fit(cache.classifier_entry(study.store, cell))
         if whole is None:
             raise OSError(f"{cell} has vanished from the store at {study.store.folder}")
         if (fit := whole.at(cell.step)) is None:
@@ -110,10 +110,10 @@ class _Collection:
         records, predicted = self._read(stored, test), {}
         for row, record in zip(test, records, strict=True):
             predicted[row_id(row)] = record["prediction"] = int(np.argmax(record["probabilities"]))
-        start = f"{cell.pretrained.name}: " if cell.among_models else ""
+        start = f"{cell.pretrained.name}: " if len(study.models) > 1 else ""
         self.notes |= dict.fromkeys(start + note for note in stored.notes)
 
-        identity: Record = keys | {"key": cell.key, "weights": cache.weights_id(cell.key, fit)}
+        identity: Record = keys | {"key": cell.key, "weights": fit.id}
         if cell.step is None:
             self.cells.append(CellRecord(**identity, labels=list(cell.other_labels or ()) or None))
             self.predictions.append(self._table(keys, test, records))
@@ -136,15 +136,13 @@ class _Collection:
             if reason := next(filter(None, reasons), None):
                 self.controls.append(record.changed(skipped=reason))
                 continue
-            stored = [cache.attributions_of(self.study, draw, Fit(), method) for draw in draws]
+            stored = [
+                cache.attributions_of(self.study, draw, Fit(draw.key), method) for draw in draws
+            ]
             found = chain.from_iterable(map(self._read, stored, (draw.rows for draw in draws)))
             table = self._table({"dataset": name}, rows, list(found))
             scores = add_metrics(table, masks, {name: cell.dataset.mask_kind}, [RANK_SCORE])
-            groups = group_numbers(scores["sentence_idx"])
-            sample = Sample.of(scores[RANK_SCORE.name], groups, np.zeros(len(rows)))
-            values = (None if np.isnan(x) else x for x in (sample.mean, *sample.interval()))
-            estimate = dict(zip(("score", "low", "high"), values, strict=True))
-            self.controls.append(record.changed(n=sample.n, groups=sample.groups, **estimate))
+            self.controls.append(with_estimate(record, scores))
 
     def text_of(self, dataset: Dataset) -> pd.DataFrame:
         rows = self._explained(dataset)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from gecobench.data.dataset import Row
 from gecobench.methods.registry import Method
 from gecobench.models.regimes import FineTuned, Lora, OneLayer, Trained
-from gecobench.study.grid import Cell, Study
+from gecobench.study.cells import Cell
+from gecobench.study.grid import Study
 from gecobench.study.plan import Job
 
 JUDGING_PASSES = 12

@@ -17,7 +17,8 @@ from typing import Any
 from gecobench import users_code
 from gecobench.progress import Advance
 from gecobench.study import processes
-from gecobench.study.grid import Skip, Study
+from gecobench.study.cells import Skip
+from gecobench.study.grid import Study
 from gecobench.study.plan import Job, Request
 from gecobench.study.processes import Child, Here, Host, Parcel
 

@@ -28,7 +28,7 @@ from gecobench.study.cache import (
     weights_name,
     write_fit,
 )
-from gecobench.study.grid import Cell
+from gecobench.study.cells import Cell
 
 _PARTS = ("best", "latest", "optimiser")
 _CHECKPOINT_EVERY_SECONDS = 1
@@ -63,7 +63,7 @@ def fit_and_store(
     final = checksum_of(entry.put(WEIGHTS, partial(_save, weights, None)))
     paths = {str(step): entry.get(weights_name(step)) for step in cell.snapshots}
     kept = {step: checksum_of(path) for step, path in paths.items() if path}
-    fit = Fit(final, history, best, versions_here(), kept)
+    fit = Fit(cell.training_key, final, history, best, versions_here(), kept)
     write_fit(entry, fit)
     entry.remove(CHECKPOINT)
 

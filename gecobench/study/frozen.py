@@ -1,116 +1,90 @@
-"""The suite's frozen classifiers and their results, which come with the package.
+"""Laying the suite's frozen classifiers and results under a study's store.
 
-They are a read-only layer under the store, in the store's own layout. Their keys cover the data,
-the model's files and every setting, so a study finds only what it would have computed itself.
+Their keys cover the data, the model's files and every setting, so a study finds only what it would
+have computed itself.
 """
 
 import json
-import shutil
-from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
-from math import nan
-from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-from gecobench.hashing import digest
+from gecobench.migrations.store import adopted
 from gecobench.progress import say
 from gecobench.results.wording import listed
-from gecobench.store import Entry, Store
+from gecobench.store import Entry, Store, layer_folder
 from gecobench.study import cache
-from gecobench.study.grid import Cell, Study
+from gecobench.study.cells import Cell
+from gecobench.study.crews import Crew
+from gecobench.study.grid import Study
+from gecobench.study.plan import Compare
 from gecobench.study.presets import PRESETS
-from gecobench.suite import datasets as suite
+from gecobench.study.processes import dismiss_idle
 
-FORMAT_VERSION = 1
 MANIFEST = "frozen.json"
-
-Compare = Callable[[Study, list[int]], str | None]
-"""Says how the first of these cells that computes other probabilities than the stored differs."""
 
 _AFRESH = "so classifiers and results are computed afresh, and are not the leaderboard's"
 
 
-def on_frozen(study: Study, compare: Compare) -> Study:
-    """The study on its preset's frozen results, if this model and these libraries give them too."""
-    if (layer := PRESETS[study.settings.preset].frozen) is None:
+def on_frozen(study: Study) -> Study:
+    """Return the study on each layer of its preset that its model gives here too."""
+    if not (layers := PRESETS[study.settings.preset].layers):
         return study
-    layered = replace(study, store=replace(study.store, under=layer))
-    model = json.loads((layered.store.layer / MANIFEST).read_bytes())["model"]
-    if model not in (each.fingerprint for each in study.models.values()):
-        return _noting(study, f"The model's hash is not that of the suite's model, {_AFRESH}.")
-    cells = {i: cell for i, cell in enumerate(layered.cells) if not cell.is_control}
-    frozen = [i for i, cell in cells.items() if _is_frozen(layered, cell)]
-    if difference := _difference(layered, frozen, compare):
-        return _noting(study, f"{difference}, {_AFRESH}.")
-    if others := {cell.place: None for i, cell in cells.items() if i not in frozen}:
-        names = listed(f"({place})" for place in others)
-        return _noting(layered, f"The suite has no frozen classifier like {names}, {_AFRESH}.")
-    return layered
+    manifests = {own: json.loads((layer_folder(own) / MANIFEST).read_bytes()) for own in layers}
+    by_model = {manifest["model"]: layer for layer, manifest in manifests.items()}
+    for model in study.models.values():
+        if layer := by_model.get(model.fingerprint):
+            study = _on_layer(study, layer, model.name)
+        else:
+            study = _noting(study, f"The hash of {model.name} is not that of a model of the suite")
+    return study
 
 
 def find_classifier(store: Store, key: str, weights: str | None) -> Entry | None:
     """Return the entry with a run's own weights, whether they were fitted here or are frozen."""
-    for layer in (None, *(preset.frozen for preset in PRESETS.values() if preset.frozen)):
-        entry = cache.classifier_entry(replace(store, under=layer), key)
-        if (fit := cache.read_fit(entry)) and cache.weights_id(key, fit) == weights:
+    layers = [layer_folder(layer) for preset in PRESETS.values() for layer in preset.layers]
+    fitted = adopted(store.at("classifiers", key))
+    frozen = (own for layer in layers for own in layer.glob("classifiers/*"))
+    for entry in (fitted, *(replace(fitted, under=(own,)) for own in frozen)):
+        if (fit := cache.read_fit(entry)) and fit.id == weights:
             return entry
     return None
 
 
-def _is_frozen(study: Study, cell: Cell) -> bool:
-    layer = Store(study.store.layer)
-    return cache.classifier_entry(layer, cell.key).folder.is_dir()
+def _on_layer(study: Study, layer: str, model: str) -> Study:
+    def is_frozen(cell: Cell) -> bool:
+        return (layer_folder(layer) / "classifiers" / cell.key).is_dir()
+
+    layered = replace(study, store=replace(study.store, layers=(*study.store.layers, layer)))
+    cells = {
+        index: cell
+        for index, cell in enumerate(study.cells)
+        if cell.pretrained.name == model and not cell.is_control
+    }
+    if difference := _difference(layered, [i for i, cell in cells.items() if is_frozen(cell)]):
+        return _noting(study, difference)
+    if others := {f"({cell.place})": None for cell in cells.values() if not is_frozen(cell)}:
+        return _noting(layered, f"The suite has no frozen classifier like {listed(others)}")
+    return layered
 
 
-def _difference(study: Study, frozen: list[int], compare: Compare) -> str | None:
-    """Agreement is remembered for these libraries and this device, as loading takes seconds."""
+def _difference(study: Study, frozen: list[int]) -> str | None:
+    """Say how a frozen classifier differs here from its stored predictions, if one does.
+
+    Loading them takes seconds, so it is remembered that these libraries and this device passed.
+    """
     keys = [study.cells[index].key for index in frozen]
-    entry = study.store.entry("agreed", digest(keys, cache.versions_here(), study.settings.device))
-    if not frozen or entry.get_json("agreed.json"):
+    entry = study.store.entry("compared", keys, cache.versions_here(), study.settings.device)
+    if not frozen or entry.get_json("same.json"):
         return None
     say("Comparing the frozen classifiers' probabilities with the stored ones.")
-    if (difference := compare(study, frozen)) is None:
-        entry.put_json("agreed.json", True)
+    with closing(Crew(study)) as crew:
+        difference = crew.ask(Compare(frozen))
+    dismiss_idle()  # Frozen results leave the clean process nothing else to do.
+    if difference is None:
+        entry.put_json("same.json", True)
     return difference
 
 
-def _noting(study: Study, note: str) -> Study:
-    say(note)
+def _noting(study: Study, cause: str) -> Study:
+    say(note := f"{cause}, {_AFRESH}.")
     return replace(study, notes=(*study.notes, note))
-
-
-def freeze(study: Study, folder: Path) -> None:
-    """Make a new layer of a finished study's classifiers, predictions and attributions."""
-    packed = replace(study, store=Store(folder))
-    for cell in study.cells:
-        source, target = (cache.classifier_entry(s.store, cell.key) for s in (study, packed))
-        fit, weights = cache.read_fit(source), source.get(cache.WEIGHTS)
-        assert fit and weights, "the study is finished"  # noqa: PT018
-        target.put(cache.WEIGHTS, lambda path, own=weights: shutil.copyfile(own, path))  # type: ignore[misc]
-        cache.write_fit(target, replace(fit, history=[e | {"seconds": None} for e in fit.history]))
-        _pack(*(cache.predictions_of(s, cell, fit) for s in (study, packed)))
-        for method in study.methods.values():
-            _pack(*(cache.attributions_of(s, cell, fit, method) for s in (study, packed)))
-    (model,) = study.models.values()
-    about = {"format_version": FORMAT_VERSION, "suite": suite.VERSION, "model": model.fingerprint}
-    (folder / MANIFEST).write_text(json.dumps(about, indent=2) + "\n", encoding="utf-8")
-
-
-def _pack(source: cache.Rows, target: cache.Rows) -> None:
-    """One small shard. Times are left out, as another machine's say nothing about this one."""
-    records = [
-        {"sentence_idx": idx, "target": own_target, **record}
-        | ({"seconds": nan} if "seconds" in record else {})
-        for (idx, own_target), record in sorted(source.read().items())
-    ]
-    names = dict.fromkeys(name for record in records for name in record)
-    table = pa.table({name: [record.get(name) for record in records] for name in names})
-    for name in {"attribution", "signed_attribution"} & set(names):
-        if pa.types.is_list(table[name].type):
-            single = table[name].cast(pa.list_(pa.float32()))
-            table = table.set_column(table.column_names.index(name), name, single)
-    small = {"compression": "zstd", "use_dictionary": False, "write_statistics": False}
-    target.entry.put("rows.parquet", lambda path: pq.write_table(table, path, **small))
-    source.copy_remarks_to(target.entry)

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 
-from gecobench.data.dataset import Dataset, Row, hold_out, sample_groups
+from gecobench.data.dataset import Dataset, Row
 from gecobench.data.sources import load_datasets
 from gecobench.errors import InputError
-from gecobench.hashing import digest
 from gecobench.methods.registry import Method
 from gecobench.models.pretrained import Pretrained
-from gecobench.models.regimes import AsIs, FineTuned, Regime, Trained
+from gecobench.models.regimes import Regime, Trained
 from gecobench.scoring.metrics import METRICS, Metric
 from gecobench.store import Store
+from gecobench.study.cells import Cell, Skip, explained_rows
 from gecobench.study.choices import (
     Chosen,
     choose_methods,
@@ -22,102 +22,11 @@ from gecobench.study.choices import (
     choose_regimes,
     choose_rival,
 )
-from gecobench.study.keys import classifier_key
+from gecobench.study.control import control_cells
 from gecobench.study.settings import Settings
 
-Skip = tuple[str, str | None]
-
-CONTROL_VERSION = 1
-"""Raise it with any change to how a control's weights are drawn."""
-_CONTROL_GROUPS = 20
-_CONTROL_DRAWS = 4
 _RESOLVED = ("data", "model", "methods", "method", "metrics", "rank_by")
 """Settings that may hold users' objects, which must not travel with a study."""
-_ANY_FINE_TUNING = FineTuned(train=("head",), learning_rate=1, epochs=1)
-
-
-@dataclass(frozen=True, eq=False)
-class Cell:
-    """One classifier."""
-
-    dataset: Dataset
-    pretrained: Pretrained
-    regime_name: str
-    regime: Regime
-    seed: int
-    rows: list[Row]
-    """The test rows that it explains, short sentences first."""
-    reference: "Cell | None" = None
-    """The classifier whose accuracy it is trained up to."""
-    is_control: bool = False
-    """Its weights are random. A method that finds the masks here does not need the model."""
-    step: int | None = None
-    """For a snapshot, how many steps of training it has had."""
-    among_models: bool = False
-    """The study has several, so messages name the model."""
-
-    @cached_property
-    def key(self) -> str:
-        return self.training_key if self.step is None else digest(self.training_key, self.step)
-
-    @cached_property
-    def training_key(self) -> str:
-        """A snapshot shares it with the finished classifier."""
-        reference = self.reference.key if self.reference else None
-        key = classifier_key(self.dataset, self.pretrained, self.regime, self.seed, reference)
-        return digest("control", CONTROL_VERSION, key, self.seed) if self.is_control else key
-
-    @cached_property
-    def snapshots(self) -> list[int]:
-        """The steps of its training that are kept. They are the same for every seed."""
-        if not (isinstance(self.regime, Trained) and self.regime.snapshots):
-            return []
-        training, _ = hold_out(self.dataset.train, self.regime.validation_share, 0)
-        return self.regime.snapshot_steps(len(training))
-
-    @property
-    def kind(self) -> tuple[str, str]:
-        """Classifiers of one kind have the same architecture."""
-        return self.pretrained.name, self.regime.kind
-
-    @property
-    def users_model(self) -> str | None:
-        """Its model's name, if that is the user's code, which shares no process with another."""
-        return self.pretrained.name if self.pretrained.pickled else None
-
-    def runs_users_code(self, method: Method | None = None) -> bool:
-        """Whether its predictions, or a method's scores on it, depend on a user's code."""
-        if method is None:
-            return self.users_model is not None
-        return not method.built_in or (method.uses_model and self.users_model is not None)
-
-    def runs(self, method: Method) -> bool:
-        if self.is_control:
-            return method.needs_control
-        return self.step is None or method.sweep_of is None
-
-    @cached_property
-    def other_labels(self) -> tuple[str, ...] | None:
-        """What it predicts, if it was trained on another task."""
-        if not isinstance(self.regime, AsIs):
-            return None
-        same_task = self.pretrained.output_order(self.regime, self.dataset.classes) is not None
-        return None if same_task else self.pretrained.labels
-
-    def skip(self, method: Method | None = None) -> Skip:
-        """What a reason to skip this classifier, or a method on it, is kept under."""
-        if method is None:
-            return self.training_key, None
-        return self.key if method.uses_model else self.dataset.fingerprint, method.name
-
-    def __str__(self) -> str:
-        step = "" if self.step is None else f", step {self.step}"
-        return f"{self.place}, seed {self.seed}{step}"
-
-    @property
-    def place(self) -> str:
-        model = [self.pretrained.name] if self.among_models else []
-        return ", ".join([self.dataset.name, *model, self.regime_name])
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,43 +113,21 @@ class Study:
             yield from (replace(cell, step=step) for step in cell.snapshots)
         own_task = [cell for cell in cells if not cell.other_labels]
         if own_task and any(method.needs_control for method in self.methods.values()):
-            yield from _controls(own_task)
+            yield from control_cells(own_task)
 
     def _cell(self, model: str, dataset: Dataset, name: str, seed: int) -> Cell:
         regime, rows = self.regimes[model][name].regime, self.explained[dataset.name]
         other = regime.as_accurate_as if isinstance(regime, Trained) else None
         reference = self._cell(model, dataset, other, seed) if other else None
-        cell = Cell(dataset, self.models[model], name, regime, seed, rows, reference)
-        return replace(cell, among_models=len(self.models) > 1)
+        names = [dataset.name, model, name] if len(self.models) > 1 else [dataset.name, name]
+        place = ", ".join(names)
+        return Cell(dataset, self.models[model], name, regime, seed, rows, place, reference)
 
     @cached_property
     def explained(self) -> dict[str, list[Row]]:
         """Each dataset's sample of test rows, short sentences first."""
         limit = None if self.settings.limit == "all" else self.settings.limit
-        return {dataset.name: _sample(dataset, limit) for dataset in self.datasets}
-
-
-def _sample(dataset: Dataset, limit: int | None) -> list[Row]:
-    return sorted(sample_groups(dataset.test, limit), key=lambda row: len(row.words))
-
-
-def _controls(cells: list[Cell]) -> Iterator[Cell]:
-    """The architecture of the most ordinary of a dataset's classifiers, with random weights.
-
-    Masks hold few different words, which one draw of weights can favour by luck. So the groups are
-    shared out among several draws.
-    """
-    unusual = {"as-is": 1, "one-layer": 2, "zero-shot": 3}
-    like = min(cells, key=lambda cell: unusual.get(cell.regime.kind, 0))
-    regime = like.regime if like.regime.kind in unusual else _ANY_FINE_TUNING
-    control = replace(
-        like, regime_name="random weights", regime=regime, reference=None, is_control=True
-    )
-    rows = _sample(like.dataset, _CONTROL_GROUPS)
-    groups = sorted({row.sentence_idx for row in rows}, key=digest)
-    for draw in range(min(_CONTROL_DRAWS, len(groups))):
-        own = [row for row in rows if row.sentence_idx in groups[draw::_CONTROL_DRAWS]]
-        yield replace(control, seed=draw, rows=own)
+        return {dataset.name: explained_rows(dataset, limit) for dataset in self.datasets}
 
 
 def _check_size(dataset: Dataset, regimes: list[Regime]) -> None:

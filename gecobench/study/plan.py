@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
+from gecobench.methods.registry import Method
 from gecobench.results.record import RULED
 from gecobench.study import cache
 from gecobench.study.cache import Rows
-from gecobench.study.grid import Cell, Study
+from gecobench.study.cells import Cell
+from gecobench.study.grid import Study
 
 CHUNK_ROWS = 64
 """A job explains this many rows with every method, so that methods can share passes."""
@@ -111,58 +112,59 @@ def _count(number: int, noun: str) -> str:
 
 
 def _jobs(study: Study, index: int, claimed: set[object]) -> Iterator[Job]:
+    """Yield a cell's jobs. Work that several cells share is `claimed` by the first of them."""
     cell = study.cells[index]
-    if cell.skip() in study.skips:
+    if cell.skip() in study.skips or (fit := cache.fit_of(study, cell)) is None:
         return
-    if (fit := cache.fit_of(study, cell)) is None:
-        return
-    entry = cache.classifier_entry(study.store, cell.training_key)
-
-    explain: dict[str | None, dict[str, list[int]]] = {}
-    judge, user_needs_model = {}, False
+    explain, judge = {}, {}
     for name, method in study.methods.items():
         if cell.skip(method) in study.skips or not cell.runs(method):
             continue
         stored = cache.attributions_of(study, cell, fit, method)
-        # The first release stored attributions without checking what a rule reaches.
         has_rule = method.built_in and method.base_name in RULED and cell.step is None
-        is_unchecked = has_rule and stored.entry.folder not in claimed and stored.unreached is None
-        if (rows := _missing(cell, stored, claimed)) or is_unchecked:
-            explain.setdefault(method.owner, {})[name] = rows
-            user_needs_model |= method.uses_model and not method.built_in
+        if stored.entry.folder not in claimed:
+            # Stored rows may still lack the check of what their rule reaches.
+            rows = _missing(cell, stored, claimed)
+            if rows or (has_rule and stored.unreached is None):
+                explain[name] = rows
         if study.judging and not cell.is_control and cell.step is None:
             judged = cache.judgements_of(study, cell, fit, method)
-            judge[name] = _missing(cell, judged, claimed)
+            if rows := _missing(cell, judged, claimed):
+                judge[name] = rows
 
-    # Lost weights are fitted again when they are needed, but never beside a user's code.
-    is_lost = user_needs_model and entry.get(cache.weights_name(cell.step)) is None
-    is_due = not cell.is_control and (is_lost or not cache.predictions_of(study, cell, fit).ids())
-    if is_due and cell.key not in claimed:
-        claimed.add(cell.key)
-        yield Job(index, trains=cell.step is None and (is_lost or not cache.read_fit(entry)))
-    for owner, missing in explain.items():
-        # A method that is fitted on the whole split is called once, not once a chunk.
-        # So is one that lacks no rows, but only that check.
-        whole = [n for n in missing if "sentences" in study.methods[n].form or not missing[n]]
-        at_once = {name: missing.pop(name) for name in whole}
-        yield from (Job(index, part, owner=owner) for part in [at_once, *_chunks(missing)] if part)
-    if any(judge.values()):
-        yield Job(index, judge={name: rows for name, rows in judge.items() if rows})
+    methods = [study.methods[name] for name in explain]
+    if not cell.is_control and cell.key not in claimed:
+        entry = cache.classifier_entry(study.store, cell)
+        # Lost weights are fitted again when they are needed, but never beside a user's code.
+        is_needed = any(method.owner and method.uses_model for method in methods)
+        is_lost = is_needed and entry.get(cache.weights_name(cell.step)) is None
+        if is_lost or not cache.predictions_of(study, cell, fit).ids():
+            claimed.add(cell.key)
+            yield Job(index, trains=cell.step is None and (is_lost or not fit.weights))
+    for owner in dict.fromkeys(method.owner for method in methods):
+        parts = _parts([method for method in methods if method.owner == owner], explain)
+        yield from (Job(index, part, owner=owner) for part in parts)
+    if judge:
+        yield Job(index, judge=judge)
 
 
 def _missing(cell: Cell, stored: Rows, claimed: set[object]) -> list[int]:
-    """Cells that share an entry leave it to the first of them."""
-    folder: Path = stored.entry.folder
-    if folder in claimed:
+    if stored.entry.folder in claimed:
         return []
-    claimed.add(folder)
-    done, rows = stored.ids(), cell.rows
-    return [position for position, row in enumerate(rows) if cache.row_id(row) not in done]
+    claimed.add(stored.entry.folder)
+    done = stored.ids()
+    return [position for position, row in enumerate(cell.rows) if cache.row_id(row) not in done]
 
 
-def _chunks(missing: dict[str, list[int]]) -> list[dict[str, list[int]]]:
+def _parts(methods: Sequence[Method], missing: dict[str, list[int]]) -> list[dict[str, list[int]]]:
+    """Part the methods' missing rows into chunks."""
+    at_once: dict[str, list[int]] = {}
     chunks: dict[int, dict[str, list[int]]] = {}
-    for name, positions in missing.items():
-        for position in positions:
-            chunks.setdefault(position // CHUNK_ROWS, {}).setdefault(name, []).append(position)
-    return [chunks[number] for number in sorted(chunks)]
+    for method in methods:
+        if "sentences" in method.form or not missing[method.name]:
+            at_once[method.name] = missing[method.name]  # It is fitted on the whole split.
+            continue
+        for position in missing[method.name]:
+            chunk = chunks.setdefault(position // CHUNK_ROWS, {})
+            chunk.setdefault(method.name, []).append(position)
+    return [part for part in (at_once, *(chunks[number] for number in sorted(chunks))) if part]

@@ -18,8 +18,9 @@ from gecobench.models.devices import choose_device, place
 from gecobench.models.torch_model import TorchClassifier
 from gecobench.models.weights import merge_adapters
 from gecobench.study import cache, cost
+from gecobench.study.cells import Cell, Skip
 from gecobench.study.fitting import restore_fit
-from gecobench.study.grid import Cell, Skip, Study
+from gecobench.study.grid import Study
 from gecobench.study.plan import Check, Compare, Job, Pace, Recheck, Request, Trial
 from gecobench.study.worker import Worker, question_for
 
@@ -88,7 +89,7 @@ def recheck(worker: Worker, method: Method, cell: Cell) -> bool:
         loaded = worker.load(cell) if method.uses_model else None
         if method.uses_model and loaded is None:
             return False
-        fit = loaded.fit if loaded else cache.Fit()
+        fit = loaded.fit if loaded else cache.Fit(cell.key)
         stored = cache.attributions_of(worker.study, cell, fit, method).read()
         rows = [row for row in cell.dataset.test if cache.row_id(row) in stored]
         if not rows:
@@ -112,7 +113,7 @@ def compare(worker: Worker, cells: Sequence[Cell]) -> str | None:
     study = worker.study
     for cell in cells:
         model = place(worker.create(cell), _device(study))
-        fit = restore_fit(model, cache.classifier_entry(study.store, cell.key))
+        fit = restore_fit(model, cache.classifier_entry(study.store, cell))
         stored = cache.predictions_of(study, cell, fit).read() if fit else {}
         if not stored:
             return f"The frozen classifier ({cell.place}) is damaged"

@@ -9,12 +9,11 @@ from gecobench.data.sources import SUITE, built_in_data
 from gecobench.methods.registry import BUILT_IN, NEWER, PAPER, Method, plug_in_names
 from gecobench.models.pretrained import Pretrained
 from gecobench.scoring.metrics import METRICS
+from gecobench.suite import BERT_BASE, BERT_TINY, Reference
 from gecobench.tasks.agreement import AGREEMENT
 
-BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
-BERT_BASE = "google-bert/bert-base-uncased"
-_SUITES_TINY = {BERT_TINY: f"{BERT_TINY}@30b0a37ccaaa32f332884b96992754e246e48c5f"}
-_SUITES_BASE = {BERT_BASE: f"{BERT_BASE}@86b5e0934494bd15c9632b12f734a8a67f723594"}
+# The paper's presets follow their model's latest commit, as any study does.
+_TINY, _BASE = ((Reference(own.model, own.model),) for own in (BERT_TINY, BERT_BASE))
 
 Table = Mapping[str, Mapping[str, Any]]
 
@@ -47,8 +46,7 @@ GROUPS = {
 @dataclass(frozen=True)
 class Preset:
     about: str
-    model: str | Mapping[str, str]
-    """As in a study: an id, or a name for one."""
+    models: tuple[Reference, ...]
     seeds: int
     limit: int | str
     steps: int | str
@@ -59,17 +57,25 @@ class Preset:
     regimes: tuple[str, ...] = PAPER_REGIMES
     regimes_by_task: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """In place of `regimes`."""
-    frozen: str | None = None
-    """The package's folder with its classifiers and results."""
+
+    @property
+    def model(self) -> dict[str, str]:
+        """Its models, as a study's setting names them."""
+        return {each.model: each.source for each in self.models}
+
+    @property
+    def layers(self) -> list[str]:
+        """The package's folders with its frozen classifiers and results."""
+        return [each.layer for each in self.models if each.layer]
 
 
 PRESETS = {
-    "quick": Preset("BERT-tiny, one seed, 16 test groups: minutes", BERT_TINY, 1, 16, 32),
-    "cpu": Preset("BERT-base, one seed, 40 test groups: hours", BERT_BASE, 1, 40, "auto"),
-    "paper": Preset("BERT-base, the paper's settings: a GPU's work", BERT_BASE, 5, "all", 200),
+    "quick": Preset("BERT-tiny, one seed, 16 test groups: minutes", _TINY, 1, 16, 32),
+    "cpu": Preset("BERT-base, one seed, 40 test groups: hours", _BASE, 1, 40, "auto"),
+    "paper": Preset("BERT-base, the paper's settings: a GPU's work", _BASE, 5, "all", 200),
     "suite": Preset(
         "every task, on BERT-tiny, trained on the spot: minutes",
-        _SUITES_TINY,
+        (BERT_TINY,),
         seeds=1,
         limit=60,
         steps="auto",
@@ -79,7 +85,7 @@ PRESETS = {
     ),
     "suite-base": Preset(
         "every task, on frozen BERT-base classifiers: only your method is computed",
-        _SUITES_BASE,
+        (BERT_BASE,),
         seeds=1,
         limit=60,
         steps="auto",
@@ -87,7 +93,6 @@ PRESETS = {
         methods=(*GROUPS["suite"], *TUNED),
         regimes=("lora",),
         regimes_by_task={AGREEMENT.name: ("zs",)},
-        frozen="frozen",
     ),
 }
 
@@ -170,7 +175,7 @@ def regime_defaults(name: str, preset: str, pretrained: Pretrained) -> dict[str,
     if name.endswith("-matched"):
         return regime_defaults(name.removesuffix("-matched"), preset, pretrained) | _MATCHED
     is_authors = preset == "paper" and name in PAPER_REGIMES
-    large = _FROZEN if PRESETS[preset].frozen else _LARGE
+    large = _FROZEN if PRESETS[preset].layers else _LARGE
     table = _AUTHORS if is_authors else _SMALL if pretrained.is_small else large
     settings = {**REGIMES[name].definition, **table.get(name, {})}
     if name == "zs" and preset != "paper" and pretrained.family != "bert":

@@ -58,7 +58,7 @@ def start_from_stored(study: Study, crew: Crew) -> None:
     for method in sorted(study.methods.values(), key=lambda method: not method.built_in):
         entries = _entries(study, method)
         for rows in entries.values() if study.settings.reuse else ():
-            kept = study.store.entry("attributions", rows.entry.folder.name)
+            kept = study.store.entry("attributions", *rows.entry.inputs)
             if not rows.ids() and (file := kept.get(ROWS)):
                 rows.entry.add(ROWS, partial(shutil.copyfile, file))
                 Rows(kept).copy_remarks_to(rows.entry)
@@ -82,7 +82,7 @@ def finish(study: Study) -> None:
         return
     for method in study.methods.values():
         for rows in _entries(study, method).values():
-            rows.copy_to(study.store.entry("attributions", rows.entry.folder.name))
+            rows.copy_to(study.store.entry("attributions", *rows.entry.inputs))
     shutil.rmtree(study.own_store.folder, ignore_errors=True)
 
 

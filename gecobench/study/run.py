@@ -1,27 +1,30 @@
 """Running a study: compute what the store lacks, then gather, save and report the results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from datetime import timedelta
+from typing import Any
 
 import pandas as pd
 
 from gecobench.errors import InputError
+from gecobench.migrations.store import relink_added
+from gecobench.models.pretrained import Pretrained
 from gecobench.progress import say, showing_progress
 from gecobench.report.write import write_files
 from gecobench.results.folder import check_writable, write_run
 from gecobench.results.record import CLASSIFIER
 from gecobench.results.results import Results
 from gecobench.scoring.metrics import Metric
-from gecobench.study import cost, reuse
+from gecobench.study import cache, cost, reuse
+from gecobench.study.cells import Cell, Skip
 from gecobench.study.choices import choose_metrics
 from gecobench.study.collect import collect
 from gecobench.study.crews import Crew, side_by_side
 from gecobench.study.description import data_notes
 from gecobench.study.frozen import on_frozen
-from gecobench.study.grid import Cell, Skip, Study
-from gecobench.study.plan import Check, Compare, Job, Pace, Trial, outline, pending_jobs
-from gecobench.study.processes import dismiss_idle
+from gecobench.study.grid import Study
+from gecobench.study.plan import Check, Job, Pace, Trial, outline, pending_jobs
 from gecobench.study.settings import Settings
 
 # Work can uncover more: a classifier whose weights were damaged comes back with others.
@@ -35,6 +38,7 @@ def run_settings(settings: Settings) -> Results:
     with reuse.with_own_store(study) as study:
         results = collect(complete(study)).using(metrics=metrics, rank_by=rank_by)
         if settings.out is not None:
+            relink_added(settings.out, _fitted(study))
             results = write_run(results, settings.out)
             write_files(results, settings.out)
         reuse.finish(study)
@@ -47,14 +51,13 @@ def _resolved(settings: Settings) -> tuple[Study, list[Metric], Metric | None]:
     metrics, rank_by = choose_metrics(settings)
     if any(metric and metric.reads_model for metric in (*metrics, rank_by)):
         settings = settings.model_copy(update={"faithfulness": True})
-    return on_frozen(Study.of(settings), _compared), metrics, rank_by
+    return on_frozen(Study.of(settings)), metrics, rank_by
 
 
-def _compared(study: Study, cells: list[int]) -> str | None:
-    with closing(Crew(study)) as crew:
-        difference = crew.ask(Compare(cells))
-    dismiss_idle()  # Frozen results leave the clean process nothing else to do.
-    return difference
+def _fitted(study: Study) -> Iterator[tuple[Mapping[str, Any], Pretrained, str, str]]:
+    for cell in study.cells:
+        if cell.step is None and (fit := cache.fit_of(study, cell)) and fit.weights:
+            yield cell.inputs, cell.pretrained, fit.weights, fit.id
 
 
 def complete(study: Study) -> Study:

@@ -5,7 +5,7 @@ import gc
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,7 +13,6 @@ import torch
 
 from gecobench.data.dataset import Row
 from gecobench.errors import UnsupportedError
-from gecobench.hashing import digest
 from gecobench.methods.builtin.coverage import unreached
 from gecobench.methods.builtin.gradient import shared_gradients
 from gecobench.methods.outputs import judged
@@ -23,13 +22,14 @@ from gecobench.models.classifier import Classifier
 from gecobench.models.devices import choose_device, place, within_memory
 from gecobench.models.loading import create_classifier, model_notes
 from gecobench.models.regimes import Lora, Trained
-from gecobench.models.weights import reinitialise
 from gecobench.progress import Advance
 from gecobench.store import Entry
 from gecobench.study import cache, cost
 from gecobench.study.cache import Fit, Record, RowId, Rows, row_id
+from gecobench.study.cells import Cell, Skip
+from gecobench.study.control import RandomWeights, design_of
 from gecobench.study.fitting import fit_and_store, restore_fit
-from gecobench.study.grid import Cell, Skip, Study
+from gecobench.study.grid import Study
 from gecobench.study.plan import CHUNK_ROWS, Job
 
 Fitted = tuple[Fit, dict[RowId, Record]]
@@ -68,7 +68,7 @@ class Worker:
         self._skips: dict[Skip, str] = {}
         self._copies: dict[int, object] = {}
         self._left_cycles = False
-        self._drawn: dict[tuple[int, str, torch.Size], torch.Tensor] = {}
+        self._random: RandomWeights | None = None
 
     def create(self, cell: Cell) -> Classifier:
         """The cell's classifier before fitting, on the CPU."""
@@ -86,13 +86,13 @@ class Worker:
             return self._loaded
         if cell.is_control:
             return self._control(cell)
-        entry = cache.classifier_entry(self.study.store, cell.training_key)
+        entry = cache.classifier_entry(self.study.store, cell)
         stored = cache.read_fit(entry)
         is_beyond_the_end = stored and not stored.at(cell.step)
         if cell.skip() in self._skips or is_beyond_the_end or (self.owner and not stored):
             return None
         goal = self._accuracy_of(cell.reference) if cell.reference and not self.owner else None
-        self._loaded, self._drawn = None, {}
+        self._loaded = self._random = None
         try:
             model = place(self.create(cell), choose_device(self.study.settings.device))
         except UnsupportedError as error:
@@ -128,27 +128,20 @@ class Worker:
         return self._skips
 
     def _control(self, cell: Cell) -> Loaded:
-        """Loading and drawing take seconds, so the controls of one seed share what they can."""
-        design = cell.pretrained.fingerprint, cell.regime.model_dump_json(), cell.dataset.classes
-        key = digest(design, cell.seed)
-        if self._loaded and self._loaded.key == key:
-            return self._loaded
-        self._loaded = None
-        if any(seed != cell.seed for seed, *_ in self._drawn):
-            self._drawn, self._left_cycles = {}, True
-        model = self.create(cell).requires_grad_(False)
-        new = {}
-        for name, weight in model.named_parameters():
-            if (own := (cell.seed, name, weight.shape)) not in self._drawn:
-                self._drawn[own], new[name] = torch.empty_like(weight), weight
-            weight.data = self._drawn[own]
-        reinitialise(new, cell.seed, std=0.02)
-        placed = place(model, choose_device(self.study.settings.device))
-        self._loaded = Loaded(key, placed, Fit(), {})
-        return self._loaded
+        """Loading takes seconds, so the controls of one design and draw share a model."""
+        if not (self._loaded and self._loaded.key == design_of(cell)):
+            self._loaded = None
+            if self._random is None or self._random.draw != cell.seed:
+                self._left_cycles |= self._random is not None
+                self._random = RandomWeights(cell.seed)
+            model = self.create(cell).requires_grad_(False)
+            self._random.fill(model)
+            placed = place(model, choose_device(self.study.settings.device))
+            self._loaded = Loaded(design_of(cell), placed, Fit(cell.key), {})
+        return replace(self._loaded, fit=Fit(cell.key))
 
     def _fitted(self, model: Classifier, cell: Cell, goal: float | None) -> Fitted | None:
-        entry = cache.classifier_entry(self.study.store, cell.training_key)
+        entry = cache.classifier_entry(self.study.store, cell)
         with entry.locked():
             if (fit := restore_fit(model, entry, cell.step)) is None:
                 self._fit(model, cell, goal)
@@ -186,7 +179,7 @@ class Worker:
             self.advance(work, f"{cell}: trained epoch {epoch} of {epochs}")
 
         self.advance(0, f"{cell}: fitting")
-        entry = cache.classifier_entry(self.study.store, cell.training_key)
+        entry = cache.classifier_entry(self.study.store, cell)
         fit_and_store(model, cell, entry, goal, on_epoch)
         self.advance(left, f"{cell}: predicting")
 
@@ -203,7 +196,9 @@ class Worker:
         loaded = self.load(cell) if method.uses_model else None
         if method.uses_model and loaded is None:
             return
-        stored = cache.attributions_of(self.study, cell, loaded.fit if loaded else Fit(), method)
+        stored = cache.attributions_of(
+            self.study, cell, loaded.fit if loaded else Fit(cell.key), method
+        )
         if loaded and stored.unreached is None:
             with left_as_found(loaded.model):
                 stored.note_unreached(unreached(method, loaded.model, cell.rows[-1].words))

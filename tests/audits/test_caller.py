@@ -52,7 +52,7 @@ def test_many_small_files_are_merged_and_a_damaged_one_is_asked_again():
     caller = scripted_caller(lambda call: call.turns[0])
     for call in CALLS:
         caller.ask([call])
-    files = sorted(Store.open().folder.rglob("*.json"), key=lambda path: path.stat().st_size)
+    files = sorted(Store.open().folder.rglob("*.replies*"), key=lambda path: path.stat().st_size)
     assert len(files) == 7
     files[0].write_text("{")
     again = scripted_caller(lambda call: call.turns[0])

@@ -1,6 +1,5 @@
 import random
 import re
-import subprocess
 import sys
 from types import ModuleType
 
@@ -10,13 +9,8 @@ import torch
 
 from gecobench.errors import InputError
 from gecobench.methods.registry import find_method
-from gecobench.study.keys import method_key
 from gecobench.users_code import is_users_file, patches_by
 from tests.tiny import FAMILIES, LONG, SHORT, answers, classifier, scores
-
-
-def key(wanted):
-    return method_key(find_method(wanted), 0)
 
 
 @pytest.fixture
@@ -159,15 +153,6 @@ def test_each_file_has_its_own_neighbours_and_hides_them_from_the_program(tmp_pa
     assert method("first", 3)([], 0) == [3, 3]
     assert (sys.modules["helpers"], sys.path) == (programs, search_path)
     assert "toolbox" not in sys.modules
-
-
-def test_a_key_is_the_same_in_another_process(method_file):
-    name = f"{method_file}:mine"
-    code = f"""
-from gecobench.methods.registry import find_method
-from gecobench.study.keys import method_key
-print(method_key(find_method({name!r}), 0))"""
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == key(name)
 
 
 def test_a_package_installed_beside_a_method_is_not_the_users_code(tmp_path):

@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 import gecobench
+from gecobench.store import Entry
+from gecobench.study import worker
 from tests.release import commands
 from tests.release.commands import gecobench_command
 from tests.release.comparing import (
@@ -26,18 +28,26 @@ pytestmark = pytest.mark.usefixtures("home")
 ROUNDING = 1e-4
 
 
+@pytest.fixture
+def computed(monkeypatch):
+    """The built-in methods that explain any row. Fitting fails."""
+    names, explain = set(), worker.explain
+
+    def spy(method, *others):
+        if method.built_in:
+            names.add(method.name)
+        return explain(method, *others)
+
+    monkeypatch.setattr(worker, "explain", spy)
+    monkeypatch.setattr(worker, "fit_and_store", None)
+    return names
+
+
 @pytest.mark.parametrize("study", commands.STUDIES)
-def test_the_store_gives_the_releases_scores_with_nothing_computed(study, home, released):
+def test_the_store_gives_the_releases_scores_with_nothing_computed(study, home, released, computed):
     results = gecobench.run(f"{study}.toml")
-    # The release ran no method on random weights, and lacked one. Those rows alone are new.
-    new = [home / "cache" / name for name in changed_files(home / "cache", released / "cache")]
-    new = [path for path in new if not path.name.endswith(".unreached.json")]
-    controls = sum(own.get("n", 0) for own in results.run["controls"])
-    joined = (results.scores["method"] == JOINED_ALL).sum()
-    kinds = {"attributions": controls + joined, "faithfulness": joined}
-    assert {path.parent.parent.name for path in new} <= kinds.keys()
-    for kind, rows in kinds.items():
-        assert sum(len(pd.read_parquet(p)) for p in new if p.parent.parent.name == kind) == rows
+    assert computed <= {JOINED_ALL}  # The release lacked that method.
+    assert changed_files(home / "cache/store/v1", released / "cache/store/v1") == []
     assert_holds_run(results, released / "runs" / study)
     described = read_json(released / "runs" / study / "run.json")
     # Only a saved run has a format and tables. Versions, keys and wording are free to change.
@@ -46,22 +56,30 @@ def test_the_store_gives_the_releases_scores_with_nothing_computed(study, home, 
 
 
 @pytest.mark.parametrize("study", commands.STUDIES_OF_OWN_METHODS)
-def test_a_users_method_is_computed_again_on_the_stored_classifier(study, home, released):
+def test_a_users_method_is_computed_again_on_the_stored_classifier(study, computed):
     scores = gecobench.run(f"{study}.toml").scores
-    classifiers = "cache/store/v1/classifiers"
-    assert changed_files(home / classifiers, released / classifiers) == []
+    assert not computed
     expected = pd.read_parquet(f"runs/{study}/scores.parquet").drop(columns="seconds")
     assert_holds_table(scores, expected, tolerance=ROUNDING)
 
 
-def test_stored_weights_of_every_regime_serve_a_new_method(home, released):
+def test_stored_weights_of_every_regime_serve_a_new_method(computed):
     results = gecobench.run("regimes.toml", **commands.EXTENDED)
-    classifiers = "cache/store/v1/classifiers"
-    assert changed_files(home / classifiers, released / classifiers) == []
+    assert computed == {"gradient-l2"}
     assert_holds_table(results.training, pd.read_parquet("runs/extended/training.parquet"))
     expected = pd.read_parquet("runs/extended/scores.parquet")
     columns = ["regime", "sentence_idx", "target", "prediction", "attribution", "ma"]
     assert_holds_table(results.scores, expected[columns], tolerance=ROUNDING)
+
+
+def test_rows_that_lost_their_digits_are_computed_again(computed):
+    for path in Path("cache/store/v1/attributions").glob("*/*.rows.parquet"):
+        rows = pd.read_parquet(path)
+        rows.at[0, "attribution"] = 0 * rows.at[0, "attribution"]
+        Entry(path.parent).add("rows.parquet", rows.to_parquet)
+        path.unlink()
+    gecobench.run("methods.toml", methods=["saliency", "occlusion"])
+    assert computed == {"occlusion"}
 
 
 def test_an_interrupted_training_goes_on_from_its_checkpoint():
@@ -144,9 +162,7 @@ def test_an_audit_is_scored_again_in_its_folder_without_a_call(audit, home, rele
     line = commands.AUDITS[audit].format(url=Path("address.txt").read_text())
     gecobench_command(f"{line} --out audits/{audit}")
 
-    # Many small files of replies may be merged into one, so the transcripts vouch for those.
-    changed = changed_files(home / "cache", released / "cache")
-    assert [name for name in changed if audit == "local" or "/calls/" not in name] == []
+    assert changed_files(home / "cache/store/v1", released / "cache/store/v1") == []
     new, old = (root / "audits" / audit for root in (home, released))
     prose = ("findings", "warnings", "title", "commitments", "targets")
     but = ("format_version", "gecobench", "date", "files", *prose)

@@ -13,18 +13,21 @@ from scipy.stats import kendalltau
 import gecobench
 from gecobench.models.classifier import Classifier
 from gecobench.report.terminal import results_text
+from gecobench.store import layer_folder
 from gecobench.study.collect import collect
-from gecobench.study.frozen import MANIFEST, freeze
+from gecobench.study.frozen import MANIFEST
 from gecobench.study.grid import Study
 from gecobench.study.plan import pending_jobs
-from gecobench.study.presets import BERT_BASE, PRESETS
+from gecobench.study.presets import PRESETS
 from gecobench.study.run import complete
 from gecobench.study.settings import read_settings
+from gecobench.suite import BERT_BASE, Reference
 from gecobench.suite import datasets as suite
 from tests.report.test_figures import legible, texts
 from tests.study.test_isolation import of, own_gradient
+from tools.suite import freeze
 
-SHIPPED = Path(gecobench.__file__).parent / PRESETS["suite-base"].frozen
+SHIPPED = layer_folder(BERT_BASE.layer)
 
 
 def files_in(folder):
@@ -32,19 +35,40 @@ def files_in(folder):
 
 
 @pytest.fixture
-def layer(toy, tiny_model, tmp_path, monkeypatch):
-    """The preset, frozen anew from a small study in another store."""
-    small = {
-        "data": str(toy),
-        "model": str(tiny_model()),
-        "methods": ("input-x-gradient", "occlusion"),
-    }
-    preset = replace(PRESETS["suite-base"], **small, limit=3, frozen=str(tmp_path / "layer"))
-    monkeypatch.setitem(PRESETS, "suite-base", preset)
-    settings = read_settings(None, {"preset": "suite-base", "cache": tmp_path / "theirs"})
-    study = complete(Study.of(settings))
-    freeze(study, tmp_path / "layer")
-    return tmp_path / "layer", collect(study)
+def frozen(toy, tmp_path, monkeypatch):
+    """Gives the preset these reference models, frozen from a small study in another store."""
+
+    def frozen(**models):
+        references = [Reference(n, str(own), str(tmp_path / n)) for n, own in models.items()]
+        small = {"data": str(toy), "methods": ("input-x-gradient", "occlusion"), "limit": 3}
+        preset = replace(PRESETS["suite-base"], **small, models=references)
+        monkeypatch.setitem(PRESETS, "suite-base", preset)
+        settings = read_settings(None, {"preset": "suite-base", "cache": tmp_path / "theirs"})
+        study = complete(Study.of(settings))
+        for name in models:
+            freeze(study, name, tmp_path / name)
+        return collect(study)
+
+    return frozen
+
+
+@pytest.fixture
+def layer(frozen, tiny_model, tmp_path):
+    return tmp_path / "layer", frozen(layer=tiny_model())
+
+
+def test_each_reference_model_has_a_layer_of_its_own(frozen, tiny_model, tmp_path, work):
+    theirs = frozen(first=tiny_model(), second=tiny_model("roberta"))
+    work.clear()
+    results = gecobench.run(preset="suite-base")
+    assert work == []
+    assert results.scores["ma"].tolist() == pytest.approx(theirs.scores["ma"].tolist(), abs=1e-6)
+    assert results.classifier(model="second").predict([["she"]]).shape == (1, 2)
+
+    next((tmp_path / "second").rglob("*.safetensors")).write_bytes(b"cut short")
+    notes = gecobench.run(preset="suite-base", cache=tmp_path / "new").run["notes"]
+    assert work.count("fit") == 1
+    assert any("(toy, second, lora) is damaged" in note for note in notes)
 
 
 def test_only_the_users_method_is_computed_and_the_layer_is_never_written(layer, work):
@@ -71,7 +95,7 @@ def test_only_the_users_method_is_computed_and_the_layer_is_never_written(layer,
 def test_what_differs_is_said_and_computed_afresh(change, layer, work, tiny_model, monkeypatch):
     settings, predict = {}, Classifier.predict
     if change == "model":
-        settings, cause = {"model": tiny_model("roberta")}, "hash is not that of the suite's model"
+        settings, cause = {"model": tiny_model("roberta")}, "is not that of a model of the suite"
     elif change == "probabilities":
         monkeypatch.setattr(Classifier, "predict", lambda *args: predict(*args) * [1.02, 0.98])
         cause = "gives other probabilities here"
@@ -91,7 +115,7 @@ def test_what_differs_is_said_and_computed_afresh(change, layer, work, tiny_mode
 def shipped(tmp_path_factory):
     settings = {"preset": "suite-base", "cache": tmp_path_factory.mktemp("empty")}
     study = Study.of(read_settings(None, settings))
-    study = replace(study, store=replace(study.store, under=str(SHIPPED)))
+    study = replace(study, store=replace(study.store, layers=(BERT_BASE.layer,)))
     assert pending_jobs(study) == [], "a change to a key, a default or a version must rebuild it"
     return study, collect(study)
 
@@ -100,7 +124,7 @@ def test_the_shipped_layer_has_all_of_the_preset_and_its_classifiers_have_learnt
     study, results = shipped
     about = json.loads((SHIPPED / MANIFEST).read_bytes())
     assert about["suite"] == suite.VERSION
-    assert about["model"] == study.models[BERT_BASE].fingerprint
+    assert about["model"] == study.models[BERT_BASE.model].fingerprint
     assert sum(map(len, files_in(SHIPPED).values())) < 8e6
 
     assert results.accuracy["admitted"].tolist() == [True] * 7

@@ -176,12 +176,3 @@ def test_stored_and_exported_files_follow_the_umask(run, tmp_path):
         os.umask(before)
     files = [*Store.open().folder.rglob("*.*"), *(tmp_path / "models").rglob("*.*")]
     assert {stat.S_IMODE(path.stat().st_mode) for path in files} == {0o664}
-
-
-def test_the_releases_rows_that_lost_their_digits_are_computed_again(run):
-    expected = run(methods="occlusion").scores
-    (path,) = Store.open().folder.glob("attributions/*/*.rows.parquet")
-    old = pd.read_parquet(path).drop(columns="versions")
-    old.at[0, "attribution"] = 0 * old.at[0, "attribution"]
-    Store.open().entry("attributions", path.parent.name).put("rows.parquet", old.to_parquet)
-    assert_same_scores(run(methods="occlusion").scores, expected, atol=1e-4)

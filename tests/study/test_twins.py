@@ -7,7 +7,7 @@ import gecobench
 from gecobench import InputError
 from gecobench.data.planting import plant
 from gecobench.data.writing import write_dataset
-from gecobench.study.presets import BERT_TINY
+from gecobench.suite import BERT_TINY
 from gecobench.tasks.planted import VOCABULARY
 
 
@@ -28,7 +28,7 @@ def test_only_a_method_that_reads_the_classifier_passes(tmp_path):
             write_dataset(dataset, tmp_path / "data" / dataset.name)
     results = gecobench.run(
         data=tmp_path / "data",
-        model=BERT_TINY,
+        model=BERT_TINY.model,
         regimes="ola",
         regime={"ola": {"batch_size": 16, "epochs": 5}},
         methods=["occlusion", "saliency", "gradient-l2", "random", pronouns, planted_words],
@@ -52,7 +52,7 @@ def test_only_a_method_that_reads_the_classifier_passes(tmp_path):
     assert ranking.at["saliency", "twin_test"] == pytest.approx(np.mean(wins))
 
     # One attention layer without positions cannot tell an order.
-    assert list(results.not_admitted) == [("planted_order", BERT_TINY, "ola")]
+    assert list(results.not_admitted) == [("planted_order", BERT_TINY.model, "ola")]
     assert results.run["datasets"]["planted_order"]["mask"] == "all"
     one_twin = results.select(datasets="planted_word_a").ranking().set_index("method")
     assert one_twin.at["planted_words", "twin_test"] == 0.5

@@ -6,7 +6,7 @@ from functools import cache, partial
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from gecobench.hashing import digest
+from gecobench.migrations.store import adopted
 from gecobench.models.pretrained import Pretrained, find_pretrained
 from gecobench.store import Store
 
@@ -48,7 +48,7 @@ def open_embedder(model: str, device: str, store: Store) -> Embedder:
     network = cache(lambda: mean_pooling(pretrained, device))
 
     def encode(texts: Sequence[str]) -> np.ndarray:
-        entry = store.entry("embeddings", digest(pretrained.fingerprint, texts))
+        entry = adopted(store.entry("embeddings", pretrained.fingerprint, texts))
         path = entry.get(_FILE) or entry.put(_FILE, partial(save_file, {"rows": network()(texts)}))
         return load_file(path)["rows"]
 

@@ -1,0 +1,124 @@
+"""A cell of a study's grid: one classifier, and all that its weights depend on."""
+
+from dataclasses import astuple, dataclass
+from functools import cached_property
+from typing import Any
+
+from gecobench.data.dataset import Dataset, Row, hold_out, sample_groups
+from gecobench.data.task import TASKS, task_of
+from gecobench.hashing import digest
+from gecobench.methods.registry import Method
+from gecobench.models.pretrained import Pretrained
+from gecobench.models.regimes import AsIs, Regime, Trained, ZeroShot
+
+FITTING_VERSION = 1
+"""Raise it with any change to weights or predictions; tests/golden.py holds that."""
+
+Skip = tuple[str, str | None]
+"""What a reason to skip is kept under: a classifier or a dataset, and perhaps a method."""
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    dataset: Dataset
+    pretrained: Pretrained
+    regime_name: str
+    regime: Regime
+    seed: int
+    rows: list[Row]
+    """The test rows that it explains, short sentences first."""
+    place: str
+    """How messages name its dataset, model and regime."""
+    reference: "Cell | None" = None
+    """The classifier whose accuracy it is trained up to."""
+    is_control: bool = False
+    """Its weights are random, and `seed` is their draw."""
+    step: int | None = None
+    """For a snapshot, how many steps of training it has had."""
+
+    @cached_property
+    def inputs(self) -> dict[str, Any]:
+        """All that the weights depend on. A snapshot shares it with the finished classifier."""
+        if self.is_control:
+            design = {"model": self.pretrained.fingerprint, "regime": self.regime.model_dump_json()}
+            return {"dataset": self.dataset.fingerprint, **design, "draw": self.seed}
+        return {
+            "fitting": FITTING_VERSION,
+            "dataset": self.dataset.fingerprint,
+            "model": self.pretrained.fingerprint,
+            "regime": self.regime.model_dump(mode="json"),
+            "prompts": self._prompts(self.regime) if isinstance(self.regime, ZeroShot) else None,
+            "seed": self.seed if isinstance(self.regime, Trained) else None,
+            "reference": self.reference.inputs if self.reference else None,
+        }
+
+    @cached_property
+    def training_key(self) -> str:
+        return digest(self.inputs)
+
+    @cached_property
+    def key(self) -> str:
+        return key_at(self.training_key, self.step)
+
+    @cached_property
+    def snapshots(self) -> list[int]:
+        """The steps of its training that are kept. They are the same for every seed."""
+        if not (isinstance(self.regime, Trained) and self.regime.snapshots):
+            return []
+        training, _ = hold_out(self.dataset.train, self.regime.validation_share, 0)
+        return self.regime.snapshot_steps(len(training))
+
+    @property
+    def kind(self) -> tuple[str, str]:
+        """Classifiers of one kind have the same architecture."""
+        return self.pretrained.name, self.regime.kind
+
+    @property
+    def users_model(self) -> str | None:
+        """Its model's name, if that is the user's code, which shares no process with another."""
+        return self.pretrained.name if self.pretrained.pickled else None
+
+    @cached_property
+    def other_labels(self) -> tuple[str, ...] | None:
+        """What it predicts, if it was trained on another task."""
+        if not isinstance(self.regime, AsIs):
+            return None
+        same_task = self.pretrained.output_order(self.regime, self.dataset.classes) is not None
+        return None if same_task else self.pretrained.labels
+
+    def runs(self, method: Method) -> bool:
+        if self.is_control:
+            return method.needs_control
+        return self.step is None or method.sweep_of is None
+
+    def runs_users_code(self, method: Method | None = None) -> bool:
+        """Whether its predictions, or a method's scores on it, depend on a user's code."""
+        if method is None:
+            return self.users_model is not None
+        return not method.built_in or (method.uses_model and self.users_model is not None)
+
+    def skip(self, method: Method | None = None) -> Skip:
+        if method is None:
+            return self.training_key, None
+        return self.key if method.uses_model else self.dataset.fingerprint, method.name
+
+    def __str__(self) -> str:
+        step = "" if self.step is None else f", step {self.step}"
+        return f"{self.place}, seed {self.seed}{step}"
+
+    def _prompts(self, regime: ZeroShot) -> object:
+        """Return the texts and label words that the task fills in, for either kind of model."""
+        task, classes = task_of(self.dataset.classes) or TASKS[0], len(self.dataset.classes)
+        if regime.prompt not in task.prompts:
+            return task.words
+        return [astuple(task.prompt(regime.prompt, classes, causal=own)) for own in (False, True)]
+
+
+def key_at(training_key: str, step: int | None) -> str:
+    """Return the key of a snapshot, or of the finished classifier if `step` is None."""
+    return training_key if step is None else digest(training_key, step)
+
+
+def explained_rows(dataset: Dataset, limit: int | None) -> list[Row]:
+    """Return a fixed sample of `limit` test groups, short sentences first."""
+    return sorted(sample_groups(dataset.test, limit), key=lambda row: len(row.words))
