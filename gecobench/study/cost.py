@@ -27,6 +27,10 @@ class Workload:
         return Workload(self.passes * factor, self.tokens * factor)
 
 
+def seconds_of(study: Study, job: Job) -> float:
+    return nominal_seconds(study.cells[job.cell], of_job(study, job))
+
+
 def of_job(study: Study, job: Job) -> Workload:
     cell = study.cells[job.cell]
     if job.only_fits:

@@ -6,24 +6,30 @@ process, where it can be debugged, unless another method has patched that. A Tor
 user's code too, so all work on one is done in processes that serve no other model.
 """
 
-import os
 import sys
 from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from itertools import groupby
+from pathlib import Path
 from typing import Any
+
+import psutil
+from joblib import cpu_count
 
 from gecobench import users_code
 from gecobench.progress import Advance
-from gecobench.study import processes
+from gecobench.study import cost, processes
 from gecobench.study.cells import Skip
 from gecobench.study.grid import Study
-from gecobench.study.plan import Job, Request
+from gecobench.study.plan import Cores, Job, Request
 from gecobench.study.processes import Child, Here, Host, Parcel
 
 _MOST_WAITING = 4
 """Processes that wait between their trial and their work, as starting one takes seconds."""
+_NOMINAL_SECONDS_A_CREW = 5
+"""Less work than this would not repay starting a process."""
+_BYTES_A_CREW = 1_500_000_000
 
 
 class Crew:
@@ -50,7 +56,8 @@ class Crew:
             self.close()
             self._users_model = users_model
         if isinstance(request, Job) and owner and owner != self._working:
-            self._dismiss(self._working)
+            if self._working:
+                self.dismiss(self._working)
             self._working = owner
         host = self._hosts.get(owner) or self._start(owner)
         if not isinstance(host, Here) or owner is None:
@@ -64,6 +71,11 @@ class Crew:
         for host in list(self._hosts.values()):
             host.interrupt()
 
+    def dismiss(self, owner: str | None) -> None:
+        """End the worker of a user's method, or else the clean one."""
+        if host := self._hosts.pop(owner, None):
+            host.end()
+
     def close(self) -> None:
         while self._hosts:
             self._hosts.popitem()[1].end()
@@ -76,8 +88,8 @@ class Crew:
         else:
             # A function must ask again whether it may stay here, since this one may patch.
             for place, (other, own) in enumerate(list(self._hosts.items())):
-                if isinstance(own, Here) or place >= _MOST_WAITING:
-                    self._dismiss(other)
+                if other and (isinstance(own, Here) or place >= _MOST_WAITING):
+                    self.dismiss(other)
             parcel = self._parcel(owner)
             host = Child(self._threads, clean=False) if parcel else Here()
         self._hosts[owner] = host
@@ -85,10 +97,6 @@ class Crew:
             host.interrupt()
         host.begin(self._study, owner, parcel)
         return host
-
-    def _dismiss(self, owner: str | None) -> None:
-        if owner and owner in self._hosts:
-            self._hosts.pop(owner).end()
 
     def _parcel(self, owner: str) -> Parcel | None:
         """Return None for a method that stays in this process."""
@@ -105,16 +113,54 @@ def parcels_for(study: Study, jobs: Sequence[Job], *, by_value: bool = False) ->
     return {name: Parcel.of(methods[name], by_value=by_value) for name in methods.keys() & owners}
 
 
-def side_by_side(study: Study, jobs: Sequence[Job], count: int, advance: Advance) -> None:
-    """Do the jobs with `count` crews, which share this machine's cores."""
-    parcels, threads = parcels_for(study, jobs), max(1, _cores() // count)
+def do_jobs(study: Study, jobs: Sequence[Job], crew: Crew, advance: Advance) -> None:
+    """Do the jobs with this crew, or with several side by side where that is asked for or pays."""
+    # Users' methods need the classifiers, and judging needs all attributions.
+    for _, group in groupby(jobs, key=lambda job: (bool(job.judge), job.owner)):
+        stage = list(group)
+        if count := study.settings.workers:
+            crew.close()
+            _side_by_side(study, stage, count, max(1, cpu_count() // count), advance)
+        elif (count := _crews_that_pay(study, stage, crew)) > 1:
+            crew.dismiss(None)
+            _side_by_side(study, stage, count, 1, advance)
+        else:
+            for job in stage:
+                study.skips.update(crew.ask(job, advance))
+
+
+def _crews_that_pay(study: Study, jobs: Sequence[Job], crew: Crew) -> int:
+    """A small model gains little from a second thread, but a second process doubles the pace.
+
+    A user's code stays with one crew, since nothing is known of the memory that it takes.
+    """
+    cells = [study.cells[job.cell] for job in jobs]
+    if jobs[0].owner or any(cell.users_model or not cell.pretrained.is_small for cell in cells):
+        return 1
+    by_work = sum(cost.seconds_of(study, job) for job in jobs) // _NOMINAL_SECONDS_A_CREW
+    by_memory = _free_memory() // _BYTES_A_CREW
+    if (count := int(min(by_work, by_memory, len(jobs)))) <= 1:
+        return 1
+    return min(count, cpu_count(), crew.ask(Cores([jobs[0].cell])))
+
+
+def _free_memory() -> int:
+    """Return the bytes that the machine has free, within the limit of a container."""
+    free = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):  # There is no such file, or it says "max".
+        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()) - _BYTES_A_CREW)
+    return free
+
+
+def _side_by_side(
+    study: Study, jobs: list[Job], count: int, threads: int, advance: Advance
+) -> None:
+    parcels = parcels_for(study, jobs)
     with ExitStack() as stack:
         crews = [stack.enter_context(closing(Crew(study, parcels, threads))) for _ in range(count)]
         pool = stack.enter_context(ThreadPoolExecutor(count))
         try:
-            # Users' methods need the classifiers, and judging needs all attributions.
-            for _, stage in groupby(jobs, key=lambda job: (bool(job.judge), job.owner)):
-                _share_out(study, list(stage), crews, pool, advance)
+            _share_out(study, jobs, crews, pool, advance)
         except BaseException:
             for crew in crews:
                 crew.interrupt()
@@ -148,7 +194,3 @@ def _share_out(
             crew, job = running.pop(future)
             study.skips.update(future.result())
             idle[crew] = classifier(job)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from gecobench.methods.registry import Method
 from gecobench.results.record import RULED
 from gecobench.study import cache
-from gecobench.study.cache import Rows
+from gecobench.study.cache import Fit, Rows
 from gecobench.study.cells import Cell
 from gecobench.study.grid import Study
 
@@ -48,6 +48,10 @@ class Check(_Inquiry):
     """Can these classifiers be built, and do they take every sentence? The answer is the skips."""
 
 
+class Cores(_Inquiry):
+    """How many of this machine's cores does a job get? It is 0 if it runs on an accelerator."""
+
+
 class Pace(_Inquiry):
     """How many seconds does a token take on the first of these classifiers?"""
 
@@ -70,7 +74,7 @@ class Recheck(_Inquiry):
     method: str = ""
 
 
-Request = Job | Check | Pace | Compare | Trial | Recheck
+Request = Job | Check | Cores | Pace | Compare | Trial | Recheck
 
 
 def pending_jobs(study: Study) -> list[Job]:
@@ -116,36 +120,47 @@ def _jobs(study: Study, index: int, claimed: set[object]) -> Iterator[Job]:
     cell = study.cells[index]
     if cell.skip() in study.skips or (fit := cache.fit_of(study, cell)) is None:
         return
-    explain, judge = {}, {}
-    for name, method in study.methods.items():
-        if cell.skip(method) in study.skips or not cell.runs(method):
-            continue
-        stored = cache.attributions_of(study, cell, fit, method)
-        has_rule = method.built_in and method.base_name in RULED and cell.step is None
-        if stored.entry.folder not in claimed:
-            # Stored rows may still lack the check of what their rule reaches.
-            rows = _missing(cell, stored, claimed)
-            if rows or (has_rule and stored.unreached is None):
-                explain[name] = rows
-        if study.judging and not cell.is_control and cell.step is None:
-            judged = cache.judgements_of(study, cell, fit, method)
-            if rows := _missing(cell, judged, claimed):
-                judge[name] = rows
+    methods = [
+        method
+        for method in study.methods.values()
+        if cell.runs(method) and cell.skip(method) not in study.skips
+    ]
+    explain = _unexplained(study, cell, fit, methods, claimed)
+    due = [method for method in methods if method.name in explain]
 
-    methods = [study.methods[name] for name in explain]
     if not cell.is_control and cell.key not in claimed:
         entry = cache.classifier_entry(study.store, cell)
         # Lost weights are fitted again when they are needed, but never beside a user's code.
-        is_needed = any(method.owner and method.uses_model for method in methods)
+        is_needed = any(method.owner and method.uses_model for method in due)
         is_lost = is_needed and entry.get(cache.weights_name(cell.step)) is None
         if is_lost or not cache.predictions_of(study, cell, fit).ids():
             claimed.add(cell.key)
             yield Job(index, trains=cell.step is None and (is_lost or not fit.weights))
-    for owner in dict.fromkeys(method.owner for method in methods):
-        parts = _parts([method for method in methods if method.owner == owner], explain)
+
+    for owner in dict.fromkeys(method.owner for method in due):
+        parts = _parts([method for method in due if method.owner == owner], explain)
         yield from (Job(index, part, owner=owner) for part in parts)
-    if judge:
-        yield Job(index, judge=judge)
+
+    if study.judging and not cell.is_control and cell.step is None:
+        stored = {own.name: cache.judgements_of(study, cell, fit, own) for own in methods}
+        missing = {name: _missing(cell, rows, claimed) for name, rows in stored.items()}
+        if judge := {name: rows for name, rows in missing.items() if rows}:
+            yield Job(index, judge=judge)
+
+
+def _unexplained(
+    study: Study, cell: Cell, fit: Fit, methods: Sequence[Method], claimed: set[object]
+) -> dict[str, list[int]]:
+    """Return the rows that each method lacks. Some may lack only the check of their rule."""
+    found = {}
+    for method in methods:
+        stored = cache.attributions_of(study, cell, fit, method)
+        if stored.entry.folder in claimed:
+            continue
+        has_rule = method.built_in and method.base_name in RULED and cell.step is None
+        if (rows := _missing(cell, stored, claimed)) or (has_rule and stored.unreached is None):
+            found[method.name] = rows
+    return found
 
 
 def _missing(cell: Cell, stored: Rows, claimed: set[object]) -> list[int]:

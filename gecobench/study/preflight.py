@@ -21,7 +21,7 @@ from gecobench.study import cache, cost
 from gecobench.study.cells import Cell, Skip
 from gecobench.study.fitting import restore_fit
 from gecobench.study.grid import Study
-from gecobench.study.plan import Check, Compare, Job, Pace, Recheck, Request, Trial
+from gecobench.study.plan import Check, Compare, Cores, Job, Pace, Recheck, Request, Trial
 from gecobench.study.worker import Worker, question_for
 
 _PROBE_SECONDS = 1.5
@@ -45,6 +45,8 @@ def answer(worker: Worker, request: Request) -> Any:
             return all(recheck(worker, worker.study.methods[request.method], c) for c in cells)
         case Compare():
             return compare(worker, cells)
+        case Cores():
+            return torch.get_num_threads() if _device(worker.study).type == "cpu" else 0
         case Pace():
             return pace(worker, cells[0])
 

@@ -160,8 +160,8 @@ class Child:
         self._guard.tell()
 
     def end(self) -> None:
-        """A clean one is kept for the next study, since importing torch takes seconds."""
-        if self.is_alive and self._is_clean and self._call(("end",)):
+        """One clean child is kept for the next study, since importing torch takes seconds."""
+        if self.is_alive and self._is_clean and not _idle and self._call(("end",)):
             _idle.append(self)
         else:
             self.close()

@@ -20,7 +20,7 @@ from gecobench.study import cache, cost, reuse
 from gecobench.study.cells import Cell, Skip
 from gecobench.study.choices import choose_metrics
 from gecobench.study.collect import collect
-from gecobench.study.crews import Crew, side_by_side
+from gecobench.study.crews import Crew, do_jobs
 from gecobench.study.description import data_notes
 from gecobench.study.frozen import on_frozen
 from gecobench.study.grid import Study
@@ -98,7 +98,7 @@ def _check(study: Study, crew: Crew, jobs: Sequence[Job], *, dry: bool = False) 
 
 
 def _execute(study: Study, jobs: list[Job], crew: Crew) -> None:
-    work = [cost.nominal_seconds(study.cells[job.cell], cost.of_job(study, job)) for job in jobs]
+    work = [cost.seconds_of(study, job) for job in jobs]
     with showing_progress(sum(work)) as advance:
         if study.settings.scheduler:
             from gecobench.study.cluster import run_on_cluster
@@ -107,12 +107,8 @@ def _execute(study: Study, jobs: list[Job], crew: Crew) -> None:
             for index, skips in run_on_cluster(study, jobs):
                 study.skips.update(skips)
                 advance(work[index], str(study.cells[jobs[index].cell]))
-        elif study.settings.workers:
-            crew.close()
-            side_by_side(study, jobs, study.settings.workers, advance)
         else:
-            for job in jobs:
-                study.skips.update(crew.ask(job, advance))
+            do_jobs(study, jobs, crew, advance)
 
 
 def dry_run_text(settings: Settings) -> str:

@@ -34,9 +34,10 @@ def computed(monkeypatch):
     names, explain = set(), worker.explain
 
     def spy(method, *others):
+        answers = explain(method, *others)
         if method.built_in:
             names.add(method.name)
-        return explain(method, *others)
+        return answers
 
     monkeypatch.setattr(worker, "explain", spy)
     monkeypatch.setattr(worker, "fit_and_store", None)

@@ -1,14 +1,18 @@
 import json
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 import transformers
 
 import gecobench
 from gecobench.methods.registry import BUILT_IN, PAPER
+from gecobench.models.pretrained import Pretrained
 from gecobench.report.findings import notes
+from gecobench.study import crews
 from tests.study.comparing import BRIEF, CHEAP, assert_same_scores
 from tests.tiny import FAMILIES, save_toy_data, toy_rows
 
@@ -207,3 +211,27 @@ def test_a_users_method_gets_more_sentences_at_once_if_short(run, tmp_path, word
     data = save_toy_data(tmp_path / "sized", test_groups=15, change=resized)
     run(data=data, methods=[counts, "random"], regimes="zs", limit="all")
     assert max(sizes) == largest
+
+
+@pytest.mark.parametrize(
+    ("gigabytes", "cores", "wide", "count"),
+    [(64, 3, False, 3), (3.2, 8, False, 2), (1, 8, False, 0), (64, 1, False, 0), (64, 8, True, 0)],
+)
+def test_small_models_run_side_by_side_within_the_cores_and_the_memory(
+    run, monkeypatch, gigabytes, cores, wide, count
+):
+    counts = []
+
+    def side_by_side(study, jobs, count, threads, advance):
+        counts.append(count)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(crews, "_side_by_side", side_by_side)
+    monkeypatch.setattr(crews, "_NOMINAL_SECONDS_A_CREW", 1e-9)
+    monkeypatch.setattr(crews, "_free_memory", lambda: gigabytes * 1e9)
+    monkeypatch.setattr(crews, "cpu_count", lambda: 64)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: cores)
+    monkeypatch.setattr(Pretrained, "is_small", not wide)
+    with suppress(KeyboardInterrupt):
+        run(regimes="zs", methods="random", seeds=4)
+    assert counts == ([count] if count else [])
