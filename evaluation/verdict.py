@@ -52,7 +52,8 @@ def in_brief(results: Results, metric: str) -> Results:
     eight = results.scores[results.scores["method"].isin(LEADERS + OTHERS)]
     mean = eight.groupby(["dataset", *ROW], as_index=False)[list({"ma", metric, "all_zero"})].mean()
     two = results.scores.query("method in [@IG, 'random']")[[*mean, "method"]]
-    run = results.run | {"methods": {IG: {}, EIGHT: {}, "random": {}}}
+    methods = {name: {"title": name, "family": name} for name in (IG, EIGHT, "random")}
+    run = results.run | {"methods": methods}
     return replace(results, run=run, scores=pd.concat([two, mean.assign(method=EIGHT)]))
 
 

@@ -13,6 +13,7 @@ from gecobench.api.explaining import RunOrigin, fixed_logits
 from gecobench.data.dataset import Row, Splits
 from gecobench.data.sources import SUITE, load_datasets
 from gecobench.errors import InputError
+from gecobench.migrations.runs import cached_commits
 from gecobench.models.classifier import Classifier
 from gecobench.models.devices import place
 from gecobench.models.loading import create_classifier
@@ -30,8 +31,8 @@ from gecobench.suite.datasets import FINGERPRINTS
 from gecobench.tasks.gender import STARTER_FOLDER
 
 
-def restored(run: Run, cell: CellRecord, store: Store) -> tuple[Classifier, Pretrained]:
-    """The cell's classifier, frozen and on the CPU, and the model that it was made from."""
+def restored(run: Run, cell: CellRecord, store: Store) -> Classifier:
+    """Return the cell's classifier, frozen and on the CPU."""
     if not run.models[cell.model].source:
         raise InputError(
             f"model {cell.model} was a TorchModel, of which a run keeps no copy, or a folder, whose"
@@ -44,12 +45,15 @@ def restored(run: Run, cell: CellRecord, store: Store) -> tuple[Classifier, Pret
     # Asked first, since finding the model may mean downloading it.
     if (entry := find_classifier(store, as_file_name(cell.key), cell.weights)) is None:
         raise lacking
-    pretrained, described = _pretrained(run, cell.model), run.regimes_of(cell.model)[cell.regime]
-    regime = KINDS[described.kind].model_validate(described.settings)
+    pretrained, described = (
+        _pretrained(run, cell.model),
+        run.models[cell.model].regimes[cell.regime],
+    )
+    regime = KINDS[run.regimes[cell.regime].kind].model_validate(described.settings)
     model = create_classifier(pretrained, regime, run.datasets[cell.dataset].classes, cell.seed)
     if restore_fit(model, entry) is None:
         raise lacking
-    return model.requires_grad_(False), pretrained
+    return model.requires_grad_(False)
 
 
 def as_file_name(name: str) -> str:
@@ -64,9 +68,7 @@ def _pretrained(run: Run, model: str) -> Pretrained:
         raise InputError(f"model {model} is no longer at {record.source}, where the run found it")
     places = [place := locate(record.source, record.revision or None)]
     if place.revision and not record.revision:
-        # The first release recorded no commit, so it may be any that the cache holds.
-        others = sorted(set(place.folder.parent.iterdir()) - {place.folder})
-        places += [replace(place, folder=folder, revision=folder.name) for folder in others]
+        places += [replace(place, folder=f, revision=f.name) for f in cached_commits(place.folder)]
     for place in places:
         with suppress(InputError):
             if (pretrained := find_pretrained(place)).fingerprint == record.fingerprint:
@@ -86,10 +88,9 @@ def load_classifier(
     cell = _chosen(run, wanted)
     described, preset = run.datasets[cell.dataset], run.settings.get("preset")
     splits = _splits(results, cell.dataset, data, cache)
-    model, pretrained = restored(run, cell, Store.open(cache))
+    model = restored(run, cell, Store.open(cache))
     model.origin = RunOrigin(
         title=_title(run, cell),
-        pretrained=pretrained,
         seed=cell.seed,
         labels=tuple(cell.labels or described.classes),
         other_task=bool(cell.labels),
@@ -99,7 +100,7 @@ def load_classifier(
         mask=described.mask,
         splits=splits,
         preset=preset if isinstance(preset, str) and preset in PRESETS else None,
-        methods={name: (method.code, method.settings) for name, method in run.methods.items()},
+        methods=run.methods,
     )
     if splits:
         _check_prediction(results, cell, model, splits["test"][0])

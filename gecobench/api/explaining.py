@@ -23,8 +23,8 @@ from gecobench.methods.registry import BUILT_IN, Method, plug_in_names
 from gecobench.methods.runner import Answer, Question
 from gecobench.models.checks import SENTENCES, check_tokens
 from gecobench.models.classifier import Classifier
-from gecobench.models.pretrained import Pretrained
 from gecobench.pages import template
+from gecobench.results.record import MethodRecord
 from gecobench.results.wording import fixed, percent, printable
 from gecobench.scoring.metrics import (
     MASS_ACCURACY,
@@ -35,7 +35,6 @@ from gecobench.scoring.metrics import (
     normalised,
 )
 from gecobench.study.choices import choose_methods
-from gecobench.study.keys import method_identity, stated_settings
 from gecobench.study.presets import GROUPS, TUNED
 from gecobench.study.settings import read_settings
 from gecobench.tasks.english import tokenize
@@ -46,7 +45,6 @@ from gecobench.validation import match_name
 class RunOrigin:
     title: str
     """Its dataset, model, regime and seed, as a heading."""
-    pretrained: Pretrained
     seed: int
     labels: tuple[str, ...]
     """What it predicts."""
@@ -62,8 +60,7 @@ class RunOrigin:
     """Without the data, there are only the test rows that the run explained and kept."""
 
     preset: str | None
-    methods: Mapping[str, tuple[str, Mapping[str, Any]]]
-    """For each of the run's methods, the hash of its code and its settings."""
+    methods: Mapping[str, MethodRecord]
 
     def explain(
         self, model: Classifier, sentence: object, methods: object, target: object, tables: object
@@ -329,7 +326,7 @@ def _methods(origin: RunOrigin, wanted: object, tables: object) -> list[Method]:
                 f"a run keeps no code of {item}: give its function, or for a variant of a built-in"
                 f" method its original, as in {{{item!r}: 'lime'}}"
             )
-    merged = {name: dict(own) for name, (_, own) in origin.methods.items() if name in BUILT_IN}
+    merged = {name: own.settings for name, own in origin.methods.items() if name in BUILT_IN}
     merged |= {name: merged.get(name, {}) | own for name, own in settings.method.items()}
     update = {"methods": tuple(items), "method": merged}
     chosen = choose_methods(settings.model_copy(update=update), with_rivals=False)
@@ -339,11 +336,16 @@ def _methods(origin: RunOrigin, wanted: object, tables: object) -> list[Method]:
                 f"method {name} is fitted on a whole split, so it cannot explain one sentence;"
                 " a run's results.scores has its attributions"
             )
-        code, recorded = origin.methods.get(name, ("", {}))
-        if name not in BUILT_IN and code == method_identity(method, origin.pretrained)[1]:
-            own = {**recorded, **settings.method.get(name, {})}
+        recorded = origin.methods.get(name)
+        if name not in BUILT_IN and recorded and _is_same(method, recorded):
+            own = {**recorded.settings, **settings.method.get(name, {})}
             chosen[name] = method.with_settings({k: own[k] for k in own if k in method.settings})
     return list(chosen.values())
+
+
+def _is_same(method: Method, recorded: MethodRecord) -> bool:
+    same_kind = (method.built_in, method.code) == (recorded.built_in, recorded.code)
+    return same_kind and recorded.original in (None, method.base_name)
 
 
 def _members(item: object) -> list[Any]:
@@ -386,7 +388,8 @@ def _notes(model: Classifier, origin: RunOrigin, method: Method) -> list[str]:
     notes = [method.note]
     if method.built_in and method.uses_model:
         notes.append(method_note(method.base_name, model) or "")
-    if method.name in origin.methods and origin.methods[method.name][1] != stated_settings(method):
+    recorded = origin.methods.get(method.name)
+    if recorded and any(method.settings.get(k) != own for k, own in recorded.settings.items()):
         notes.append("Its settings differ from those that it had in the run.")
     return [f"{method.title}: {note}" for note in notes if note]
 

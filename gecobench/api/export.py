@@ -45,7 +45,7 @@ def export(
     ]
     if not cells:
         raise InputError(f"{run_folder}: none of the chosen classifiers was trained")
-    axes = ["model"] * (len(run.models) > 1) + ["dataset", "regime"]
+    axes = ["model", "dataset", "regime"] if run.has_several_models else ["dataset", "regime"]
     folders = [
         Path(out, *(as_file_name(getattr(cell, axis)) for axis in axes), f"seed-{cell.seed}")
         for cell in cells
@@ -55,8 +55,7 @@ def export(
     for cell, folder in zip(cells, folders, strict=True):
         words = results.words
         rows = None if words is None else words[words["dataset"] == cell.dataset]
-        model, _ = restored(run, cell, store)
-        _write(model, rows, folder)
+        _write(restored(run, cell, store), rows, folder)
     return folders
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from gecobench.results.admission import is_admitted
 from gecobench.results.bias import attribution_gaps, prediction_sensitivity
 from gecobench.results.leaderboard import choose_rival
-from gecobench.results.record import CLASSIFIER, FLOOR, Run
+from gecobench.results.record import CLASSIFIER, FLOOR, PAPERS_MODEL, Run
 from gecobench.results.results import Results
 from gecobench.results.wording import (
     SIGNIFICANT,
@@ -74,7 +74,11 @@ def _floor(results: Results) -> Iterator[str]:
     on = f"On {times} of {classifiers} classifiers, " if classifiers > 1 else ""
     text = f"{on}{listed(names)} {'is' if len(names) == 1 else 'are'} not shown to beat {beat}."
     if len(fewer := counts[counts < times]):
-        own = [f"{method_label(run, m)} on {n}" for m, n in fewer.items() if not run.built_in(m)]
+        own = [
+            f"{method_label(run, m)} on {n}"
+            for m, n in fewer.items()
+            if not run.methods[m].built_in
+        ]
         text += f" The same holds less often for {several(len(fewer), 'other method')}"
         text += f" ({listed(own)})." if own else "."
     yield text
@@ -131,7 +135,7 @@ def _contrasted(results: Results) -> Iterator[tuple[str, str, pd.DataFrame]]:
     table = table.assign(sign=np.sign(table["difference"]).where(table["p_holm"] < SIGNIFICANT, 0))
     scope = table["model"].where(table["between"] == "regime", "")
     for (between, model, against), own in table.groupby(["between", scope, "against"], sort=False):
-        of_model = f" of {run.title('model', model)}" if model and len(run.models) > 1 else ""
+        of_model = f" of {run.title('model', model)}" if model and run.has_several_models else ""
         yield run.title(between, against) + of_model, between, own
 
 
@@ -237,6 +241,7 @@ def cautions(results: Results) -> list[str]:
     """What a reader must know before quoting the numbers."""
     run = results.description
     return [
+        *_other_model(run),
         *run.notes,
         *run.added_notes,
         *_skipped(run),
@@ -252,6 +257,13 @@ def cautions(results: Results) -> list[str]:
     ]
 
 
+def _other_model(run: Run) -> Iterator[str]:
+    titles = [model.title for model in run.models.values()]
+    if PAPERS_MODEL not in titles:
+        verb = "These are" if run.has_several_models else "This is"
+        yield f"{verb} {listed(titles)}, not the paper's model, which is {PAPERS_MODEL}."
+
+
 def _skipped(run: Run) -> Iterator[str]:
     """One sentence for each thing that was skipped for one reason, however many cells it took."""
     cells = defaultdict(list)
@@ -261,7 +273,7 @@ def _skipped(run: Run) -> Iterator[str]:
         regimes = listed(dict.fromkeys(run.title("regime", cell.regime) for cell in same))
         datasets = dict.fromkeys(cell.dataset for cell in same)
         what = f"{run.title('method', method)} on {regimes}" if method else regimes
-        of_model = f" of {run.title('model', model)}" if len(run.models) > 1 else ""
+        of_model = f" of {run.title('model', model)}" if run.has_several_models else ""
         where = "" if len(datasets) == len(run.datasets) else f" ({listed(datasets)})"
         yield f"Skipped {what}{of_model}{where}: {reason.rstrip('.')}."
 

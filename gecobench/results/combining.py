@@ -1,6 +1,5 @@
 """One run from several that did the same study on different datasets, models or regimes."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,19 +10,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gecobench import __version__
 from gecobench.errors import InputError
 from gecobench.progress import say
 from gecobench.results.folder import TABLES, check_writable, load_results, write_run
-from gecobench.results.publishing import public_settings
+from gecobench.results.publishing import public_settings, withheld
 from gecobench.results.record import (
     CELL,
     CLASSIFIER,
     ControlRecord,
     MethodRecord,
     ModelRecord,
-    RegimeRecord,
+    RegimeOnModel,
     Run,
-    model_title,
 )
 from gecobench.results.results import Results
 from gecobench.results.summary import KEYS
@@ -32,17 +31,12 @@ from gecobench.scoring.metrics import ROW
 
 Classifier = tuple[str, str, str]
 
-_MAY_DIFFER = {"limit", "device", "preset"}
+_MAY_DIFFER = {"limit", "device", "preset", "reuse", "redraw"}
 _OF_THE_REPORT = {"rank_by", "metrics", "against"}
 """Settings that decide no score. The combined run has those of its first classifier."""
 
-_JOINED_ALL = {"generic-attention"}
-"""Methods that older runs of "all" lack. They are kept, and listed apart in the ranking."""
-
 _ROUNDING = 1e-3
 """How far publishing or another processor may move a word's share."""
-
-_OF_A_SOLE_MODEL = re.compile(r"(This is|These are) .*, not the paper's model")
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,10 +56,6 @@ class _Part:
         taken = {classifier[CLASSIFIER.index(axis)] for classifier in self.classifiers}
         return [name for name in self.run.entries(axis) if name in taken]
 
-    def regimes(self, model: str) -> dict[str, RegimeRecord]:
-        taken = {regime for _, own, regime in self.classifiers if own == model}
-        return {name: each for name, each in self.run.regimes_of(model).items() if name in taken}
-
 
 def combine(*run_folders: str | Path, out: str | Path) -> Results:
     """Save the runs' classifiers as one run in `out`, which may be one of them.
@@ -77,15 +67,15 @@ def combine(*run_folders: str | Path, out: str | Path) -> Results:
         raise InputError("give the run folders to combine")
     check_writable(out)
     runs = [(str(folder), load_results(folder)) for folder in run_folders]
-    _check_models({folder: results.description for folder, results in runs})
     homes = _homes([results.description for _, results in runs])
     every = [
         _Part(folder, results, [each for each, home in homes.items() if home == number])
         for number, (folder, results) in enumerate(runs)
     ]
     parts = [part for part in every if part.classifiers]
-    _check_alike(parts, every)
+    _check_joinable(parts, every)
     for earlier, later in combinations(every, 2):
+        _check_alike(earlier, later)
         _check_methods(earlier, later)
     run = _description(parts, every)
     combined = Results(run, **{table: _stacked(run, parts, table) for table in TABLES})
@@ -137,93 +127,99 @@ def _named(classifiers: Iterable[Classifier]) -> str:
     return "; ".join(f"{listed(own)} of {where}" for where, own in regimes.items())
 
 
-def _check_models(runs: Mapping[str, Run]) -> None:
-    seen: dict[str, tuple[str, str]] = {}
-    for folder, run in runs.items():
-        for name, model in run.models.items():
-            first, fingerprint = seen.setdefault(name, (folder, model.fingerprint))
-            if fingerprint != model.fingerprint:
-                raise InputError(
-                    f"{folder}: not the same study as {first}: the model {name} differs;"
-                    " to keep both, give their folders different names and run again"
-                )
-
-
-def _check_alike(parts: Sequence[_Part], every: Sequence[_Part]) -> None:
+def _check_joinable(parts: Sequence[_Part], every: Sequence[_Part]) -> None:
     """A run that is wholly replaced may have fewer methods, but must agree in all else."""
-    seen: dict[tuple[str, ...], tuple[str, Any]] = {}
     for part in every:
         if added := [name for name, method in part.run.methods.items() if method.added]:
             raise InputError(
                 f"{part.folder}: {added[0]} was added from a file; combine runs without it,"
                 " and add it to the result"
             )
+    newer = {name for part in parts for name in part.run.predates}
     for part in parts:
-        if unshared := (part.run.methods.keys() ^ parts[0].run.methods.keys()) - _JOINED_ALL:
-            raise _unlike(part.folder, parts[0].folder, f"the method {min(unshared)}")
-    settings = {name for part in every for name in part.run.settings}
-    metrics = {name for part in every for name in part.run.known_metrics}
-    for part in every:
-        for key, value in _meanings(part.results, settings, metrics):
-            folder, earlier = seen.setdefault(key, (part.folder, value))
-            if value != earlier:
-                raise _unlike(part.folder, folder, key[0])
+        if unshared := (part.run.methods.keys() ^ parts[0].run.methods.keys()) - newer:
+            raise _unlike(parts[0], part, f"the method {min(unshared)}")
 
 
-def _unlike(folder: str, other: str, what: str) -> InputError:
-    return InputError(f"{folder}: not the same study as {other}: {what} differs")
+def _unlike(earlier: _Part, later: _Part, what: str, remedy: str = "") -> InputError:
+    start = f"{later.folder}: not the same study as {earlier.folder}"
+    return InputError(f"{start}: {what} differs{remedy}")
 
 
-def _meanings(
-    results: Results, settings: set[str], metrics: set[str]
-) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """What the runs that use a name must mean by it: everywhere, or on one model.
+def _check_alike(earlier: _Part, later: _Part) -> None:
+    """Refuse two runs that mean different things by one name."""
+    ours, theirs = earlier.run, later.run
+    for name in sorted(ours.models.keys() & theirs.models.keys()):
+        if ours.models[name].fingerprint != theirs.models[name].fingerprint:
+            remedy = "; to keep both, give their folders different names and run again"
+            raise _unlike(earlier, later, f"the model {name}", remedy)
+    for name in sorted({*ours.settings, *theirs.settings} - _MAY_DIFFER - _OF_THE_REPORT):
+        if ours.settings.get(name) != theirs.settings.get(name):
+            raise _unlike(earlier, later, f"the setting {name}")
+    if unshared := _metrics(earlier) ^ _metrics(later):
+        raise _unlike(earlier, later, f"the metric {min(unshared)[0]}")
+    meant = dict(_meanings(ours))
+    for key, meaning in _meanings(theirs):
+        if meant.get(key, meaning) != meaning:
+            raise _unlike(earlier, later, key[0])
 
-    Settings are compared as they are published, so that a published run combines with any other.
-    """
-    run = results.description
-    for name in sorted(settings - _MAY_DIFFER - _OF_THE_REPORT):
-        yield (f"the setting {name}",), run.settings.get(name)
-    for name in sorted(metrics):
-        yield (f"the metric {name}",), (name in results.scores, run.users_metrics.get(name))
-    for name, method in run.methods.items():
-        code = run.built_in(name) or method.code
-        yield (f"the method {name}",), (code, public_settings(method.settings))
+
+def _metrics(part: _Part) -> set[tuple[str, bool]]:
+    return {(m.name, m.higher_is_better) for m in part.run.metrics_in(part.results.scores)}
+
+
+def _meanings(run: Run) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Yield what the run means by each dataset and regime: everywhere, or on one model."""
     for name, dataset in run.datasets.items():
         yield (f"the dataset {name}",), (dataset.fingerprint, dataset.mask)
-    for model in run.models:
-        for name, regime in run.regimes_of(model).items():
-            yield (f"the regime {name}",), regime.kind
-            yield (f"the regime {name}", model), public_settings(regime.settings)
-        # A built-in method's code and version follow the model, and a run records them once.
-        for name, method in run.methods.items() if len(run.models) == 1 else ():
-            yield (f"the method {name}", model), (method.code, method.version or 1)
+    for name, regime in run.regimes.items():
+        yield (f"the regime {name}",), regime.kind
+    for model, described in run.models.items():
+        # Settings are compared as published, so that a published run combines with any other.
+        for name, own in described.regimes.items():
+            yield (f"the regime {name}", model), public_settings(own.settings)
 
 
 def _check_methods(earlier: _Part, later: _Part) -> None:
-    """Equal source does not show that a user's methods are equal, so their scores are compared."""
     for name in sorted(earlier.run.methods.keys() & later.run.methods.keys()):
-        first, second = (part.run.original(name) for part in (earlier, later))
-        if first and second:
-            if first != second:
-                raise _unlike(later.folder, earlier.folder, f"the method {name}")
+        if not _is_described_alike(earlier.run, later.run, name):
+            raise _unlike(earlier, later, f"the method {name}")
+        unnamed = [part for part in (earlier, later) if not part.run.methods[name].original]
+        if not unnamed:
             continue
-        ours, theirs = (_attributions(part, name) for part in (earlier, later))
+        # Equal source does not show that a user's methods are equal, so scores are compared.
+        ours, theirs = _attributions(earlier, name), _attributions(later, name)
         shared = ours.keys() & theirs.keys()
         if not all(np.allclose(ours[row], theirs[row], rtol=0, atol=_ROUNDING) for row in shared):
-            raise _unlike(later.folder, earlier.folder, f"on the same rows, the method {name}")
-        if not shared and later.run.built_in(name):
+            raise _unlike(earlier, later, f"on the same rows, the method {name}")
+        if not shared and later.run.methods[name].built_in:
             raise InputError(
-                f"{(later if first else earlier).folder}: does not record which method {name} is"
+                f"{unnamed[0].folder}: does not record which method {name} is"
                 " a variant of; run the study again, which takes its results from the store"
             )
+
+
+def _is_described_alike(ours: Run, theirs: Run, name: str) -> bool:
+    a, b = ours.methods[name], theirs.methods[name]
+    if (a.built_in, a.code) != (b.built_in, b.code) or len({a.original, b.original} - {None}) > 1:
+        return False
+    # A variant whose original is not known may leave settings unstated.
+    is_partial = a.built_in and not (a.original and b.original)
+    stated = a.settings.keys() & b.settings.keys() if is_partial else {*a.settings, *b.settings}
+    if any(withheld(a.settings.get(key)) != withheld(b.settings.get(key)) for key in stated):
+        return False
+    return a.version == b.version or all(
+        model.earliest_versions.get(name) == theirs.models[key].earliest_versions.get(name)
+        for key, model in ours.models.items()
+        if key in theirs.models
+    )
 
 
 def _attributions(part: _Part, method: str) -> dict[tuple[Any, ...], np.ndarray]:
     """By all that they depend on, apart from the method."""
     cells = {(*cell.classifier, cell.seed): cell for cell in part.run.cells}
     own = part.results.scores[part.results.scores["method"] == method]
-    reads_model, found = part.run.reads_model(method) is not False, {}
+    reads_model, found = part.run.methods[method].reads_model is not False, {}
     for *place, idx, target, scores in own[[*CELL, *ROW, "attribution"]].itertuples(index=False):
         cell = cells[*place]
         explained = (cell.model, cell.weights) if reads_model else None
@@ -248,66 +244,65 @@ def _description(parts: Sequence[_Part], every: Sequence[_Part]) -> Run:
         controls += [control for control in each.controls if control not in controls]
     notes = dict.fromkeys(note for run in homes.values() for note in run.notes)
     settings = _by_place({classifier: run.settings for classifier, run in homes.items()})
-    run = first.changed(
+    methods = dict.fromkeys(name for each in runs for name in each.methods)
+    return first.changed(
+        gecobench=__version__,
         settings=settings | {n: first.settings.get(n) for n in _OF_THE_REPORT & {*settings}},
         versions=_by_place({classifier: run.versions for classifier, run in homes.items()}),
         datasets=dict(sorted(datasets.items())),
         models=models,
         regimes=regimes,
-        methods={name: m for each in runs for name, m in each.methods.items()} | first.methods,
+        methods={name: _method(name, runs) for name in methods},
+        predates=sorted({name for each in runs for name in each.predates}),
+        from_rounded=sorted({name for each in runs for name in each.from_rounded}),
         controls=controls,
         cells=taken("cells"),
+        snapshots=taken("snapshots"),
         skipped=taken("skipped"),
         unreached=taken("unreached"),
-        notes=[note for note in notes if len(models) == 1 or not _OF_A_SOLE_MODEL.match(note)],
+        notes=list(dict.fromkeys([*notes, *_version_notes(methods, runs)])),
     )
-    if rounded := sorted({name for each in runs for name in each.from_rounded}):
-        run = run.changed(from_rounded=rounded)
-    if (snapshots := taken("snapshots")) or first.snapshots:
-        run = run.changed(snapshots=snapshots)
-    if len(models) == 1:
-        return run
-    # Settings are now each model's own, and no title may name one of the models.
-    plain = {n: r.changed(title=run.title("regime", n), settings={}) for n, r in regimes.items()}
-    methods = {name: _noted(method, name, runs) for name, method in run.methods.items()}
-    all_notes = list(dict.fromkeys([*run.notes, *_version_notes(runs)]))
-    return run.changed(regimes=plain, methods=methods, notes=all_notes)
 
 
-def _version_notes(runs: Sequence[Run]) -> Iterator[str]:
-    for name in [name for name in runs[0].methods if all(name in run.methods for run in runs)]:
-        versions = {model: run.methods[name].version or 1 for run in runs for model in run.models}
+def _version_notes(methods: Iterable[str], runs: Sequence[Run]) -> Iterator[str]:
+    for name in methods:
+        own = [run for run in runs if name in run.methods]
+        # Where a model has two versions, they have been found to give the same scores.
+        own.sort(key=lambda run: run.methods[name].version or 0)
+        versions = {m.title: run.methods[name].version for run in own for m in run.models.values()}
         if len(set(versions.values())) > 1:
-            where = listed(f"{number} on {model_title(m)}" for m, number in versions.items())
+            where = listed(f"{number} on {model}" for model, number in versions.items())
             yield (
-                f"{runs[0].title('method', name)} has version {where}. That is harmless if one "
-                "gecobench made all the runs: a version rises only on the models that it corrects."
+                f"{own[0].title('method', name)} has version {where}. That may be harmless: a "
+                "version changes the scores only on the models that it corrects."
             )
 
 
 def _models(parts: Sequence[_Part], order: Sequence[str]) -> dict[str, ModelRecord]:
+    """Return each model with those of its regimes that are taken."""
     models: dict[str, ModelRecord] = {}
-    regimes: dict[str, dict[str, RegimeRecord]] = defaultdict(dict)
+    regimes: dict[str, dict[str, RegimeOnModel]] = defaultdict(dict)
     for part in parts:
         for name in part.names("model"):
-            models[name] = part.run.models[name]
-            regimes[name] |= part.regimes(name)
-    if len(models) == 1:
-        return models
+            models[name] = model = part.run.models[name]
+            taken = {regime for _, own, regime in part.classifiers if own == name}
+            regimes[name] |= {key: own for key, own in model.regimes.items() if key in taken}
     return {n: models[n].changed(regimes=regimes[n]) for n in order if n in models}
 
 
-def _noted(method: MethodRecord, name: str, runs: Sequence[Run]) -> MethodRecord:
-    """With every run's note on it, since a note may hold for one model only."""
-    runs = [run for run in runs if name in run.methods]
-    if len({run.methods[name].note for run in runs}) == 1:
-        return method
+def _method(name: str, runs: Sequence[Run]) -> MethodRecord:
+    """Return its oldest version's record, with every note, as one may hold for some models only."""
+    records = [(run, run.methods[name]) for run in runs if name in run.methods]
+    oldest = min((own for _, own in records), key=lambda own: own.version or 0)
+    # Runs of the same models differ at most in a note's wording.
+    if len({own.note for _, own in records}) == 1 or len({(*run.models,) for run in runs}) == 1:
+        return oldest
     notes = (
-        f"On {run.title('model', *run.models)}: {note}" if len(run.models) == 1 else note
-        for run in runs
-        if (note := run.methods[name].note)
+        f"On {listed(run.title('model', model) for model in run.models)}: {own.note}"
+        for run, own in records
+        if own.note
     )
-    return method.changed(note=" ".join(dict.fromkeys(notes)))
+    return oldest.changed(note=" ".join(dict.fromkeys(notes)))
 
 
 def _by_place(sections: Mapping[Classifier, Mapping[str, Any]]) -> dict[str, Any]:

@@ -20,16 +20,15 @@ from pydantic import ValidationError
 from gecobench.data.dataset import Dataset
 from gecobench.errors import InputError
 from gecobench.hashing import file_sha256
+from gecobench.migrations.runs import upgraded
 from gecobench.output import Output, locked, report_files, staging
 from gecobench.results.external import with_added
 from gecobench.results.publishing import public_id, published
-from gecobench.results.record import CLASSIFIER, Run, with_unreached
+from gecobench.results.record import CLASSIFIER, FORMAT_VERSION, Run
 from gecobench.results.rescoring import outdated, without_outdated
 from gecobench.results.results import Results
 from gecobench.scoring.metrics import ROW, model_free_metrics
 from gecobench.validation import is_too_deep
-
-FORMAT_VERSION = 1
 
 TABLES = ("scores", "words", "masks", "predictions", "training", "snapshots")
 _RUN = Output("a run", mark="run.json")
@@ -70,7 +69,7 @@ def write_run(results: Results, out: str | Path) -> Results:
             table = pa.Table.from_pandas(frame, preserve_index=False)
             pq.write_table(table, path := files.path(f"{name}.parquet"), compression="zstd")
             checksums[f"{name}.parquet"] = file_sha256(path)
-        run = results.description.changed(format_version=FORMAT_VERSION, tables=checksums)
+        run = results.description.changed(tables=checksums)
         results = replace(results, run=run)
         text, old = json.dumps(results.run, indent=2) + "\n", folder / "run.json"
         files.add("summary.csv", as_csv(results.summary))
@@ -111,8 +110,7 @@ def load_results(path: str | Path) -> Results:
         if tables[name] is not None:
             tables[name] = tables[name].drop(columns=outdated(run), errors="ignore")
     # A run that is older than a metric, or than its definition, gets it now.
-    run = with_unreached(without_outdated(run))
-    return Results(run, **tables).using(metrics=model_free_metrics())
+    return Results(without_outdated(run), **tables).using(metrics=model_free_metrics())
 
 
 def read_description(folder: Path) -> Run:
@@ -134,9 +132,10 @@ def read_description(folder: Path) -> Run:
     version = run.get("format_version") if isinstance(run, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(f"{path}: has format {version}, which needs a newer gecobench")
-    if version == FORMAT_VERSION and "tables" in run and not is_too_deep(run):
-        with suppress(ValidationError):
-            return Run.model_validate(run)
+    if version in (1, FORMAT_VERSION) and "tables" in run and not is_too_deep(run):
+        # The upgrade raises the others if the description lacks a part, or has a wrong type.
+        with suppress(ValidationError, LookupError, TypeError, AttributeError):
+            return Run.model_validate(upgraded(run) if version == 1 else run)
     raise _BrokenDescriptionError(folder, "not the description of a gecobench run")
 
 
@@ -149,8 +148,11 @@ def _check_described(folder: Path, run: Run, scores: pd.DataFrame) -> None:
     for axis in (*CLASSIFIER, "method"):
         if unknown := set(scores[axis].unique()) - set(run.entries(axis)):
             raise _BrokenDescriptionError(folder, f"lacks the {axis} {min(unknown)!r}")
+    for model in run.models.values():
+        if unknown := model.regimes.keys() - run.regimes.keys():
+            raise _BrokenDescriptionError(folder, f"lacks the regime {min(unknown)!r}")
     for name in ("rows", "against", "rank_by"):
-        if not isinstance(run.settings.get(name), str | None):
+        if not isinstance(run.settings.get(name), str if name == "rows" else str | None):
             raise _BrokenDescriptionError(folder, f"its setting {name} is not a name")
 
 

@@ -20,7 +20,7 @@ _DECIMALS = 4
 _AXES = (*CLASSIFIER, "method")
 _SETTINGS = {
     *("preset", "seeds", "limit", "sweep", "faithfulness", "precision", "device"),
-    *("rows", "against", "rank_by"),
+    *("rows", "against", "rank_by", "reuse", "redraw"),
 }
 _ONE_WORD = re.compile(r"[\w+#-]*|[\d.]+", re.ASCII)
 _HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?", re.ASCII)
@@ -28,8 +28,7 @@ _PATH = re.compile(r"^[~.]*/|/.*/|\\|\.py:")
 _NO_REASON = "the reason was not published"
 _FEWER_NOTES = "Publishing left out notes that may quote the data."
 _OWN_NOTE = re.compile(
-    r"(This is|These are) .*, not the paper's model, which is BERT-base\."
-    r"|The .*, and are not the leaderboard's\.|Attributions were computed in \w+\."
+    r"The .*, and are not the leaderboard's\.|Attributions were computed in \w+\."
     r"|Left out [\w ]+, whose definition has changed: .*|[^:]* has version \d+ on .* corrects\."
 )
 
@@ -86,7 +85,7 @@ def _private_names(run: Run) -> Iterator[str]:
     for name, model in run.models.items():
         if "/" in name and model.source.endswith(f"/{name.rstrip('/')}"):
             yield name
-        for regime in run.regimes_of(name).values():
+        for regime in model.regimes.values():
             if "{sentence}" in (prompt := regime.settings.get("prompt", "")):
                 yield prompt
 
@@ -101,14 +100,15 @@ def _described(run: Run) -> Run:
         ]
         credit = " ".join(text for text in built_in_credits() if text in dataset.provenance)
         datasets[name] = dataset.changed(provenance=credit, flaws=flaws)
+    models, private = {}, set(_private_names(run))
+    for name, model in run.models.items():
+        source = model.source if _HUB_ID.fullmatch(model.source) else ""
+        models[name] = model.changed(source=source, title=name if name in private else model.title)
     notes = [note if _OWN_NOTE.fullmatch(note) else _FEWER_NOTES for note in run.notes]
     return run.changed(
         settings={name: value for name, value in run.settings.items() if name in _SETTINGS},
         datasets=datasets,
-        models={
-            name: model if _HUB_ID.fullmatch(model.source) else model.changed(source="")
-            for name, model in run.models.items()
-        },
+        models=models,
         methods={
             n: m.changed(settings=public_settings(m.settings)) for n, m in run.methods.items()
         },
@@ -122,8 +122,7 @@ def _described(run: Run) -> Run:
 def _declared(value: Any) -> Any:
     """Without the fields of a later release, which could hold anything."""
     if isinstance(value, BaseModel):
-        known = value.model_fields_set & type(value).model_fields.keys()
-        value = {name: own for name, own in value if name in known}
+        value = {name: own for name, own in value if name in type(value).model_fields}
     if isinstance(value, dict):
         return {name: _declared(own) for name, own in value.items()}
     return list(map(_declared, value)) if isinstance(value, list) else value

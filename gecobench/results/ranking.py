@@ -248,7 +248,7 @@ def _bars(
         yield f"keeps the plain gradient where its rule does not reach ({', '.join(steps)})"
     elif own:
         yield "was saved without a check that its rule reaches the model's activations"
-    if run.reads_model(method) is False:
+    if run.methods[method].reads_model is False:
         yield "takes no model"
     elif (control := run.control(method)) and control.finds_masks:
         yield f"finds the masks on random weights too ({_described(run, control)})"
@@ -270,7 +270,7 @@ def _gaps(rows: _Rows, metric: Metric, method: str) -> Iterator[str]:
 
 def _note(run: Run, method: str, obstacles: list[str]) -> str:
     remarks = [*obstacles]
-    if run.sees_split(method):
+    if run.methods[method].sees_split:
         remarks.append("is given the whole split, whose variants give the masks away")
     if doubt := unchecked(run, method):
         remarks.append(doubt)
@@ -279,7 +279,7 @@ def _note(run: Run, method: str, obstacles: list[str]) -> str:
 
 def unchecked(run: Run, method: str) -> str | None:
     """Why it is not known whether a user's method depends on the model: to follow "it"."""
-    if run.built_in(method) or run.reads_model(method) is False:
+    if run.methods[method].built_in or run.methods[method].reads_model is False:
         return None
     control = run.control(method)
     if run.methods[method].added:
@@ -294,7 +294,7 @@ def unchecked(run: Run, method: str) -> str | None:
 
 def _described(run: Run, control: ControlRecord) -> str:
     score, low, high = _numbers(control)
-    has_choice = len(run.datasets) > 1 or len(run.models) > 1
+    has_choice = len(run.datasets) > 1 or run.has_several_models
     where = f" on {place(run, control.dataset, control.model)}" if has_choice else ""
     return f"{RANK_SCORE.title} {with_interval(score, low, high, fixed)}{where}"
 
@@ -307,7 +307,10 @@ def _numbers(control: ControlRecord | None) -> list[float]:
 def _checks(run: Run, method: str) -> dict[str, Any]:
     names = ("control", "control_low", "control_high")
     control = dict(zip(names, _numbers(run.control(method)), strict=True))
-    return control | {"reads_model": run.reads_model(method), "sees_split": run.sees_split(method)}
+    return control | {
+        "reads_model": run.methods[method].reads_model,
+        "sees_split": run.methods[method].sees_split,
+    }
 
 
 def _scores(rows: _Rows, metric: Metric, method: str) -> dict[str, float]:

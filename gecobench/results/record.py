@@ -1,6 +1,5 @@
 """A run's description, which is saved as `run.json`: the grid's axes, their order and its cells."""
 
-import re
 from collections.abc import Iterable
 from math import inf
 from typing import Any, NoReturn, Self
@@ -17,6 +16,8 @@ CLASSIFIER = ["dataset", "model", "regime"]
 
 CELL = [*CLASSIFIER, "seed"]
 
+FORMAT_VERSION = 2
+
 FLOOR, CEILING = REFERENCES = ("random", "pattern")
 """The built-in methods that explain no model: chance, and the paper's upper bound."""
 
@@ -27,14 +28,6 @@ RULED = ("deeplift", "guided-backprop", "attnlrp", "cp-lrp")
 """The built-in methods that are defined by a rule for the backward pass."""
 
 PAPERS_MODEL = "BERT-base"
-
-_MODEL_TITLES = {"bert-base-uncased": PAPERS_MODEL, "bert_uncased_L-2_H-128_A-2": "BERT-tiny"}
-_A_BERT = re.compile(r"(?<![a-z])bert(?![a-z])", re.IGNORECASE)
-_OF_BERT = "BERT-"
-_OF_CAPTUMS_RULES = re.compile("deep.?lift|guided.?back|deconv|no GELU rule", re.IGNORECASE)
-_CAPTUMS_CODES = ("819718e7", "cd5c5d63", "5f1105ad", "c01e1e5b", "2fd959d2", "b397828d")
-"""How the first release hashed `captum_method` of the six classes with such a rule."""
-_LRP_NOTE = re.compile(r"(?P<about>.*): The LRP rules do not cover .*\((?P<steps>.*)\)")
 
 Version = str | list[str]
 """A library's version, or all of them if the results were computed with several."""
@@ -74,44 +67,50 @@ class DatasetRecord(_Record):
 
 
 class RegimeRecord(_Record):
-    title: str = ""
+    title: str
     kind: str
-    settings: dict[str, Any] = {}
     sweep_of: str | None = None
     """The sweep that it is one point of, as `cef@learning_rate=0.001` is of `cef`."""
     point: dict[str, Any] = {}
     """Its values of the settings that the sweep varies."""
 
 
+class RegimeOnModel(_Record):
+    title: str
+    """Such as "BERT-C", where the regime's own is "C"."""
+    settings: dict[str, Any] = {}
+
+
 class ModelRecord(_Record):
     fingerprint: str
+    title: str
     source: str = ""
     revision: str = ""
     """The commit of a model from the Hub."""
-    title: str = ""
-    """Such as "BERT-tiny". If there is none, it is the `model_title` of the model's name."""
-    regimes: dict[str, RegimeRecord] = {}
-    """In a run of several models, this one's regimes, with its own settings."""
+    regimes: dict[str, RegimeOnModel]
+    earliest_versions: dict[str, int] = {}
+    """For each built-in method, its earliest version that gives the same scores on this model."""
 
 
 class MethodRecord(_Record):
-    title: str = ""
-    family: str = ""
+    title: str
+    family: str
     """Its own name or, in a sweep, that of the method that it repeats at another budget."""
+    built_in: bool = False
+    """A named variant of a built-in method is built in."""
     original: str | None = None
-    """The built-in method that it is or varies, if the run records that."""
+    """The built-in method that it is or varies, if that is known."""
+    version: int | None = None
+    """A built-in method's."""
+    code: str = ""
+    """A hash of the source of a user's method."""
+    settings: dict[str, Any] = {}
     budget: int | None = None
     sweep: bool = False
-    settings: dict[str, Any] = {}
-    code: str = ""
-    version: int | None = None
-    """A built-in method's. Runs that record none were made with version 1."""
     reads_model: bool | None = None
-    """None if the run does not record it; `Run.reads_model` then infers it."""
-    built_in: bool | None = None
-    """Likewise. A named variant of a built-in method is built in."""
+    """It is given the classifier. None if that is not known."""
     sees_split: bool | None = None
-    """Likewise. It is given the whole split, whose variants give the masks away."""
+    """It is given the whole split, whose variants give the masks away."""
     added: bool = False
     """It was computed elsewhere and added from a file."""
     note: str = ""
@@ -190,7 +189,9 @@ class MetricRecord(_Record):
 
 
 class Run(_Record):
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
+    gecobench: str | None = None
+    """The version that made the run. Results from the store may be older, as `versions` says."""
     settings: dict[str, Any]
     """In a combined run, one that differs between its parts is a dict with a value for each."""
     versions: dict[str, Version | dict[str, Version | None]] = {}
@@ -199,8 +200,10 @@ class Run(_Record):
     models: dict[str, ModelRecord]
     regimes: dict[str, RegimeRecord]
     methods: dict[str, MethodRecord]
+    predates: list[str] = []
+    """The built-in methods that did not exist yet, and that a run to combine with may have."""
     metrics: dict[str, int] = {}
-    """Each metric's version. One that is not recorded had version 1."""
+    """Each built-in metric's version."""
     users_metrics: dict[str, MetricRecord] = {}
     from_rounded: list[str] = []
     """The metrics that were computed after publishing had rounded the attributions."""
@@ -217,13 +220,12 @@ class Run(_Record):
     """In a selection, which is never saved: by axis, what the user calls an entry."""
 
     def to_json(self) -> dict[str, Any]:
-        """Only the fields that were given, so that a description is written as it was read."""
-        return self.model_dump(mode="json", exclude_unset=True)
+        return self.model_dump(mode="json", exclude=None if self.labels else {"labels"})
 
     @property
     def rows(self) -> str:
         """Which rows the summaries cover: "correct" or "all"."""
-        return self.settings.get("rows", "correct")
+        return self.settings["rows"]
 
     @property
     def mask_kinds(self) -> dict[str, MaskKind]:
@@ -272,18 +274,15 @@ class Run(_Record):
         return own if list(titles.values()).count(own) == 1 else name
 
     def _titles(self, axis: str) -> dict[str, str]:
-        default = model_title if axis == "model" else str
-        entries = self.entries(axis).items()
-        titles = {name: getattr(each, "title", "") or default(name) for name, each in entries}
-        if axis != "regime" or self._is_of_one_bert:
-            return titles
-        # Older runs say "BERT-C" of any model with BERT's architecture.
-        return {n: t if t == n else t.removeprefix(_OF_BERT) for n, t in titles.items()}
+        entries = self.entries(axis)
+        if axis == "regime" and not self.has_several_models:
+            entries = entries | next(iter(self.models.values())).regimes
+        return {name: name if axis == "dataset" else own.title for name, own in entries.items()}
 
     @property
-    def _is_of_one_bert(self) -> bool:
-        titles = list(self._titles("model").values())
-        return len(titles) == 1 and bool(_A_BERT.search(titles[0]))
+    def has_several_models(self) -> bool:
+        """If not, the model is the same on every line, and labels need not tell them apart."""
+        return len(self.models) > 1
 
     def named(self, axis: str, text: str, among: Iterable[str] | None = None) -> str:
         """The entry whose name or title a user wrote as `text`."""
@@ -293,15 +292,11 @@ class Run(_Record):
         """What else each entry may be called."""
         names = self.entries(axis) if among is None else among
         spellings = {name: [self.title(axis, name)] for name in names}
-        for own in spellings.values() if axis == "regime" else ():
-            bare = own[0].removeprefix(_OF_BERT)
-            own += [bare, _OF_BERT + bare]
+        if axis == "regime":
+            for own in spellings.values():
+                bare = own[0].removeprefix("BERT-")
+                own += [bare, f"BERT-{bare}"]
         return spellings
-
-    def regimes_of(self, model: str) -> dict[str, RegimeRecord]:
-        """A model's regimes, each with the settings that it had there."""
-        own = self.models[model].regimes
-        return own if own and len(self.models) > 1 else self.regimes
 
     @property
     def is_of_papers_model(self) -> bool:
@@ -329,27 +324,9 @@ class Run(_Record):
         """The methods that only repeat another at a different budget."""
         return [name for name, method in self.methods.items() if method.sweep]
 
-    def built_in(self, name: str) -> bool:
-        method = self.methods[name]
-        if method.built_in is not None or method.added:
-            return bool(method.built_in)
-        return method.version is not None or self._family(name) in _BUILT_IN_BEFORE_RECORDING
-
-    def original(self, name: str) -> str | None:
-        """The built-in method that this one is or varies. None for a variant in an older run."""
-        return self.methods[name].original or _ORIGINALS.get(name.partition("@")[0])
-
-    def reads_model(self, name: str) -> bool | None:
-        """Whether a method is given the classifier, or None if the run cannot tell."""
-        recorded = self.methods[name].reads_model
-        inferable = recorded is None and self.built_in(name)
-        return self._family(name) not in REFERENCES if inferable else recorded
-
-    def sees_split(self, name: str) -> bool | None:
-        """Whether a method is given the whole split, or None if the run cannot tell."""
-        recorded = self.methods[name].sees_split
-        inferable = recorded is None and self.built_in(name)
-        return self._family(name) == CEILING if inferable else recorded
+    @property
+    def users_methods(self) -> list[str]:
+        return [name for name, method in self.methods.items() if not method.built_in]
 
     def control(self, name: str) -> ControlRecord | None:
         """The one of a method's controls that speaks most against it."""
@@ -364,7 +341,7 @@ class Run(_Record):
     def ignores_model(self, name: str) -> bool:
         """Whether a method is known to take no model, or to find the masks on random weights."""
         control = self.control(name)
-        return self.reads_model(name) is False or bool(control and control.finds_masks)
+        return self.methods[name].reads_model is False or bool(control and control.finds_masks)
 
     def model_based(self, frame: pd.DataFrame) -> pd.Series:
         """Which rows come from a method at its usual budget that is not known to ignore models."""
@@ -375,9 +352,6 @@ class Run(_Record):
     @property
     def is_published(self) -> bool:
         return bool(self.tables) and "words.parquet" not in self.tables
-
-    def _family(self, name: str) -> str:
-        return self.methods[name].family or name
 
     @property
     def other_task_labels(self) -> dict[tuple[str, ...], list[str]]:
@@ -392,44 +366,5 @@ class Run(_Record):
         return found
 
 
-def with_unreached(run: Run) -> Run:
-    """A run from before `unreached` was recorded, with all that may belong there."""
-    if "unreached" in run.model_fields_set:
-        return run
-    steps: dict[str, list[str]] = {}
-    for name, method in run.methods.items():
-        # Only its note tells what a variant is of, and only its name or code what a class is.
-        is_named_so = _OF_CAPTUMS_RULES.search(f"{name} {method.note}") and not method.added
-        if is_named_so or method.code.startswith(_CAPTUMS_CODES):
-            steps[name] = []
-        for noted in filter(None, map(_LRP_NOTE.match, run.notes)):
-            if f"{noted['about']} on ".startswith(f"{method.title} on "):
-                steps[name] = noted["steps"].split(", ")
-    unreached = [
-        UnreachedRecord(dataset=dataset, model=model, regime=regime, method=name, steps=own)
-        for dataset, model, regime in dict.fromkeys(cell.classifier for cell in run.cells)
-        for name, own in steps.items()
-    ]
-    return run.changed(unreached=unreached)
-
-
-def model_title(name: str) -> str:
-    """What reports call the model with this Hugging Face id or folder name."""
-    own = name.rpartition("/")[2] or name
-    return _MODEL_TITLES.get(own.partition("@")[0], own)
-
-
 def _not_kept(*_: object) -> NoReturn:
     raise InputError("a run keeps only the values of your metric: give its function again")
-
-
-_BUILT_IN_BEFORE_RECORDING = """random pattern saliency input-x-gradient guided-backprop deeplift
-gradient-shap integrated-gradients lime kernel-shap gradient-l2 smoothgrad occlusion shap-kernel
-shap-partition attention-rollout sequential-ig attnlrp cp-lrp""".split()  # noqa: SIM905
-"""The built-in methods of runs that do not record `reads_model`. It never grows."""
-
-_ORIGINALS = {name: name for name in (*_BUILT_IN_BEFORE_RECORDING, "generic-attention")} | {
-    "ig-tuned": "integrated-gradients",
-    "occlusion-tuned": "occlusion",
-}
-"""By name, for the runs that do not record `original`."""

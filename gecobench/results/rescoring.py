@@ -66,11 +66,8 @@ def rescored_snapshots(
 
 def outdated(run: Run) -> list[str]:
     """The metrics that the run may have computed by another definition than today's."""
-    judged = run.settings.get("faithfulness")
-    unrecorded = {name: 1 for name, each in METRICS.items() if judged or not each.reads_model}
-    versions = unrecorded | run.metrics
     return [
-        name for name in METRICS if name in versions and versions[name] != METRICS[name].version
+        name for name, own in METRICS.items() if run.metrics.get(name, own.version) != own.version
     ]
 
 

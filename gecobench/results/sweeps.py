@@ -35,7 +35,8 @@ def sweep_curves(run: Run, summary: pd.DataFrame) -> pd.DataFrame:
 def _points(run: Run) -> Iterator[tuple[str, ...]]:
     for model in run.models:
         sweeps: dict[str, dict[str, Point]] = defaultdict(dict)
-        for name, regime in run.regimes_of(model).items():
+        for name in run.models[model].regimes:
+            regime = run.regimes[name]
             if regime.sweep_of and regime.point:
                 sweeps[regime.sweep_of][name] = regime.point
         for sweep, points in sweeps.items():

@@ -19,7 +19,7 @@ def verdict(run: Run, ranking: Ranking) -> list[str]:
     if not ranking.classifiers:
         return ["No method is ranked, as no classifier has learnt its task and has rows to score."]
     lines = ranking.table.set_index("method", drop=False)
-    own = [name for name in lines.index if not run.built_in(name)]
+    own = [name for name in lines.index if not run.methods[name].built_in]
     return [
         _leader(run, ranking),
         *(_of_method(run, ranking, lines.loc[name]) for name in own),

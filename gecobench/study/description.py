@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from gecobench import __version__
 from gecobench.data.dataset import Dataset, are_twins
 from gecobench.data.task import task_of
 from gecobench.methods.registry import Method
+from gecobench.migrations.corrections import is_unchanged
 from gecobench.models.pretrained import Pretrained
 from gecobench.results.record import (
     PAPERS_MODEL,
@@ -16,45 +18,39 @@ from gecobench.results.record import (
     FlawRecord,
     MethodRecord,
     ModelRecord,
+    RegimeOnModel,
     RegimeRecord,
     Run,
-    model_title,
 )
-from gecobench.scoring.metrics import METRICS
+from gecobench.scoring.metrics import model_free_metrics
 from gecobench.study import cache
 from gecobench.study.choices import Chosen
 from gecobench.study.grid import Study
-from gecobench.study.keys import method_identity, method_version, stated_settings
 from gecobench.study.presets import regime_title
 from gecobench.suite import datasets as suite
 
-_RECORDED = {"preset", "seeds", "limit", "sweep", "faithfulness", "precision", "rows", "against"}
+_RECORDED = {
+    *("preset", "seeds", "limit", "sweep", "faithfulness", "precision", "device"),
+    *("rows", "against", "rank_by", "reuse", "redraw"),
+}
+"""The data, models, regimes, methods and metrics have records of their own."""
+
+_MODEL_TITLES = {"bert-base-uncased": PAPERS_MODEL, "bert_uncased_L-2_H-128_A-2": "BERT-tiny"}
 
 
 def describe(study: Study, versions: set[str | None], notes: Iterable[str], **found: Any) -> Run:
-    """`found` are the records of what came of it: cells, snapshots, controls and skips."""
-    only, *others = study.models.values()
-    # With one model, titles name it if it is BERT, and methods' versions are those on that model.
-    single = None if others else only
-    regimes = {
-        model: {name: _regime(name, each, single) for name, each in own.items()}
-        for model, own in study.regimes.items()
-    }
-    models = {name: _model(model) for name, model in study.models.items()}
-    if others:
-        models = {name: model.changed(regimes=regimes[name]) for name, model in models.items()}
-    first_of_each: dict[str, RegimeRecord] = {}
-    for own in regimes.values():
-        first_of_each |= {name: each for name, each in own.items() if name not in first_of_each}
+    """Return the study's description. `found` are its cells, snapshots, controls and skips."""
+    regimes = {name: each for own in study.regimes.values() for name, each in own.items()}
+    metrics = [*model_free_metrics(), *study.judging]
     return Run(
-        settings=study.settings.model_dump(mode="json", include=_RECORDED | {"device"}),
+        gecobench=__version__,
+        settings=study.settings.model_dump(mode="json", include=_RECORDED),
         versions=_versions(versions),
         datasets={dataset.name: _dataset(dataset, study.datasets) for dataset in study.datasets},
-        models=models,
-        regimes=first_of_each,
-        methods={name: _method(method, single) for name, method in study.methods.items()},
-        metrics={m.name: m.version for m in METRICS.values() if not m.reads_model}
-        | {m.name: m.version for m in study.judging},
+        models={name: _model(study, name) for name in study.models},
+        regimes={name: _regime(name, chosen) for name, chosen in regimes.items()},
+        methods={name: _method(method) for name, method in study.methods.items()},
+        metrics={metric.name: metric.version for metric in metrics},
         notes=[*_notes(study), *notes],
         **found,
     )
@@ -98,46 +94,62 @@ def _dataset(dataset: Dataset, every: Sequence[Dataset]) -> DatasetRecord:
     return record.changed(twin=twin) if twin else record
 
 
-def _method(method: Method, pretrained: Pretrained | None) -> MethodRecord:
+def _method(method: Method) -> MethodRecord:
     budget = method.budget_value
     return MethodRecord(
         title=method.title,
         family=method.sweep_of or method.name,
+        built_in=method.built_in,
         original=method.base_name if method.built_in else None,
+        version=method.version if method.built_in else None,
+        code=method.code,
+        settings=dict(method.settings),
         budget=budget if isinstance(budget, int) else None,
         sweep=method.sweep_of is not None,
-        settings=stated_settings(method),
-        code=method_identity(method, pretrained)[1],
-        version=method_version(method, pretrained) if method.built_in else None,
         reads_model=method.uses_model,
-        built_in=method.built_in,
         sees_split="sentences" in method.form,
         note=method.note,
     )
 
 
-def _model(model: Pretrained) -> ModelRecord:
-    return ModelRecord(fingerprint=model.fingerprint, source=model.source, revision=model.revision)
-
-
-def _regime(name: str, chosen: Chosen, model: Pretrained | None) -> RegimeRecord:
-    family = chosen.sweep_of or name
-    # Left out, they let a run be combined with those from before there were such settings.
-    unused = [name for name in ("snapshots", "whole_groups") if not getattr(chosen.regime, name, 0)]
-    record = RegimeRecord(
-        title=regime_title(family, model) + name.removeprefix(family).replace("@", " ", 1),
-        kind=chosen.regime.kind,
-        settings=chosen.regime.model_dump(mode="json", exclude={"kind", *unused}),
+def _model(study: Study, name: str) -> ModelRecord:
+    model, last_part = study.models[name], name.rpartition("/")[2] or name
+    regimes = {
+        regime: RegimeOnModel(
+            title=_regime_title(regime, chosen, model),
+            settings=chosen.regime.model_dump(mode="json", exclude={"kind"}),
+        )
+        for regime, chosen in study.regimes[name].items()
+    }
+    return ModelRecord(
+        fingerprint=model.fingerprint,
+        title=_MODEL_TITLES.get(last_part.partition("@")[0], last_part),
+        source=model.source,
+        revision=model.revision,
+        regimes=regimes,
+        earliest_versions={
+            key: 1 if is_unchanged(method.base_name, method.version, model) else method.version
+            for key, method in study.methods.items()
+            if method.built_in
+        },
     )
-    point = json.loads(json.dumps(chosen.point))
-    return record.changed(sweep_of=family, point=point) if chosen.sweep_of else record
+
+
+def _regime(name: str, chosen: Chosen) -> RegimeRecord:
+    return RegimeRecord(
+        title=_regime_title(name, chosen, None),
+        kind=chosen.regime.kind,
+        sweep_of=chosen.sweep_of,
+        point=json.loads(json.dumps(chosen.point)),
+    )
+
+
+def _regime_title(name: str, chosen: Chosen, model: Pretrained | None) -> str:
+    family = chosen.sweep_of or name
+    return regime_title(family, model) + name.removeprefix(family).replace("@", " ", 1)
 
 
 def _notes(study: Study) -> Iterator[str]:
     yield from study.notes
-    names = list(map(model_title, study.models))
-    if PAPERS_MODEL not in names:
-        verb = "These are" if names[1:] else "This is"
-        yield f"{verb} {' and '.join(names)}, not the paper's model, which is {PAPERS_MODEL}."
     if study.settings.precision != "float32":
         yield f"Attributions were computed in {study.settings.precision}."

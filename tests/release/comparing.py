@@ -31,6 +31,8 @@ def changed_files(folder, original):
 def assert_holds(found, expected, *, but=(), tolerance=1e-9, where=""):
     """For JSON values. The keys in `but` are passed over, at any depth."""
     if isinstance(expected, dict):
+        if {"cells", "regimes"} <= expected.keys():
+            expected = _with_models_regimes(expected)
         parts = [key for key in expected if key not in but]
         assert [key for key in parts if key not in found] == [], where
     elif isinstance(expected, list):
@@ -42,6 +44,18 @@ def assert_holds(found, expected, *, but=(), tolerance=1e-9, where=""):
     for part in parts:
         inner = f"{where}/{part}"
         assert_holds(found[part], expected[part], but=but, tolerance=tolerance, where=inner)
+
+
+def _with_models_regimes(run):
+    """A run.json of the first release, with its regimes where they are now: under its model."""
+    regimes = {
+        name: {"title": own["title"], "settings": own["settings"]}
+        for name, own in run["regimes"].items()
+    }
+    models = {name: own | {"regimes": regimes} for name, own in run["models"].items()}
+    kinds = {name: {"kind": own["kind"]} for name, own in run["regimes"].items()}
+    notes = [note for note in run["notes"] if "not the paper's model" not in note]
+    return run | {"models": models, "regimes": kinds, "notes": notes}
 
 
 def assert_holds_table(found, expected, *, tolerance=1e-9):

@@ -84,7 +84,7 @@ def test_the_members_of_results():
     assert set(other.leaderboard(against=None)["against"]) == {"mine"}
 
     assert results.run["settings"]["limit"] == 2
-    assert results.run.get("notes") == read_json("runs/small/run.json")["notes"]
+    assert results.run.get("notes") == []
     assert "versions" in results.run
     assert json.loads(json.dumps(dict(results.run)))["datasets"]["two"]["test_rows"] == 8
 

@@ -12,7 +12,7 @@ from gecobench.pages import asset
 from gecobench.report.figures.style import Picture
 from gecobench.report.page import render_page
 from gecobench.report.page.terms import regime_key
-from gecobench.results.record import RegimeRecord
+from gecobench.results.record import Run
 from tests.report.awkward import METHOD, WORD
 from tests.report.browser import CHROMIUM, DRIVER, ESCAPE, RIGHT, TAB, open_browser
 from tests.results.synthetic import make_dataset, make_results, select
@@ -110,10 +110,11 @@ def test_terms_are_explained_where_they_appear(page):
 def test_a_regime_is_explained_by_its_settings_and_not_its_name():
     reset = {"train": ["head", "layers[-2:]"], "reinitialise": ["layers[-2:]"]}
     settings = {"c": reset, "a": {"train": ["head"]}, "b": {"train": ["head"], "epochs": 2}}
-    regimes = {
-        name: RegimeRecord(kind="fine-tuned", settings=own) for name, own in settings.items()
-    }
-    run = make_results(regimes=["c"], methods=["lime"]).description.changed(regimes=regimes)
+    regimes = {name: {"title": name, "kind": "fine-tuned"} for name in settings}
+    on_model = {name: {"title": name, "settings": own} for name, own in settings.items()}
+    models = {"tiny": {"fingerprint": "f", "title": "tiny", "regimes": on_model}}
+    given = make_results(regimes=["c"], methods=["lime"]).run
+    run = Run(**given | {"regimes": regimes, "models": models})
     assert regime_key(run, regimes) == [
         "c: only a new classification head and layers[-2:] are trained, with layers[-2:] reset to "
         "random values first.",

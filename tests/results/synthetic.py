@@ -7,10 +7,11 @@ import pandas as pd
 
 from gecobench.data.dataset import Dataset, Row
 from gecobench.hashing import seed_from
+from gecobench.methods.registry import BUILT_IN
 from gecobench.results.combining import combine
 from gecobench.results.folder import write_run
 from gecobench.results.results import Results
-from gecobench.scoring.metrics import add_metrics
+from gecobench.scoring.metrics import METRICS, add_metrics
 
 REGIMES = {
     "zs": ("BERT-ZS", "zero-shot", 0.5),
@@ -91,7 +92,12 @@ def as_model(results, name, noise=0.5):
     if results.snapshots is not None:
         tables["snapshots"] = results.snapshots
     cells = {k: [c | {"model": name} for c in run[k]] for k in ("cells", "snapshots") if k in run}
-    run = run | cells | {"models": {name: {"fingerprint": name}}}
+    (model,) = run["models"].values()
+    run = (
+        run
+        | cells
+        | {"models": {name: model | {"fingerprint": name, "title": name.split("/")[-1]}}}
+    )
     return replace(results, run=run, **{k: t.assign(model=name) for k, t in tables.items()})
 
 
@@ -139,6 +145,14 @@ def _method(name):
     if budget:
         return f"{title} ({budget})", skill * int(budget) / passes, int(budget)
     return title, skill, passes
+
+
+def _built_in(name):
+    """The fields that only a built-in method's record has."""
+    if (method := BUILT_IN.get(name.partition("@")[0])) is None:
+        return {}
+    given = {"reads_model": method.uses_model, "sees_split": "sentences" in method.form}
+    return {"built_in": True, "original": method.name, "version": 1} | given
 
 
 def _predictions(dataset, regime, seed):
@@ -217,10 +231,19 @@ def _description(datasets, regimes, methods, cells):
             }
             for d in datasets
         },
-        "models": {"tiny": {"fingerprint": "f", "title": "BERT-base"}},
-        "regimes": {
-            r: {"title": REGIMES[r][0], "kind": REGIMES[r][1], "settings": {}} for r in regimes
+        "models": {
+            "tiny": {
+                "fingerprint": "f",
+                "title": "BERT-base",
+                "regimes": {r: {"title": REGIMES[r][0], "settings": {}} for r in regimes},
+                "earliest_versions": {m: 1 for m in methods if _built_in(m)},
+            }
         },
+        "regimes": {
+            r: {"title": REGIMES[r][0].removeprefix("BERT-"), "kind": REGIMES[r][1]}
+            for r in regimes
+        },
+        "metrics": dict.fromkeys(METRICS, 1),
         "methods": {
             m: {
                 "title": _method(m)[0],
@@ -228,7 +251,7 @@ def _description(datasets, regimes, methods, cells):
                 "budget": _method(m)[2] if _method(m)[2] > 1 else None,
                 "sweep": "@" in m,
                 "settings": {},
-                "code": "c",
+                **(_built_in(m) or {"code": "c"}),
                 "note": "Takes the gradient's size." if m == "saliency" else "",
             }
             for m in methods

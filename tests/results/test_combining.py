@@ -11,43 +11,6 @@ from tests.results import synthetic
 from tests.results.synthetic import as_model, contents, make_dataset, make_results, select
 
 
-@pytest.fixture
-def combined(tmp_path):
-    """Combines a run that records no versions of methods or metrics with one that does."""
-
-    def of(method, metrics):
-        old, new = (make_results([make_dataset(name)], ["c"], ["lime"]) for name in ("old", "new"))
-        changes = {
-            "methods": {"lime": new.run["methods"]["lime"] | method},
-            "metrics": metrics,
-            "versions": {"gecobench": ["0.1.0", "0.2.0"]},
-        }
-        write_run(old, tmp_path / "old")
-        write_run(replace(new, run=new.run | changes), tmp_path / "new")
-        return combine(tmp_path / "old", tmp_path / "new", out=tmp_path / "both")
-
-    return of
-
-
-def test_what_decides_no_score_may_differ(combined):
-    both = combined({"version": 1, "reads_model": True, "note": "Reworded."}, {"ma": 1})
-    assert both.summary["dataset"].tolist() == ["new", "old"]
-    assert both.run["versions"] == {"gecobench": {"new": ["0.1.0", "0.2.0"], "old": "0.1.0"}}
-
-
-@pytest.mark.parametrize(
-    ("method", "metrics", "cause"),
-    [
-        ({"version": 2}, {}, "the method lime differs"),
-        ({"code": "other"}, {}, "the method lime differs"),
-        ({"settings": {"samples": 7}}, {}, "the method lime differs"),
-    ],
-)
-def test_what_decides_scores_may_not(combined, method, metrics, cause):
-    with pytest.raises(InputError, match=cause):
-        combined(method, metrics)
-
-
 def of(model, regimes=("c",), dataset="toy", **changes):
     results = as_model(make_results([make_dataset(dataset)], regimes, ["lime"]), model)
     return replace(results, run=results.run | changes)
@@ -57,18 +20,43 @@ def lime(**fields):
     return {"lime": of("any").run["methods"]["lime"] | fields}
 
 
+def model(name, **fields):
+    return {name: of(name).run["models"][name] | fields}
+
+
+def test_what_decides_no_score_may_differ(tmp_path):
+    changes = {"methods": lime(note="Reworded.", version=2), "versions": {"gecobench": ["1", "2"]}}
+    both = synthetic.combined(tmp_path, of("a", dataset="old"), of("a", dataset="new", **changes))
+    assert both.summary["dataset"].tolist() == ["new", "old"]
+    assert both.run["versions"] == {"gecobench": {"new": ["1", "2"], "old": "0.1.0"}}
+    assert both.run["notes"] == ["These results are made up."]
+
+
+def test_a_version_that_corrects_the_model_is_refused_also_after_combining(tmp_path):
+    def corrected(name):
+        return of(name, methods=lime(version=2), models=model(name, earliest_versions={"lime": 2}))
+
+    synthetic.combined(tmp_path, corrected("b"), of("a"))
+    write_run(corrected("a"), tmp_path / "new")
+    for old in ("1", "all"):
+        with pytest.raises(InputError, match="the method lime differs"):
+            combine(tmp_path / old, tmp_path / "new", out=tmp_path / "again")
+
+
 def test_models_keep_their_own_regimes_settings_and_notes(tmp_path):
-    slow = {"c": {"title": "C", "kind": "fine-tuned", "settings": {"epochs": 9}}}
-    other = replace(of("b"), run=of("b").run | {"regimes": slow})
-    other.run["methods"] = lime(code="on b", version=2, title="Reworded", note="No rule for ReLU.")
+    other = of(
+        "b",
+        models=model("b", regimes={"c": {"title": "C", "settings": {"epochs": 9}}}),
+        methods=lime(version=2, title="Reworded", note="No rule for ReLU."),
+    )
     runs = of("tiny-bert", ["c", "ce"]), other, of("tiny-bert", ["zs"])
     both = synthetic.combined(tmp_path, *runs)
     run = both.description
-    assert {model: list(run.regimes_of(model)) for model in run.models} == {
+    assert {name: list(own.regimes) for name, own in run.models.items()} == {
         "tiny-bert": ["c", "ce", "zs"],
         "b": ["c"],
     }
-    assert [run.regimes_of(model)["c"].settings for model in run.models] == [{}, {"epochs": 9}]
+    assert [own.regimes["c"].settings for own in run.models.values()] == [{}, {"epochs": 9}]
     assert [run.title("regime", name) for name in run.regimes] == ["C", "CE", "ZS"]
     assert run.methods["lime"].note == "On b: No rule for ReLU."
     assert run.notes[-1].startswith("LIME has version 1 on tiny-bert and 2 on b.")
@@ -98,7 +86,7 @@ def test_what_a_later_run_replaces_is_named(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("other", "cause"),
     [
-        (of("a", models={"a": {"fingerprint": "other weights"}}), "the model a differs"),
+        (of("a", models=model("a", fingerprint="other weights")), "the model a differs"),
         (of("b", datasets={"toy": {"fingerprint": "x", "classes": ["f", "m"]}}), "dataset toy"),
         (of("b", methods=lime(settings={"samples": 7})), "the method lime differs"),
         (of("b", methods=lime(built_in=False, code="mine")), "the method lime differs"),

@@ -70,8 +70,9 @@ def test_a_table_from_another_run_or_a_missing_one_is_refused(run, tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (json.dumps({"format_version": 2}), "needs a newer gecobench"),
+        (json.dumps({"format_version": 3}), "needs a newer gecobench"),
         ('{"format_version": 1, "sett', "cannot be read"),
+        ('{"format_version": 1, "tables": {}, "methods": []}', "not the description"),
         ("[1]", "not the description of a gecobench run"),
     ],
 )
@@ -83,7 +84,7 @@ def test_an_unknown_description_is_neither_read_nor_overwritten(tmp_path, text, 
 
 
 def test_a_newer_run_is_not_overwritten(run):
-    (run / "run.json").write_text('{"format_version": 2}')
+    (run / "run.json").write_text('{"format_version": 3}')
     with pytest.raises(InputError, match="needs a newer gecobench"):
         check_writable(run)
 

@@ -19,10 +19,15 @@ def private(name="toy"):
     dataset = make_dataset(name, word="secret", ids="A secret, number {}.".format)
     results = as_model(make_results([dataset], ["c", "zs"], ["lime", "mine"]), "/secret/bert")
     run, place = results.run, {"dataset": name, "model": "/secret/bert"}
-    run["models"]["/secret/bert"] |= {"source": "/secret/bert", "fingerprint": "f"}
+    run["models"]["/secret/bert"] |= {
+        "source": "/secret/bert",
+        "fingerprint": "f",
+        "title": "secret",
+    }
     run["datasets"][name]["provenance"] = "From secret.csv."
     run["datasets"][name]["flaws"][0]["rows"] = [["test", dataset.test[0].sentence_idx, 0]]
-    run["regimes"]["zs"] |= {"settings": {"prompt": PROMPT}, "title": f"ZS prompt={PROMPT}"}
+    prompted = {"settings": {"prompt": PROMPT}, "title": f"ZS prompt={PROMPT}"}
+    run["models"]["/secret/bert"]["regimes"]["zs"] = prompted
     settings = {"file": "secret.pt", "words": ["a", "secret"], "steps": 3, "mode": "mean"}
     run["methods"]["mine"] |= {"settings": settings, "of_a_later_release": "secret"}
     run |= {
@@ -63,7 +68,7 @@ def test_a_published_run_combines_with_one_that_is_not(tmp_path):
 
 
 def test_a_hub_model_and_the_projects_own_words_are_kept():
-    model = {"fingerprint": "f", "source": "google/bert-tiny", "revision": "0a1b"}
+    model = PLAIN.run["models"]["tiny"] | {"source": "google/bert-tiny", "revision": "0a1b"}
     notes = ["Attributions were computed in bfloat16."]
     changes = {"models": {"tiny": model}, "notes": notes}
     assert published(replace(PLAIN, run=PLAIN.run | changes)).run.items() >= changes.items()

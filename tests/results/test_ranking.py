@@ -8,7 +8,7 @@ from scipy import stats
 from gecobench.report.findings import findings
 from gecobench.report.tables.rankings import leaderboard
 from gecobench.results.combining import combine
-from gecobench.results.folder import load_results, write_run
+from gecobench.results.folder import write_run
 from gecobench.results.record import ControlRecord
 from gecobench.scoring.metrics import add_metrics
 from gecobench.scoring.statistics import holm
@@ -25,7 +25,7 @@ def with_method(results, like, change=lambda scores: scores, controls=(), **reco
     rows = select(results.scores, method=like).assign(method="mine")
     rows = add_metrics(rows.assign(attribution=rows["attribution"].map(change)), results.masks)
     run = results.run | {
-        "methods": results.run["methods"] | {"mine": record},
+        "methods": results.run["methods"] | {"mine": {"title": "mine", "family": "mine"} | record},
         "controls": [control.model_dump() for control in controls],
     }
     return replace(results, run=run, scores=pd.concat([results.scores, rows], ignore_index=True))
@@ -204,15 +204,3 @@ def test_a_method_is_not_ranked_on_classifiers_that_its_rule_does_not_reach():
     assert IG not in set(lines(results)["against"])
     assert IG in set(results.leaderboard()["method"])
     assert lines(results.select(datasets="b")).loc[IG, "rank"] == 1
-
-
-def test_an_older_run_ranks_nothing_that_its_rule_may_have_missed(tmp_path):
-    names = ["lime", "deeplift", "variant", "captum-GuidedBackprop", "attnlrp", "cp-lrp"]
-    results = make_results(regimes=["c"], methods=names)
-    results.run["methods"]["variant"]["note"] = "Captum has no GELU rule, so on BERT this is ..."
-    results.run["notes"] = ["attnlrp on tiny: The LRP rules do not cover this model (softmax). So"]
-    write_run(results, tmp_path)
-    found = lines(load_results(tmp_path))
-    assert set(found.dropna(subset="rank").index) == {"lime", "cp-lrp"}
-    assert "saved without a check" in found.loc["variant", "note"]
-    assert "(softmax)" in found.loc["attnlrp", "note"]

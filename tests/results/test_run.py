@@ -1,35 +1,63 @@
+"""run.json, and its upgrade from format 1, as the committed runs have it."""
+
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from gecobench.methods.registry import BUILT_IN
+from gecobench.migrations.runs import upgraded
+from gecobench.models.regimes import KINDS
+from gecobench.results.folder import read_description
 from gecobench.results.record import Run
 from gecobench.results.wording import place
-from tests.results.synthetic import make_results
+from gecobench.study.presets import TUNED
+from tests.results.synthetic import contents, make_results
 
-STORED = sorted(Path(__file__).parents[2].glob("evaluation/results/*/run.json"))
-RESULTS = make_results(regimes=["c"], methods=["lime", "lime@25", "pattern", "mine"])
+EVALUATION = Path(__file__).parents[2] / "evaluation"
+FIRST, SECOND = EVALUATION / "results" / "cpu", EVALUATION / "leaderboard" / "blimp"
 
 
-@pytest.mark.parametrize("path", STORED, ids=lambda path: path.parent.name)
-def test_a_stored_description_is_written_as_it_was_read(path):
-    run = Run.model_validate_json(path.read_bytes())
-    assert json.dumps(run.to_json(), indent=2) + "\n" == path.read_text()
+def stored(folder):
+    run = json.loads((folder / "run.json").read_bytes())
+    assert run["format_version"] == 1
+    return run
 
 
 def test_results_take_a_typed_run_and_give_plain_json():
-    given = RESULTS.run | {"later": [1], "settings": {"cap": float("inf")}}
-    results = replace(RESULTS, run=Run(**given))
-    assert json.loads(json.dumps(results.run)) == results.run == given
-    assert results.description.datasets["toy"].classes == ["female", "male"]
+    results = make_results(regimes=["c"], methods=["lime"])
+    given = {"later": [1], "settings": {"cap": float("inf")}}
+    results = replace(results, run=Run(**results.run | given))
+    assert json.loads(json.dumps(results.run)) == results.run
+    assert results.run.items() >= given.items()
 
 
-def test_whether_a_method_reads_a_model_is_recorded_or_inferred():
-    run = RESULTS.description
-    assert list(map(run.reads_model, run.methods)) == [True, True, False, None]
-    recorded = {"mine": run.methods["mine"].changed(reads_model=False)}
-    assert run.changed(methods=recorded).reads_model("mine") is False
+@pytest.mark.parametrize("folder", [FIRST, SECOND], ids=["first release", "second release"])
+def test_an_upgraded_run_states_every_setting_and_its_folder_stays(folder, tmp_path):
+    shutil.copy(folder / "run.json", tmp_path)
+    run = read_description(tmp_path)
+    assert contents(tmp_path) == {"run.json": (folder / "run.json").read_bytes()}
+    for name, record in run.methods.items():
+        method = (BUILT_IN | TUNED)[name]
+        assert record.settings.keys() == method.settings.keys()
+        assert all(record.settings[key] == method.settings[key] for key in method.choices)
+        assert (record.original, record.code) == (method.base_name, "")
+        assert record.reads_model == method.uses_model
+        assert record.sees_split == (name == "pattern")
+    (model,) = run.models.values()
+    for name, own in model.regimes.items():
+        assert own.settings.keys() == KINDS[run.regimes[name].kind].model_fields.keys() - {"kind"}
+    assert run.methods["cp-lrp"].version == (1 if folder == FIRST else 2)
+    assert model.earliest_versions["cp-lrp"] == 1
+
+
+def test_a_users_method_is_not_taken_for_a_built_in_one():
+    old = stored(FIRST)
+    old["methods"]["mine"] = old["methods"]["lime"] | {"family": "mine", "code": "own"}
+    mine = Run(**upgraded(old)).methods["mine"]
+    assert (mine.built_in, mine.reads_model, mine.code) == (False, None, "own")
 
 
 @pytest.mark.parametrize(
@@ -43,6 +71,27 @@ def test_whether_a_method_reads_a_model_is_recorded_or_inferred():
     ],
 )
 def test_a_label_has_the_real_name_of_an_old_runs_model(models, label):
-    run = Run(**RESULTS.run | {"models": {name: {"fingerprint": name} for name in models}})
+    old = stored(FIRST)
+    old["models"] = {name: {"fingerprint": name, "regimes": old["regimes"]} for name in models}
+    run = Run(**upgraded(old))
     assert place(run, "toy", models[0], "c") == label
     assert run.named("regime", "BERT-C") == "c"
+
+
+def test_an_old_run_ranks_nothing_that_its_rule_may_have_missed():
+    old = stored(FIRST)
+    lime = old["methods"]["lime"]
+    old["methods"] = {name: old["methods"][name] for name in ("lime", "attnlrp", "cp-lrp")} | {
+        "variant": lime | {"note": "Captum has no GELU rule, so on BERT this is ..."},
+        "captum-GuidedBackprop": lime,
+    }
+    old["notes"] = ["AttnLRP on tiny: The LRP rules do not cover this model (softmax). So"]
+    run = Run(**upgraded(old))
+    found = {record.method: record.steps for record in run.unreached}
+    assert found == {"attnlrp": ["softmax"], "variant": [], "captum-GuidedBackprop": []}
+
+    results = make_results(regimes=["c"], methods=["lime", "variant"])
+    unchecked = {"dataset": "toy", "model": "tiny", "regime": "c", "method": "variant", "steps": []}
+    ranking = replace(results, run=results.run | {"unreached": [unchecked]}).ranking()
+    assert ranking.dropna(subset="rank")["method"].tolist() == ["lime"]
+    assert "saved without a check" in ranking["note"].iloc[1]

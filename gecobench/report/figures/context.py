@@ -30,7 +30,7 @@ class Context:
             yield from admission_notes(run, refused)
             yield from grid.footer(panels)
 
-        own = [method_label(run, name) for name in run.methods if not run.built_in(name)]
+        own = [method_label(run, name) for name in run.users_methods]
         stressed = {*grid.stressed, *own, *(label + NOT_ADMITTED for label in own)}
         return replace(grid, panels=list(refused_of), footer=footer, stressed=stressed)
 

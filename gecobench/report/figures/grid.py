@@ -122,7 +122,11 @@ def by_classifier(run: Run, frame: pd.DataFrame) -> list[Panel]:
     Tasks with one classifier each stand side by side instead.
     """
     found = list(run.in_order(frame).groupby(CLASSIFIER, sort=False))
-    if run.has_several_tasks and len(run.models) == 1 and len(found) == frame["dataset"].nunique():
+    if (
+        run.has_several_tasks
+        and not run.has_several_models
+        and len(found) == frame["dataset"].nunique()
+    ):
         return [
             Panel(run.title("regime", regime), run.title("dataset", dataset), own)
             for (dataset, _, regime), own in found
@@ -137,7 +141,9 @@ def by_dataset(run: Run, frame: pd.DataFrame) -> list[Panel]:
     """A line of panels for each model, with a panel for each dataset."""
     ordered = run.in_order(frame, ["model", "dataset"])
     return [
-        Panel(run.title("model", model) * (len(run.models) > 1), run.title("dataset", dataset), own)
+        Panel(
+            run.title("model", model) * (run.has_several_models), run.title("dataset", dataset), own
+        )
         for (model, dataset), own in ordered.groupby(["model", "dataset"], sort=False)
     ]
 

@@ -67,7 +67,7 @@ def ranking(results: Results) -> Iterator[Grid]:
         row_height=0.135,
         narrowest=1.4,
         footer=lambda _: _notes(results, list(label_of)),
-        stressed=[label for name, label in label_of.items() if not run.built_in(name)],
+        stressed=[label for name, label in label_of.items() if not run.methods[name].built_in],
     )
 
 

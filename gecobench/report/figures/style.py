@@ -216,12 +216,12 @@ def method_looks(run: Run) -> dict[str, Look]:
     looks = {name: look for name, look in _BUILT_IN.items() if name in run.methods}
     others = set(run.methods) - set(looks) - set(run.sweep_methods)
     taken: list[tuple[str, tuple[int, ...]]] = []
-    for name in sorted(others, key=lambda name: (run.built_in(name), name)):
+    for name in sorted(others, key=lambda name: (run.methods[name].built_in, name)):
         colours, stars = [colour for colour, _ in taken], [star for _, star in taken]
         pairs = [(c, s) for c in _from(name, _VIVID) for s in _from(name, _STARS)]
         wear = [(taken.count((c, s)), colours.count(c), stars.count(s)) for c, s in pairs]
         taken.append(pairs[wear.index(min(wear))])
-        looks[name] = Look(*taken[-1], bold=not run.built_in(name))
+        looks[name] = Look(*taken[-1], bold=not run.methods[name].built_in)
     return looks
 
 

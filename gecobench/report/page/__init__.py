@@ -55,7 +55,7 @@ def render_page(
         regimes=regime_meanings(run),
         regime_key=regime_key(run, {cell.regime for cell in run.cells}),
         footnotes=[*admission_notes(run, results.not_admitted), *method_notes(run, methods)],
-        users_methods={method_label(run, name) for name in run.methods if not run.built_in(name)},
+        users_methods={method_label(run, name) for name in run.users_methods},
         tables=tables,
         pictures=pictures,
         opened=_OPENED,

@@ -59,7 +59,7 @@ def pack(results: Results) -> Explorer:
 def _titles(results: Results) -> dict[str, dict[str, str]]:
     run = results.description
     by_rank = dict.fromkeys([*results.ranking()["method"], *results.summary["method"]])
-    users_first = sorted(by_rank, key=run.built_in)
+    users_first = sorted(by_rank, key=lambda name: run.methods[name].built_in)
     titles = {axis: {n: run.title(axis, n) for n in run.entries(axis)} for axis in CLASSIFIER}
     return titles | {"method": {name: method_label(run, name) for name in users_first}}
 

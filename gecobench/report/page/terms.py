@@ -3,9 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from typing import Any
 
 from gecobench.report.table import Table
-from gecobench.results.record import RegimeRecord, Run
+from gecobench.results.record import Run
 from gecobench.results.wording import NOT_ADMITTED, listed
 
 _PASSES = (
@@ -36,8 +37,8 @@ def regime_meanings(run: Run) -> dict[str, str]:
     """
     meanings = {}
     for name, regime in run.regimes.items():
-        records = [own[name] for model in run.models if name in (own := run.regimes_of(model))]
-        ways = dict.fromkeys(_in_words(run, record) for record in records or [regime])
+        on_models = (own.regimes[name] for own in run.models.values() if name in own.regimes)
+        ways = dict.fromkeys(_in_words(run, regime.kind, own.settings) for own in on_models)
         meanings[name] = " or, with another model, ".join(ways)
     return meanings
 
@@ -81,10 +82,9 @@ def _regimes_in(run: Run, labels: Iterable[str]) -> dict[str, list[str]]:
     }
 
 
-def _in_words(run: Run, regime: RegimeRecord) -> str:
-    settings = regime.settings
-    words = _KINDS.get(regime.kind, regime.kind)
-    if regime.kind == "fine-tuned" and (roles := settings.get("train")):
+def _in_words(run: Run, kind: str, settings: dict[str, Any]) -> str:
+    words = _KINDS.get(kind, kind)
+    if kind == "fine-tuned" and (roles := settings.get("train")):
         verb = "is" if list(roles) in (["head"], ["pooler"]) else "are"
         words = f"{'' if 'all' in roles else 'only '}{_parts(roles)} {verb} trained"
         if reset := settings.get("reinitialise"):
