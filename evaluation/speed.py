@@ -22,7 +22,7 @@ from speed_contenders import IG, IG_200, METHODS, Row
 
 import gecobench
 from gecobench.methods.builtin.gradient import shared_gradients
-from gecobench.models.kernels import fast_linear_layers
+from gecobench.models.shortcuts import fast_linear_layers
 
 REGIMES = ["c", "ce", "cef", "cefaf"]
 WARM_UP = {"sentence": ["she", "left"], "target": 0, "word_ids": [-1, 0, 1, -1]}

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 
 from gecobench.methods.registry import PAPER, find_method
 from gecobench.methods.runner import Question, explain
-from gecobench.models import kernels
+from gecobench.models import shortcuts
 from gecobench.models.classifier import Classifier
 from gecobench.models.devices import place
 from gecobench.models.loading import create_classifier
@@ -53,11 +53,11 @@ def ours_on_mkl(model: Classifier) -> Contender:
     """Without the gain that only AMD processors have. Nothing on the others."""
 
     def run(function: Callable[[Sequence[Row]], Any], rows: Sequence[Row]) -> Any:
-        with mock.patch.object(kernels, "onednn_is_faster", return_value=False):
+        with mock.patch.object(shortcuts, "onednn_is_faster", return_value=False):
             return function(rows)
 
     # The copy has the same weights, but shares no stored gradient with the original.
-    functions = ours(copy.copy(model)) if kernels.onednn_is_faster() else {}
+    functions = ours(copy.copy(model)) if shortcuts.onednn_is_faster() else {}
     return {name: partial(run, function) for name, function in functions.items()}
 
 

@@ -28,12 +28,15 @@ _OPTIONS_OF_FORM = {"return_convergence_delta", "return_input_shape"}
 def captum_method(
     attribution: Callable[..., Any], /, *, name: str | None = None, **options: Any
 ) -> Callable[[Classifier, Batch], Tensor]:
-    """A method that explains the target with a captum class, one sentence at a time.
+    """Return a method that explains the target with a captum class, one sentence at a time.
 
-    `attribution` is the class, or a function from a torch module to an instance. `options` go to
-    its `attribute`. Where the class takes them, it also gets the benchmark's baseline, a feature
-    for each word, and the embedding block as its layer. Like a built-in method, it has the settings
-    `output` and `baseline`.
+    Where the class takes them, it gets the benchmark's baseline, a feature for each word, and the
+    embedding block as its layer. The method has the settings `output` and `baseline`.
+
+    Args:
+        attribution: The class, or a function from a torch module to an instance.
+        name: The method's name in tables. By default "captum-" and the class's name.
+        options: Keywords for the class's `attribute`.
     """
     if inspect.isclass(attribution):
         _check_class(attribution)
@@ -60,9 +63,24 @@ class CaptumMethod:
         scores = torch.zeros(batch.input_ids.shape, dtype=torch.float64)
         for row in range(len(batch)):
             module = _WithLayer(model, OUTPUTS[output], batch[row])
-            own = _explain(self.attribution, self.options, module, batch[row], baseline)
+            own = self._explain(module, batch[row], baseline)
             scores[row, : len(own)] = own.detach().cpu()
         return scores
+
+    def _explain(self, module: "_WithLayer", sentence: Batch, baseline: str) -> Tensor:
+        explainer, inner = _explainers(self.attribution, module)
+        _check_class(type(inner))
+        _check_settings(explainer, inner, self.options, baseline)
+        inputs = module.model.embed(sentence.input_ids).requires_grad_()
+        arguments = _arguments(inner, module.model, sentence, inputs)
+        arguments |= {n: value for n, value in self.options.items() if n not in _OPTIONS_OF_FORM}
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            scores = _by_token(explainer.attribute(inputs, **arguments), inner, inputs.shape[1])
+        if arguments.get("feature_mask") is None:
+            return scores.sum(dim=-1)
+        # Captum gives a word's score to each of its tokens, so a long word would count many times.
+        word_ids = sentence.word_ids[0]
+        return scores.mean(dim=-1) / (word_ids[:, None] == word_ids).sum(dim=1)
 
 
 class _WithLayer(nn.Module):
@@ -81,9 +99,9 @@ class _WithLayer(nn.Module):
 
     def forward(self, embeddings: Tensor, attention_mask: Tensor) -> Tensor:
         levels = self._levels(self.layer(embeddings), attention_mask)
-        return (
-            self._signs * self.sigmoid(self._signs * levels) if self._output.is_sigmoid else levels
-        )
+        if not self._output.is_sigmoid:
+            return levels
+        return self._signs * self.sigmoid(self._signs * levels)
 
     def _levels(self, embeddings: Tensor, attention_mask: Tensor) -> Tensor:
         logits = self.model(embeddings, attention_mask)
@@ -94,7 +112,7 @@ class _WithLayer(nn.Module):
 
 
 def explainer_of(function: Any, model: Classifier, sentence: Batch) -> Any:
-    """The captum object that a method explains with, or None if it is no `captum_method`."""
+    """Return the captum object that a method explains with, or None if it is no `captum_method`."""
     while not isinstance(function, CaptumMethod):
         # A partial, a function from a file, or a decorated one.
         inside = (getattr(function, name, None) for name in ("func", "function", "__wrapped__"))
@@ -104,33 +122,10 @@ def explainer_of(function: Any, model: Classifier, sentence: Batch) -> Any:
 
 
 def _explainers(attribution: Callable[..., Any], module: _WithLayer) -> tuple[Any, Any]:
-    """The object to call and the one that does the work, since NoiseTunnel wraps another."""
+    """Return the object to call and the one that does the work, since NoiseTunnel wraps another."""
     wants_layer = "layer" in inspect.signature(attribution).parameters
     explainer = attribution(module, layer=module.layer) if wants_layer else attribution(module)
     return explainer, getattr(explainer, "attribution_method", explainer)
-
-
-def _explain(
-    attribution: Callable[..., Any],
-    options: dict[str, Any],
-    module: _WithLayer,
-    sentence: Batch,
-    baseline: str,
-) -> Tensor:
-    model = module.model
-    explainer, inner = _explainers(attribution, module)
-    _check_class(type(inner))
-    _check_settings(explainer, inner, options, baseline)
-    inputs = model.embed(sentence.input_ids).requires_grad_()
-    arguments = _arguments(inner, model, sentence, inputs)
-    arguments |= {name: value for name, value in options.items() if name not in _OPTIONS_OF_FORM}
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        scores = _by_token(explainer.attribute(inputs, **arguments), inner, inputs.shape[1])
-    if arguments.get("feature_mask") is None:
-        return scores.sum(dim=-1)
-    # Captum gives a word's score to each of its tokens, which would count a long word many times.
-    word_ids = sentence.word_ids[0]
-    return scores.mean(dim=-1) / (word_ids[:, None] == word_ids).sum(dim=1)
 
 
 def _check_class(attribution: type) -> None:
@@ -140,7 +135,7 @@ def _check_class(attribution: type) -> None:
 
 
 def _check_settings(explainer: Any, inner: Any, options: dict[str, Any], baseline: str) -> None:
-    """Some classes swallow any option, and would seem to have used a setting that they ignore."""
+    """Refuse a setting that the class would ignore, since some classes swallow any option."""
     accepted = {
         name for own in (explainer, inner) for name in inspect.signature(own.attribute).parameters
     }
@@ -155,7 +150,7 @@ def _check_settings(explainer: Any, inner: Any, options: dict[str, Any], baselin
 
 
 def _by_token(result: Any, explainer: Any, tokens: int) -> Tensor:
-    """A sentence's result as (tokens, dimensions), or a refusal."""
+    """Return a sentence's result as (tokens, dimensions), or refuse it."""
     if isinstance(result, tuple | list) and len(result) == 1:
         (result,) = result
     shape = tuple(result.shape) if isinstance(result, Tensor) else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain, compress
+from itertools import chain
 
 import numpy as np
 import torch
@@ -15,6 +15,8 @@ from gecobench.models.encoding import Batch, Ids
 from gecobench.scoring.metrics import Metric
 
 Values = NDArray[np.float64]
+Coalitions = NDArray[np.bool_]
+"""A row for each perturbation and a column for each visible word, true where it is kept."""
 
 
 def logit(logits: Tensor, targets: Tensor) -> Tensor:
@@ -39,7 +41,8 @@ class Output:
     is_sigmoid: bool = False
 
     def values(self, levels: Values, typical: float) -> Values:
-        """Up to a constant: p − 1 if the `typical` level is positive, so differences survive."""
+        """Return the output up to a constant: p − 1 if the `typical` level is positive."""
+        # Differences between probabilities near 1 would round away.
         if not self.is_sigmoid:
             return levels
         return -expit(-levels) if typical > 0 else expit(levels)
@@ -59,7 +62,7 @@ class Output:
         return expit(high) * expit(-low) * exprel(low - high)
 
     def chained(self, scores: Tensor, levels: Tensor) -> Tensor:
-        """The output's scores, from scores that are proportional to the level's gradient."""
+        """Return the output's scores, from scores that are proportional to the level's gradient."""
         if not self.is_sigmoid:
             return scores
         return scores.cpu() * self.slope(levels).reshape(-1, *[1] * (scores.ndim - 1))
@@ -72,31 +75,28 @@ OUTPUTS = {
 }
 
 
-Coalitions = NDArray[np.bool_]
-"""A row for each perturbation and a column for each visible word, true where it is kept."""
-
-
-def deleting(model: Classifier, sentence: Batch, coalitions: Coalitions) -> list[Ids]:
-    words = [sentence.words[0][position] for position in sentence.visible_words(0)]
-    return [model.encoding.ids(list(compress(words, kept))) for kept in coalitions.tolist()]
-
-
-def _perturbed(
+def perturbed(
     model: Classifier, sentence: Batch, coalitions: Coalitions, baseline: str
 ) -> list[Ids]:
-    """The other words are deleted, or their tokens become the baseline's."""
+    """Return each coalition's ids, with the other words deleted or replaced by the baseline."""
+    words, visible = sentence.words[0], sentence.visible_words(0)
     if baseline == "deletion":
-        return deleting(model, sentence, coalitions)
+        return [model.encoding.ids([words[at] for at in visible[kept]]) for kept in coalitions]
+    # The extra last column is where word -1, that of special and prompt tokens, looks.
+    is_kept = np.ones((len(coalitions), len(words) + 1), dtype=bool)
+    is_kept[:, visible] = coalitions
     absent = model.encoding.baseline_ids(sentence, baseline)
-    ids, others = (x[0].cpu().numpy() for x in (sentence.input_ids, absent))
-    return list(map(tuple, np.where(_kept_tokens(sentence, coalitions), ids, others).tolist()))
+    ids, others, owners = (
+        x[0].cpu().numpy() for x in (sentence.input_ids, absent, sentence.word_ids)
+    )
+    return list(map(tuple, np.where(is_kept[:, owners], ids, others).tolist()))
 
 
 def levels_of(
     model: Classifier, batch: Batch, coalitions: Sequence[Coalitions], output: Output, baseline: str
 ) -> list[Values]:
-    """For each sentence, the output's level for each coalition. All share the same passes."""
-    sequences = [_perturbed(model, batch[row], own, baseline) for row, own in enumerate(coalitions)]
+    """Return the output's level for each sentence's coalitions, which all share the passes."""
+    sequences = [perturbed(model, batch[row], own, baseline) for row, own in enumerate(coalitions)]
     logits = model.logits_of_ids(list(chain.from_iterable(sequences))).double()
     return [
         output.level(own, target.expand(len(own))).numpy()
@@ -109,13 +109,13 @@ def levels_of(
 def values_of(
     model: Classifier, batch: Batch, coalitions: Sequence[Coalitions], output: Output, baseline: str
 ) -> list[Values]:
-    """The output itself, up to a constant for each sentence."""
+    """Return the output itself, up to a constant for each sentence."""
     levels = levels_of(model, batch, coalitions, output, baseline)
     return [output.values(own, own[0]) for own in levels]
 
 
 def on_all_words(batch: Batch, row: int, scores: Values) -> Values:
-    """Scores of the visible words, with zeros for the blank ones between them."""
+    """Return the scores of the visible words, with zeros for the blank ones between them."""
     full = np.zeros(len(batch.words[row]))
     full[batch.visible_words(row)] = scores
     return full
@@ -124,17 +124,10 @@ def on_all_words(batch: Batch, row: int, scores: Values) -> Values:
 def judged(
     metrics: Sequence[Metric], model: Classifier, sentence: Batch, scores: Values
 ) -> dict[str, float]:
-    """The values of metrics that watch the probability as words are deleted by their `scores`."""
+    """Compute the metrics that watch the probability as words are deleted by their `scores`."""
 
     def probability(kept: Coalitions) -> Values:
         return expit(levels_of(model, sentence, [kept], OUTPUTS["log-odds"], "deletion")[0])
 
     visible = np.asarray(scores)[sentence.visible_words(0)]
     return {metric.name: metric.function(visible, probability) for metric in metrics}
-
-
-def _kept_tokens(sentence: Batch, coalitions: Coalitions) -> NDArray[np.bool_]:
-    # The extra last column is where word -1, that of special and prompt tokens, looks.
-    words = np.ones((len(coalitions), len(sentence.words[0]) + 1), dtype=bool)
-    words[:, sentence.visible_words(0)] = coalitions
-    return words[:, sentence.word_ids[0].cpu().numpy()]

@@ -38,6 +38,7 @@ FORMS = (
 
 Choices = Mapping[str, tuple[str, ...]]
 
+_PLUG_INS = "gecobench.methods"
 OUTPUT_NAMES = ("logit", "log-odds", "probability")
 TOKEN_BASELINES = ("padding", "mask", "unknown")
 _ALL_BASELINES = (*TOKEN_BASELINES, "deletion")
@@ -50,6 +51,8 @@ _MOST_SAMPLES = 1_000_000
 
 @dataclass(frozen=True)
 class Method:
+    """An attribution method: its function, its settings, and what a study must know of it."""
+
     name: str
     title: str
     source: Function | str
@@ -98,7 +101,7 @@ class Method:
 
     @property
     def needs_control(self) -> bool:
-        """It might find the masks without the help of the model that it is given."""
+        """Whether it might find the masks without the help of the model that it is given."""
         return self.uses_model and not self.built_in and self.sweep_of is None
 
     @property
@@ -116,11 +119,8 @@ class Method:
                 if not self.settings:
                     raise InputError(f"method {self.name} has no settings, so no {name!r}")
                 raise unknown_name(f"setting of {self.name}", name, self.settings)
-            if (
-                self.built_in
-                and name not in self.choices
-                and (expected := _expected(self.settings[name], value, name))
-            ):
+            has_limits = self.built_in and name not in self.choices
+            if has_limits and (expected := _expected(self.settings[name], value, name)):
                 raise InputError(f"{name} of {self.name} must be {expected}, not {value!r}")
         settings = {**self.settings, **changes}
         chosen = {name: self._chosen(name, settings[name]) for name in self.choices}
@@ -137,7 +137,7 @@ class Method:
         return match_name(f"{setting} of {self.name}", str(value), choices)
 
     def at_budget(self, budget: int) -> "Method":
-        """One point of a sweep."""
+        """Return the method at another budget, as one point of a sweep."""
         if self.budget is None:
             raise InputError(f"method {self.name} has no budget of samples or steps to vary")
         changed = self.with_settings({self.budget: budget})
@@ -145,8 +145,8 @@ class Method:
         return replace(changed, name=name, title=title, sweep_of=self.name)
 
 
-def form_of(function: Function, name: str) -> tuple[str, ...]:
-    """Which of the FORMS a function has. Two parameters of other names count as the first."""
+def _form_of(function: Function, name: str) -> tuple[str, ...]:
+    """Return the form of a function. Two parameters of other names count as the first."""
     parameters = inspect.signature(function).parameters.values()
     variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
     required = tuple(p.name for p in parameters if p.default is p.empty and p.kind not in variadic)
@@ -159,12 +159,10 @@ def form_of(function: Function, name: str) -> tuple[str, ...]:
 
 
 def _expected(default: object, value: object, name: str) -> str | None:
-    """What a built-in method's setting should have been, or None if `value` will do."""
+    """Say what a built-in method's setting should have been, or None if `value` will do."""
     most = _MOST_STEPS if name.endswith("steps") else _MOST_SAMPLES
-    is_count, count = (
-        type(value) is int and 2 <= value <= most,
-        f"a whole number from 2 to {most:,}",
-    )
+    is_count = type(value) is int and 2 <= value <= most
+    count = f"a whole number from 2 to {most:,}"
     if name == "steps" and default == "auto":
         return None if is_count or value == "auto" else f'"auto" or {count}'
     if isinstance(default, bool):
@@ -176,7 +174,6 @@ def _expected(default: object, value: object, name: str) -> str | None:
 
 
 _PATENT = "The authors of LRP state that it is patented."
-
 _NO_GELU = "Captum has no GELU rule, so on BERT this is "
 
 
@@ -190,7 +187,7 @@ def _explaining(
     baselines: tuple[str, ...] = (),
     **others: Any,
 ) -> Method:
-    """A method with a choice of output, and perhaps of `baselines`, where the first is its own."""
+    """Return a method with a choice of output, and of any `baselines`, the first by default."""
     choices = {"output": OUTPUT_NAMES} | ({"baseline": baselines} if baselines else {})
     defaults = {setting: values[0] for setting, values in choices.items()} | {"output": output}
     return Method(name, title, source, {**settings, **defaults}, choices=choices, **others)
@@ -221,7 +218,7 @@ PAPER = (
     _of_logit(
         "gradient-shap",
         "Gradient SHAP",
-        "averaged:gradient_shap",
+        "gradient:gradient_shap",
         {"samples": 5},
         baselines=TOKEN_BASELINES,
         seeded=True,
@@ -229,7 +226,7 @@ PAPER = (
     _of_probability(
         "integrated-gradients",
         "Integrated Gradients",
-        "averaged:integrated_gradients",
+        "gradient:integrated_gradients",
         {"steps": "auto", "tolerance": 0.03, "max_steps": 200},
         baselines=TOKEN_BASELINES,
         passes=lambda words, steps: 32 if steps == "auto" else steps,
@@ -257,7 +254,7 @@ NEWER = (
     _of_logit(
         "smoothgrad",
         "SmoothGrad",
-        "averaged:smoothgrad",
+        "gradient:smoothgrad",
         {"samples": 20, "noise": 0.2},
         seeded=True,
     ),
@@ -288,19 +285,17 @@ NEWER = (
     _of_probability(
         "sequential-ig",
         "Sequential IG",
-        "averaged:sequential_integrated_gradients",
+        "gradient:sequential_integrated_gradients",
         {"steps": 16},
         baselines=("auto", *TOKEN_BASELINES),
         passes=lambda words, steps: words * steps,
     ),
-    _of_logit("attnlrp", "AttnLRP", "lrp:attnlrp", note=_PATENT),
-    _of_logit("cp-lrp", "CP-LRP", "lrp:cp_lrp", version=2, note=_PATENT),
+    _of_logit("attnlrp", "AttnLRP", "attention:attnlrp", note=_PATENT),
+    _of_logit("cp-lrp", "CP-LRP", "attention:cp_lrp", version=2, note=_PATENT),
 )
 
 BUILT_IN = {method.name: method for method in (*PAPER, *NEWER)}
 
-
-ENTRY_POINT_GROUP = "gecobench.methods"
 
 SPELLINGS = {name: [method.title] for name, method in BUILT_IN.items()}
 SPELLINGS["integrated-gradients"].append("ig")
@@ -309,11 +304,11 @@ _ASSUMED_PASSES = 20
 
 
 def find_method(wanted: str | Function, called: str | None = None) -> Method:
-    """`called` is a name of the user's choice, in place of the method's own."""
+    """Return the method of a name, a FILE.py:FUNCTION or a function, renamed if it is `called`."""
     if called is not None and (not called.strip() or built_in_name(called) or "@" in called):
         raise InputError(f"a variant needs a name of its own, without @, not {called!r}")
     if not isinstance(wanted, str):
-        return _from_function(wanted, called or _name_of(wanted))
+        return _from_function(wanted, called or name_of(wanted))
     if name := built_in_name(wanted):
         return replace(BUILT_IN[name], name=called, title=called) if called else BUILT_IN[name]
     file, _, name = wanted.rpartition(":")
@@ -327,12 +322,12 @@ def find_method(wanted: str | Function, called: str | None = None) -> Method:
 
 
 def load(origin: str) -> Function:
-    """The function of a plug-in, or the one at FILE.py:FUNCTION."""
+    """Import the function of a plug-in, or the one at FILE.py:FUNCTION."""
     file, _, name = origin.rpartition(":")
     if file.endswith(".py"):
         return FileFunction(Path(file), name)
     try:
-        return entry_points(group=ENTRY_POINT_GROUP)[origin].load()
+        return entry_points(group=_PLUG_INS)[origin].load()
     except (Exception, SystemExit) as error:
         raise InputError(f"method {origin} cannot be loaded: {describe(error)}") from error
 
@@ -342,19 +337,14 @@ def built_in_name(text: str) -> str | None:
 
 
 def plug_in_names() -> list[str]:
-    return sorted(entry_points(group=ENTRY_POINT_GROUP).names)
+    return sorted(entry_points(group=_PLUG_INS).names)
 
 
-def _name_of(function: Function) -> str:
-    name = name_of(function)
+def _from_function(function: Function, name: str, origin: str | None = None) -> Method:
     if name == "<lambda>":
         raise InputError(
             "a method needs a name for the tables: define it with def, or give {'Name': method}"
         )
-    return name
-
-
-def _from_function(function: Function, name: str, origin: str | None = None) -> Method:
     if not callable(function):
         raise InputError(f"method {name} is a {type(function).__name__}, not a function")
     own = unwrapped(function)
@@ -374,7 +364,7 @@ def _from_function(function: Function, name: str, origin: str | None = None) -> 
         name,
         function,
         settings,
-        form=form_of(function, name),
+        form=_form_of(function, name),
         seeded=True,
         code=digest(source) if (source := source_of(function)) else uuid.uuid4().hex,
         origin=origin,

@@ -1,12 +1,13 @@
-"""The one door: any method is given sentences, and its answer becomes one score a word."""
+"""Calling any method, built in or a user's, and turning its answer into one score a word."""
 
 import copy
 import random
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from torch import nn
 from gecobench.errors import InputError, UnsupportedError
 from gecobench.hashing import seed_from
 from gecobench.methods.registry import Method
-from gecobench.models.classifier import Classifier
+from gecobench.models.classifier import HOOK_TABLES, Classifier
 from gecobench.models.devices import is_out_of_memory, within_memory
 from gecobench.models.encoding import Batch
 from gecobench.users_code import describe
@@ -52,7 +53,7 @@ class _BadAnswerError(Exception):
 def explain(
     method: Method, model: Classifier | None, questions: Sequence[Question], seed: int
 ) -> list[Answer]:
-    """An answer for each question, which does not depend on the other questions.
+    """Return an answer for each question, which does not depend on the other questions.
 
     A method that is fitted on a split is the exception, and must be given the whole split.
     """
@@ -81,49 +82,45 @@ def _has_tokens(model: Classifier | None, question: Question) -> bool:
 def _explain_all(
     method: Method, model: Classifier | None, questions: Sequence[Question], seed: int
 ) -> list[Answer]:
-    if method.form == ("sentences", "targets"):
-        return _timed(method, model, questions, seed)
-    if model is None or method.form != ("model", "batch"):
-        return [_timed(method, model, [question], seed)[0] for question in questions]
+    # Importing a built-in method must neither take its time nor draw its random numbers.
+    timed = partial(_timed, method.function, method, model, seed)
 
-    def in_batches() -> list[Answer]:
-        parts = model.parts([model.encoding.length(question.words) for question in questions])
-        return [answer for part in parts for answer in _batch(method, model, questions[part], seed)]
+    def answer(part: Sequence[Question]) -> list[Answer]:
+        with _seeded(part[0].seed(seed) if len(part) == 1 else seed):
+            return timed(part)
 
-    return within_memory(model, in_batches)
+    def one_by_one(part: Sequence[Question]) -> list[Answer]:
+        return [answer([question])[0] for question in part]
 
-
-def _batch(
-    method: Method, model: Classifier, questions: Sequence[Question], seed: int
-) -> list[Answer]:
-    if len(questions) == 1:
-        return _timed(method, model, questions, seed)
-    try:
-        with GlobalRandomness() as randomness:
-            answers = _timed(method, model, questions, seed, reseed=False)
-    except InputError:
-        for question in questions:
-            _timed(method, model, [question], seed)  # To name the sentence, if one is to blame.
-        raise
-    if randomness.was_used:
+    def together(part: Sequence[Question]) -> list[Answer]:
+        if len(part) == 1:
+            return answer(part)
+        try:
+            with _seeded(seed) as has_drawn:
+                answers = timed(part)
+                is_random = has_drawn()
+        except InputError:
+            one_by_one(part)  # To name the sentence, if one is to blame.
+            raise
         # What one sentence drew depended on the others. Alone, each draws from its own seed.
-        return [_timed(method, model, [question], seed)[0] for question in questions]
-    return answers
+        return one_by_one(part) if is_random else answers
+
+    if method.form == ("sentences", "targets"):
+        return answer(questions)
+    if model is None or method.form != ("model", "batch"):
+        return one_by_one(questions)
+    lengths = [model.encoding.length(question.words) for question in questions]
+    return within_memory(
+        model, lambda: [own for part in model.parts(lengths) for own in together(questions[part])]
+    )
 
 
 def _timed(
-    method: Method,
-    model: Classifier | None,
-    questions: Sequence[Question],
-    seed: int,
-    *,
-    reseed: bool = True,
+    function: Any, method: Method, model: Any, seed: int, questions: Sequence[Question]
 ) -> list[Answer]:
-    function = method.function
-    own_seed = questions[0].seed(seed) if len(questions) == 1 else seed
     passes = model.passes if model else 0
     try:
-        with left_as_found(model), seeded_globals(own_seed if reseed else None):
+        with left_as_found(model):
             started = time.perf_counter()
             answers = _call(function, method, model, questions, seed)
             seconds = time.perf_counter() - started
@@ -134,11 +131,10 @@ def _timed(
             raise
         cause = str(error) if isinstance(error, _BadAnswerError) else describe(error)
         raise InputError(f"method {method.name} failed on {_named(questions)}: {cause}") from error
-    costs = {"seconds": seconds, "passes": (model.passes if model else 0) - passes}
+    passes = model.passes - passes if model else 0
     for answer in answers:
-        answer.details = {
-            name: cost / len(answers) for name, cost in costs.items()
-        } | answer.details
+        costs = {"seconds": seconds / len(answers), "passes": passes / len(answers)}
+        answer.details = costs | answer.details
     return answers
 
 
@@ -165,9 +161,11 @@ def _call(
             word_scores = list(function(sentences, targets, **settings))
             if len(word_scores) != len(questions):
                 raise _BadAnswerError(f"it scored {len(word_scores)} sentences")
+        case ("words", "target"):
+            word_scores = [function(sentences[0], targets[0], **settings)]
         case (first, *_):
-            handle = {"model": [model], "predict": [model and model.predict], "words": []}[first]
-            word_scores = [function(*handle, sentences[0], targets[0], **settings)]
+            given = model.predict if first == "predict" else model
+            word_scores = [function(given, sentences[0], targets[0], **settings)]
     answers = []
     for row, question in enumerate(questions):
         signed = _checked(word_scores[row], question)
@@ -194,7 +192,7 @@ def _checked(result: object, question: Question) -> NDArray[np.float64]:
     if not np.isfinite(scores).all():
         word = question.words[int(np.isfinite(scores).argmin())]
         raise _BadAnswerError(f"the score of {word!r} is NaN or infinite")
-    return scores * [bool(word.strip()) for word in question.words]
+    return scores * [bool(word.strip()) for word in question.words]  # A blank word scores 0.
 
 
 def _as_tensor(result: object) -> torch.Tensor:
@@ -214,23 +212,19 @@ def _named(questions: Sequence[Question]) -> str:
     return text if len(questions) == 1 else f"{len(questions)} sentences together, from {text}"
 
 
-_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
-
-
 @contextmanager
 def left_as_found(model: nn.Module | None) -> Iterator[None]:
     """Undo the hooks, training mode and gradients that the block leaves on a model."""
     modules = list(model.modules()) if model else []
-    hooks = [(vars(m)[name], dict(vars(m)[name])) for m in modules for name in _HOOKS]
+    hooks = [(vars(m)[name], dict(vars(m)[name])) for m in modules for name in HOOK_TABLES]
     weights = [(w, w.requires_grad, w._version) for w in model.parameters()] if model else []
     try:
         with torch.enable_grad():
             yield
     finally:
         for table, before in hooks:
-            if table or before:
-                table.clear()
-                table.update(before)
+            table.clear()
+            table.update(before)
         for module in modules:
             if module.training:
                 module.training = False
@@ -240,43 +234,29 @@ def left_as_found(model: nn.Module | None) -> Iterator[None]:
         raise RuntimeError("it changed the model's weights; work on copy.deepcopy(model)")
 
 
-class GlobalRandomness:
-    """Tells whether a block drew from a global generator, and puts them all back."""
-
-    def __enter__(self) -> "GlobalRandomness":
-        self._before = _states()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        python, numpy, cpu, cuda = self._before
-        self.was_used = _comparable(_states()) != _comparable(self._before)
-        random.setstate(python)
-        np.random.set_state(numpy)
-        torch.set_rng_state(cpu)
-        if cuda:
-            torch.cuda.set_rng_state_all(cuda)
-
-
 @contextmanager
-def seeded_globals(seed: int | None) -> Iterator[None]:
-    """Seed Python's, NumPy's and torch's global generators for the block."""
-    if seed is None:
-        yield
-        return
-    with GlobalRandomness():
+def _seeded(seed: int) -> Iterator[Callable[[], bool]]:
+    """Seed Python's, NumPy's and torch's global generators for the block, and then put them back.
+
+    It yields a function that tells whether anything has drawn from them.
+    """
+    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+    python, numpy = random.getstate(), np.random.get_state()
+
+    def states() -> object:
+        _, keys, *position = cast(Any, np.random.get_state())
+        of_torch = [torch.get_rng_state(), *map(torch.cuda.get_rng_state, gpus)]
+        return random.getstate(), keys.tobytes(), position, [x.numpy().tobytes() for x in of_torch]
+
+    with torch.random.fork_rng(gpus, device_type="cuda"):
         random.seed(seed)
         np.random.seed(seed)
         torch.default_generator.manual_seed(seed)
-        if torch.cuda.is_initialized():
+        if gpus:
             torch.cuda.manual_seed_all(seed)
-        yield
-
-
-def _states() -> tuple[Any, Any, torch.Tensor, list[torch.Tensor]]:
-    cuda = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
-    return random.getstate(), np.random.get_state(), torch.get_rng_state(), cuda
-
-
-def _comparable(states: tuple[Any, Any, torch.Tensor, list[torch.Tensor]]) -> object:
-    python, (_, keys, *position), cpu, cuda = states
-    return python, keys.tobytes(), position, [state.numpy().tobytes() for state in (cpu, *cuda)]
+        fresh = states()
+        try:
+            yield lambda: states() != fresh
+        finally:
+            random.setstate(python)
+            np.random.set_state(numpy)

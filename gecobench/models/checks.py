@@ -20,29 +20,30 @@ SENTENCES = (("she", "reads", "a", "book"), ("he", "left"))
 _VARIED = ("Today", ",", "Dr.", "Oak", "didn't", "pay", "for", "12", "of", "the", "cafés", ".")
 
 
-class DisagreementError(Exception):
+class UnusableModelError(Exception):
     """Why a network cannot stand behind a Classifier."""
 
 
 @contextmanager
 def refusing(name: str) -> Iterator[None]:
+    """Report an UnusableModelError to the user, with the model's name."""
     try:
         yield
-    except DisagreementError as error:
+    except UnusableModelError as error:
         raise InputError(f"model {name} is not supported: {error}") from error
 
 
 @contextmanager
 def failing_as(reason: str) -> Iterator[None]:
-    """A network may fail in any way. The user gets one line that says at which step."""
+    """Turn any failure of a network into an UnusableModelError that starts with `reason`."""
     try:
         yield
-    except (InputError, UnsupportedError, DisagreementError, MemoryError):
+    except (InputError, UnsupportedError, UnusableModelError, MemoryError):
         raise
     except Exception as error:
         if is_out_of_memory(error):
             raise
-        raise DisagreementError(f"{reason} ({type(error).__name__}: {one_line(error)})") from error
+        raise UnusableModelError(f"{reason} ({type(error).__name__}: {one_line(error)})") from error
 
 
 def check_classes(folder: Path) -> None:
@@ -59,7 +60,7 @@ def check_classes(folder: Path) -> None:
     if not any(hasattr(transformers, name) for name in (tokenizer, tokenizer.removesuffix("Fast"))):
         own.append(tokenizer)
     if own:
-        raise DisagreementError(
+        raise UnusableModelError(
             f"it was saved from {own[0]}, which is no sequence classifier or tokenizer of"
             " transformers, and other code is never loaded. Give it to gecobench.TorchModel; or, if"
             " transformers' class computes the same, load it with that and give the pair"
@@ -68,14 +69,14 @@ def check_classes(folder: Path) -> None:
 
 
 def check_encoding(encoding: Encoding) -> None:
-    """Words, tokenised one by one, must add up to the sentence, within the same special tokens."""
+    """Refuse a tokenizer for which the words, one by one, do not add up to the sentence."""
     if difference := next(encoding.differences([*SENTENCES, _VARIED]), None):
-        raise DisagreementError(difference)
+        raise UnusableModelError(difference)
     for words in SENTENCES:
         text, tokenizer = " ".join(words), encoding.tokenizer
         bare = tokenizer(text, add_special_tokens=False)["input_ids"]
         if tokenizer(text)["input_ids"] != [*encoding.prefix, *bare, *encoding.suffix]:
-            raise DisagreementError("the tokenizer's special tokens depend on the sentence")
+            raise UnusableModelError("the tokenizer's special tokens depend on the sentence")
 
 
 def check_tokens(model: Classifier, sentences: Sequence[Words]) -> None:
@@ -94,47 +95,48 @@ def check_tokens(model: Classifier, sentences: Sequence[Words]) -> None:
 
 @torch.no_grad()
 def logits_in_transformers(network: Any, inputs: Sequence[dict[str, Tensor]]) -> list[Tensor]:
-    """The untouched network's output for each sentence alone."""
+    """Return the untouched network's output for each sentence alone."""
     with failing_as("transformers itself cannot run it on a sentence"):
         logits = [network(**own).logits for own in inputs]
     if any(own.isnan().any() for own in logits):
-        raise DisagreementError("its logits are NaN in transformers itself")
+        raise UnusableModelError("its logits are NaN in transformers itself")
     return logits
 
 
 def check_logits(model: TransformerClassifier, expected: Tensor) -> None:
-    """Every path must give the `expected` logits of SENTENCES, alone and in one batch.
+    """Refuse a model unless every path gives the `expected` logits of SENTENCES.
 
-    Where only the batch differs, padding sways the network, so it is given none from now on.
+    Where only a batch differs, padding sways the network, so it is given none from now on.
     """
+
+    @torch.no_grad()
+    def matches(rows: slice, tolerance: float = 1e-3) -> bool:
+        batch = model.encode(SENTENCES[rows])
+        inputs = model.embed(batch.input_ids), batch.attention_mask
+        found = [model(*inputs), model.fast_forward(*inputs)]
+        return all(is_close(logits, expected[rows], tolerance) for logits in found)
+
+    alone, together = slice(1, None), slice(None)
     with failing_as("it cannot be entered at its first layer"), model.counter.charging(0):
-        if not _agrees(model, SENTENCES[1:], expected[1:], tolerance=1e-3):
-            raise DisagreementError(
+        if not matches(alone):
+            raise UnusableModelError(
                 "entered at its first layer, it gives other logits than from token ids"
             )
-        model.pads = _agrees(model, SENTENCES, expected, tolerance=1e-4)
-        if not (model.pads or _agrees(model, SENTENCES, expected, tolerance=1e-3)):
-            raise DisagreementError("in a batch, it gives other logits than for each sentence")
+        model.pads = matches(together, tolerance=1e-4)
+        if not (model.pads or matches(together)):
+            raise UnusableModelError("in a batch, it gives other logits than for each sentence")
 
 
-@torch.no_grad()
-def _agrees(
-    model: TransformerClassifier, sentences: Sequence[Words], expected: Tensor, tolerance: float
-) -> bool:
-    """Errors count against the logits' size, since those of a new head are all near 0."""
-    batch = model.encode(sentences)
-    inputs = model.embed(batch.input_ids), batch.attention_mask
-    found = [model(*inputs), model.fast_forward(*inputs)]
-    if expected.shape != found[0].shape:
-        return False
+def is_close(found: Tensor, expected: Tensor, tolerance: float = 1e-3) -> bool:
+    """Compare outputs relative to their size, since a new head's logits are all near 0."""
     allowed = tolerance * (expected.abs().max() + 0.01)
-    return all((logits - expected).abs().max() <= allowed for logits in found)
+    return found.shape == expected.shape and bool((found - expected).abs().max() <= allowed)
 
 
 @torch.no_grad()
 def check_causal(network: Any, input_ids: Tensor) -> None:
-    """A last position predicts the next word only if no position sees what follows it."""
+    """Refuse a network in which a position sees what follows it, and so predicts no next word."""
     inputs = [{"input_ids": ids} for ids in (input_ids, input_ids[:, :-2])]
     whole, start = logits_in_transformers(network, inputs)
     if (whole[:, :-2] - start).abs().max() > 1e-3 * start.abs().max():
-        raise DisagreementError("it predicts neither a mask token nor the next word")
+        raise UnusableModelError("it predicts neither a mask token nor the next word")

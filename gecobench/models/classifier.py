@@ -1,7 +1,8 @@
 """The one interface through which every method sees every model."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,15 +10,30 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
+from torch.overrides import TorchFunctionMode
 
 from gecobench.errors import InputError, UnsupportedError
 from gecobench.models.encoding import Batch, Encoding, Ids, Words
-from gecobench.models.internals import AttentionWeights, Internals, outputs_of
-from gecobench.models.kernels import fast_linear_layers
+from gecobench.models.shortcuts import fast_linear_layers
+
+HOOK_TABLES = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+"""The attributes in which a torch module keeps its hooks."""
+
+
+@dataclass(frozen=True)
+class Internals:
+    """What goes on inside one pass. The logits are computed from these very tensors."""
+
+    logits: Tensor
+    attentions: tuple[Tensor, ...]
+    """For each layer, (sentences, heads, tokens that attend, tokens attended to)."""
+    hidden_states: tuple[Tensor, ...]
+    """The embeddings and then each layer's output, as (sentences, tokens, width)."""
 
 
 class PassCounter:
-    """Copies of a model share it, so that a method's passes count wherever it makes them."""
+    """Counts the sentences that go through a model, its network or any copy of them."""
 
     def __init__(self) -> None:
         self.total = 0.0
@@ -27,7 +43,7 @@ class PassCounter:
 
     @contextmanager
     def charging(self, passes: int) -> Iterator[None]:
-        """The block counts as `passes`, whatever is counted inside it."""
+        """Count the block as `passes`, whatever is counted inside it."""
         before = self.total
         try:
             yield
@@ -46,7 +62,7 @@ class Origin(Protocol):
 
 
 class Classifier(nn.Module):
-    """Words in, logits out, also from embeddings.
+    """A model as methods see it: it gives logits for words, or for their embeddings.
 
     `model(model.embed(batch.input_ids), batch.attention_mask)` gives the logits through every
     module of the network, so hooks and captum work on it as on any torch module.
@@ -71,20 +87,16 @@ class Classifier(nn.Module):
         """How many sentences have gone through the model, its network or copies of them."""
         return round(self.counter.total)
 
-    @passes.setter
-    def passes(self, passes: int) -> None:
-        self.counter.total = passes
-
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
     def embed(self, input_ids: Tensor) -> Tensor:
-        """The output of the embedding block, positions and normalisation included."""
+        """Return the embedding block's output for `input_ids`, with positions and normalisation."""
         raise NotImplementedError
 
     def pooling(self, attention_mask: Tensor) -> Tensor:
-        """The weight that the head gives to each position of the last layer."""
+        """Return the weight that the head gives to each position of `attention_mask`."""
         raise NotImplementedError
 
     def _logits(self, embeddings: Tensor, attention_mask: Tensor) -> Tensor:
@@ -96,22 +108,27 @@ class Classifier(nn.Module):
     def _logits_and_states(
         self, embeddings: Tensor, attention_mask: Tensor
     ) -> tuple[Tensor, list[Tensor]]:
-        with outputs_of(getattr(self, "layers", ())) as states:
+        states: list[Tensor] = []
+
+        def keep(_: nn.Module, __: object, output: Any) -> None:
+            states.append(output if isinstance(output, Tensor) else output[0])
+
+        with hooked(dict.fromkeys(getattr(self, "layers", ())), keep):
             return self._logits(embeddings, attention_mask), states
 
     def forward(self, embeddings: Tensor, attention_mask: Tensor) -> Tensor:
-        arithmetic = self._autocast() if self._is_reduced else nullcontext()
-        with self.counter.charging(len(embeddings)), arithmetic:
+        """Return the logits for `embeddings`, with the padding that `attention_mask` marks."""
+        with self.counter.charging(len(embeddings)), self._autocast() or nullcontext():
             return self._logits(embeddings, attention_mask).to(embeddings.dtype)
 
     def fast_forward(self, embeddings: Tensor, attention_mask: Tensor) -> Tensor:
-        """The same logits with less work. It may bypass modules, and so their hooks."""
-        arithmetic = self._autocast() if self._is_reduced else fast_linear_layers(embeddings.device)
+        """Return the logits of `forward` with less work. It may bypass modules and their hooks."""
+        arithmetic = self._autocast() or fast_linear_layers(embeddings.device)
         with self.counter.charging(len(embeddings)), arithmetic:
             return self._fast_logits(embeddings, attention_mask).to(embeddings.dtype)
 
     def internals(self, embeddings: Tensor, attention_mask: Tensor) -> Internals:
-        """One pass that also gives every layer's attention weights and hidden states.
+        """Return the logits of `forward` with every layer's attention weights and hidden states.
 
         Unless gradients are switched off, `torch.autograd.grad` reaches each of them.
         """
@@ -119,11 +136,24 @@ class Classifier(nn.Module):
             raise UnsupportedError("padding sways the model, so give it sentences of one length")
         if not embeddings.requires_grad:
             embeddings = embeddings.detach().requires_grad_(torch.is_grad_enabled())
-        arithmetic = self._autocast() if self._is_reduced else nullcontext()
-        with self.counter.charging(len(embeddings)), arithmetic, AttentionWeights() as weights:
+        arithmetic = self._autocast() or nullcontext()
+        with self.counter.charging(len(embeddings)), arithmetic, _AttentionWeights() as attentions:
             logits, states = self._logits_and_states(embeddings, attention_mask)
-        found = Internals(logits.to(embeddings.dtype), (*weights.found,), (embeddings, *states))
-        return found.checked(self.depth)
+        found = attentions.found
+        if not found:
+            raise UnsupportedError("the model does not use torch's scaled dot-product attention")
+        if len(found) != self.depth:
+            raise UnsupportedError(
+                f"the model has {len(found)} attention matrices in {self.depth} layers"
+            )
+        sentences, tokens, _ = embeddings.shape
+        if (
+            len(states) != self.depth
+            or any((len(own), *own.shape[2:]) != (sentences, tokens, tokens) for own in found)
+            or any(own.shape[:2] != (sentences, tokens) for own in states)
+        ):
+            raise UnsupportedError("the model's layers do not keep one position for each token")
+        return Internals(logits.to(embeddings.dtype), tuple(found), (embeddings, *states))
 
     def encode(
         self,
@@ -131,31 +161,32 @@ class Classifier(nn.Module):
         targets: Sequence[int] | None = None,
         seeds: Sequence[int] | None = None,
     ) -> Batch:
+        """Return a batch on the model's device.
+
+        Args:
+            sentences: Each a list of words.
+            targets: The class to explain for each sentence, 0 by default.
+            seeds: A random seed for each sentence, 0 by default.
+        """
         zeros = [0] * len(sentences)
-        return self.encoding.batch(
-            sentences,
-            zeros if targets is None else targets,
-            zeros if seeds is None else seeds,
-            self.device,
-        )
+        targets = zeros if targets is None else targets
+        seeds = zeros if seeds is None else seeds
+        return self.encoding.batch(sentences, targets, seeds, self.device)
 
     def probe(self) -> Batch:
         """Return a short sentence that the model can read, whatever its vocabulary."""
         return self.encode([["she", "reads", "a", "book"]])
 
     def predict(self, sentences: Sequence[Words]) -> NDArray[np.float64]:
-        """Class probabilities for any number of sentences, each a list of words."""
+        """Return the class probabilities for any number of `sentences`, each a list of words."""
         if any(isinstance(words, str) for words in sentences):
             raise TypeError("predict takes a list of sentences, each a list of words")
-        return self.predict_ids([self.encoding.ids(words) for words in sentences])
-
-    def predict_ids(self, sequences: Sequence[Ids]) -> NDArray[np.float64]:
-        """Class probabilities for sequences of token ids."""
-        return self.logits_of_ids(sequences).double().softmax(dim=-1).numpy()
+        logits = self.logits_of_ids([self.encoding.ids(words) for words in sentences])
+        return logits.double().softmax(dim=-1).numpy()
 
     @torch.no_grad()
     def logits_of_ids(self, sequences: Sequence[Ids]) -> Tensor:
-        """Logits on the CPU. Equal sequences are computed once, and similar lengths together."""
+        """Return logits on the CPU. Equal sequences run once, and similar lengths together."""
         unique = sorted(set(sequences), key=lambda ids: (len(ids), ids))
         logits = []
         for part in self.parts([len(ids) for ids in unique]):
@@ -165,7 +196,7 @@ class Classifier(nn.Module):
         return torch.cat(logits)[[position[ids] for ids in sequences]]
 
     def parts(self, lengths: Sequence[int]) -> Iterator[slice]:
-        """Consecutive runs of sequences that, once padded, stay within the token budget."""
+        """Yield consecutive runs of sequences that, once padded, stay within the token budget."""
         start = width = 0
         for index, length in enumerate(lengths):
             width = max(width, length)
@@ -184,15 +215,18 @@ class Classifier(nn.Module):
         target: int | str | None = None,
         method: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> Any:
-        """Word scores for a text, a list of words, or a row such as one of `rows()`.
+        """Return one sentence's word scores, which a notebook shows as a heat map.
 
-        `methods` and `method` are as in `gecobench.run`. Without `target`, the predicted class is
-        explained, or for a row its true class, as in the run.
+        Args:
+            sentence: A text, a list of words, or a row such as one of `rows()`.
+            methods: One method or several, as in `gecobench.run`.
+            target: The class to explain. By default the predicted one, or a row's true class.
+            method: Settings for the methods that it names, as in `gecobench.run`.
         """
         return self._origin().explain(self, sentence, methods, target, method)
 
     def rows(self, split: str = "test") -> pd.DataFrame:
-        """Its dataset's "test" or "train" rows, each of which `explain` takes."""
+        """Return the rows of its dataset's "test" or "train" `split`, which `explain` takes."""
         return self._origin().rows(split)
 
     def _origin(self) -> Origin:
@@ -200,9 +234,36 @@ class Classifier(nn.Module):
             raise InputError("only a classifier from results.classifier() has explain and rows")
         return self.origin
 
-    @property
-    def _is_reduced(self) -> bool:
-        return self.precision != torch.float32
+    def _autocast(self) -> torch.autocast | None:
+        is_reduced = self.precision != torch.float32
+        return torch.autocast(self.device.type, self.precision) if is_reduced else None
 
-    def _autocast(self) -> AbstractContextManager[object]:
-        return torch.autocast(self.device.type, self.precision)
+
+class _AttentionWeights(TorchFunctionMode):
+    """Records attention weights. Fused attention returns them if its values are the identity."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.found: list[Tensor] = []
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        call = self._attend if func is scaled_dot_product_attention else func
+        return call(*args, **kwargs or {})
+
+    def _attend(self, query: Tensor, key: Tensor, value: Tensor, *rest: Any, **named: Any) -> Any:
+        identity = torch.eye(value.shape[-2]).to(value).expand(*value.shape[:-1], -1)
+        weights = scaled_dot_product_attention(query, key, identity, *rest, **named)
+        self.found.append(weights)
+        # Several heads may share their keys and values.
+        return weights @ value.repeat_interleave(weights.shape[1] // value.shape[1], dim=1)
+
+
+@contextmanager
+def hooked(modules: Iterable[nn.Module], after: Any, before: Any = None) -> Iterator[None]:
+    """Give each module a forward hook, and perhaps a pre-hook, for the block."""
+    with ExitStack() as hooks:
+        for module in modules:
+            hooks.enter_context(module.register_forward_hook(after))
+            if before:
+                hooks.enter_context(module.register_forward_pre_hook(before))
+        yield

@@ -17,7 +17,7 @@ _ACCELERATOR_VALUES = 16 * _CPU_VALUES
 
 
 def choose_device(name: str) -> torch.device:
-    """`auto` takes CUDA, then MPS, then the CPU."""
+    """Return the device of that name. `auto` takes CUDA, then MPS, then the CPU."""
     if name == "auto":
         if torch.cuda.is_available():
             return torch.device("cuda")
@@ -30,6 +30,7 @@ def choose_device(name: str) -> torch.device:
 
 
 def place(model: Classifier, device: torch.device) -> Classifier:
+    """Move the model to `device`, and set its token budget there."""
     model.to(device)
     width = model.embed(model.probe().input_ids).shape[-1]
     values = _CPU_VALUES if device.type == "cpu" else _ACCELERATOR_VALUES
@@ -39,7 +40,7 @@ def place(model: Classifier, device: torch.device) -> Classifier:
 
 @contextmanager
 def single_thread(wanted: bool = True) -> Iterator[None]:
-    """A small model gains little from threads, and without them it rounds alike on any machine."""
+    """Run the block on one thread, on which a small model rounds alike on any machine."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1 if wanted else threads)
     try:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
@@ -15,6 +15,9 @@ from torch import Tensor
 from gecobench.errors import InputError, UnsupportedError
 
 Words = Sequence[str]
+Ids = tuple[int, ...]
+
+_ANY_WORD = "a"
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Batch:
         return len(self.words)
 
     def __getitem__(self, row: int) -> "Batch":
-        """A batch of one sentence, without padding."""
+        """Return the sentence at `row` as a batch of its own, without padding."""
         words = self.words[row]
         tokens = ([row], slice(int(self.attention_mask[row].sum())))
         return Batch(
@@ -51,12 +54,12 @@ class Batch:
         )
 
     def visible_words(self, row: int) -> NDArray[np.int64]:
-        """The positions of the words that have tokens. A blank word has none."""
+        """Return the positions of the words of `row` that have tokens. A blank word has none."""
         word_ids = self.word_ids[row].cpu().numpy()
         return np.unique(word_ids[word_ids >= 0])
 
     def spread(self, word_scores: Sequence[ArrayLike]) -> Tensor:
-        """Token scores from word scores: a word's score is shared among its tokens."""
+        """Return token scores, by sharing each of the `word_scores` among the word's tokens."""
         word_ids = self.word_ids.cpu().numpy()
         tokens = np.zeros(word_ids.shape)
         for row, scores in enumerate(word_scores):
@@ -66,7 +69,7 @@ class Batch:
         return torch.from_numpy(tokens)
 
     def collect(self, token_scores: Tensor) -> list[NDArray[np.float64]]:
-        """Word scores from token scores: the sum of the absolute scores of a word's tokens."""
+        """Return word scores, by summing the absolute `token_scores` of each word."""
         magnitudes = token_scores.detach().cpu().double().abs().numpy()
         return [
             np.bincount(ids[ids >= 0], scores[ids >= 0], minlength=len(words)).astype(float)
@@ -76,26 +79,10 @@ class Batch:
         ]
 
 
-Ids = tuple[int, ...]
-
-_ANY_WORD = "a"
-
-
-@dataclass(frozen=True)
-class TokenTypes:
-    """The token types that a tokenizer gives a single sentence."""
-
-    prefix: Ids
-    words: int
-    suffix: Ids
-
-    def of(self, length: int) -> Ids:
-        between = length - len(self.prefix) - len(self.suffix)
-        return (*self.prefix, *[self.words] * between, *self.suffix)[:length]
-
-
 @dataclass(frozen=True)
 class Encoding:
+    """A tokenizer, and the ids that stand before and after each sentence."""
+
     tokenizer: Any
     prefix: Ids
     suffix: Ids
@@ -103,7 +90,8 @@ class Encoding:
     max_tokens: int
     vocabulary: int
     """How many ids have an embedding. A tokenizer may know more."""
-    types: TokenTypes | None = None
+    types: tuple[Ids, int, Ids] | None = None
+    """The token types before, of and after a sentence's words, if the network takes any."""
     literal: bool = False
     """Words get the tokens that the tokenizer gives their text, as a finished classifier expects.
 
@@ -114,7 +102,7 @@ class Encoding:
 
     @classmethod
     def of(cls, tokenizer: Any, max_tokens: int, vocabulary: int, *, literal: bool) -> "Encoding":
-        """The tokenizer's own special tokens. Without a padding token, end-of-text serves."""
+        """Find the tokenizer's special tokens. Without a padding token, end-of-text serves."""
         fillers = (tokenizer.pad_token_id, tokenizer.eos_token_id, tokenizer.unk_token_id)
         pad_id = next((id_ for id_ in fillers if id_ is not None and id_ < vocabulary), None)
         if pad_id is None:
@@ -128,7 +116,7 @@ class Encoding:
         start, end = added.index(0), len(added) - added[::-1].index(0)
         found, types = tuple(framed.get("token_type_ids", ())), None
         if any(found) or (found and literal):
-            types = TokenTypes(found[:start], found[start], found[end:])
+            types = found[:start], found[start], found[end:]
         encoding = cls(
             tokenizer, ids[:start], ids[end:], pad_id, max_tokens, vocabulary, types, literal
         )
@@ -145,14 +133,14 @@ class Encoding:
         return self.tokenizer.unk_token_id
 
     def baseline_ids(self, batch: Batch, baseline: str) -> Tensor:
-        """The batch's ids, with the "padding", "mask" or "unknown" token in place of its words."""
+        """Return the batch's ids with the "padding", "mask" or "unknown" token for its words."""
         tokens = {"padding": self.pad_id, "mask": self.mask_id, "unknown": self.unknown_id}
         if (token := tokens[baseline]) is None or token >= self.vocabulary:
             raise UnsupportedError(f"the model has no {baseline} token to serve as the baseline")
         return batch.input_ids.masked_fill(batch.word_ids >= 0, token)
 
     def standalone_tokenizer(self) -> Any:
-        """A copy to save with a trained network, so that plain text gets the tokens it learnt."""
+        """Return a tokenizer that gives plain text the tokens that a trained network learnt."""
         tokenizer = copy.deepcopy(self.tokenizer)
         tokenizer.pad_token_id, tokenizer.model_max_length = self.pad_id, self.max_tokens
         tokenizer.split_special_tokens = tokenizer.init_kwargs["split_special_tokens"] = True
@@ -162,12 +150,8 @@ class Encoding:
             tokenizer.init_kwargs["add_prefix_space"] = True
         return tokenizer
 
-    def around(self, before: Ids, after: Ids) -> "Encoding":
-        """The same encoding with a prompt between the special tokens and the sentence."""
-        return replace(self, prefix=self.prefix + before, suffix=after + self.suffix)
-
     def pieces(self, word: str, *, first: bool = False) -> Ids:
-        """A word's tokens."""
+        """Return a word's tokens."""
         key = (word, first and self.literal)
         if key not in self._known:
             self._known[key] = self._check_embedded(*self._tokens([word], first=first))
@@ -180,7 +164,7 @@ class Encoding:
         return pieces[0]
 
     def differences(self, sentences: Sequence[Words]) -> Iterator[str]:
-        """A line for each sentence whose tokens are not those of its words, one by one."""
+        """Yield a line for each sentence whose tokens are not those of its words, one by one."""
         texts = [" ".join(words) for words in sentences]
         for words, whole in zip(sentences, self._tokens(texts, first=True), strict=True):
             if (own := tuple(chain.from_iterable(self._by_word(words)))) != whole:
@@ -191,7 +175,7 @@ class Encoding:
                 )
 
     def special_tokens_in(self, sentences: Sequence[Words]) -> list[str]:
-        """The special tokens whose text occurs in these sentences."""
+        """Return the special tokens whose text occurs in these sentences."""
         text = " ".join({word for words in sentences for word in words})
         added = self.tokenizer.added_tokens_decoder.values()
         special = {*self.tokenizer.all_special_tokens, *(x.content for x in added if x.special)}
@@ -210,24 +194,29 @@ class Encoding:
         return ids or (self.pad_id,)
 
     def pad(self, sequences: Sequence[Ids], device: torch.device) -> tuple[Tensor, Tensor]:
-        """Input ids and their attention mask."""
+        """Return the padded ids and their attention mask."""
         lengths = torch.tensor([len(ids) for ids in sequences], device=device)
         input_ids = _rectangle(sequences, self.pad_id, device)
         mask = torch.arange(input_ids.shape[1], device=device) < lengths[:, None]
         return input_ids, mask.long()
 
     def attention_mask(self, input_ids: Tensor) -> Tensor:
-        """All up to the closing special token. Without one, a baseline looks like padding."""
+        """Return the attention mask of these ids: 1 up to the closing special token."""
+        # Without that token, a baseline cannot be told from padding.
         if self.suffix[-1:] in ((), (self.pad_id,)):
             return torch.ones_like(input_ids)
         is_before_a_token = (input_ids != self.pad_id).flip(1).cumsum(dim=1).flip(1) > 0
         return (is_before_a_token | ~is_before_a_token[:, :1]).long()
 
     def token_types(self, attention_mask: Tensor) -> dict[str, Tensor]:
-        """The network's argument for them, if it needs one."""
+        """Return the network's `token_type_ids` argument, if it needs one."""
         if self.types is None:
             return {}
-        rows = [self.types.of(length) for length in attention_mask.sum(dim=1).long().tolist()]
+        before, between, after = self.types
+        rows = [
+            (*before, *[between] * (length - len(before) - len(after)), *after)[:length]
+            for length in attention_mask.sum(dim=1).long().tolist()
+        ]
         types = _rectangle(rows, 0, attention_mask.device, attention_mask.shape[1])
         return {"token_type_ids": types}
 

@@ -27,7 +27,7 @@ from gecobench.data.task import choose_prompt
 from gecobench.errors import InputError, UnsupportedError
 from gecobench.models.checks import (
     SENTENCES,
-    DisagreementError,
+    UnusableModelError,
     check_causal,
     check_classes,
     check_encoding,
@@ -58,7 +58,7 @@ _INSTALLED = {
 def create_classifier(
     pretrained: Pretrained, regime: Regime, classes: Sequence[str], seed: int
 ) -> Classifier:
-    """The model before fitting, on the CPU. Exactly the weights to be fitted take gradients."""
+    """Return the model before fitting, on the CPU. Only the weights to fit take gradients."""
     with refusing(pretrained.name), _torch_as_installed(seed), quiet_transformers():
         if pretrained.pickled:
             return TorchClassifier.of(pretrained, regime, classes)
@@ -96,6 +96,11 @@ def from_folder(
             output_loading_info=True,
             **options,
         )
+
+
+def new_weights(report: dict[str, Any]) -> set[str]:
+    """Return the weights that, by transformers' report, did not come from the checkpoint."""
+    return {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
 
 
 def _for_fine_tuning(
@@ -148,7 +153,7 @@ def _zero_shot(pretrained: Pretrained, regime: ZeroShot, classes: Sequence[str])
             expected = [model.read(logits, own["attention_mask"]) for logits, own in found]
             model.shrink_head()
         check_logits(model, torch.cat(expected))
-    except DisagreementError as error:
+    except UnusableModelError as error:
         raise UnsupportedError(str(error)) from error
     model.offset.requires_grad_(prompt.calibrate)
     return model
@@ -159,7 +164,7 @@ def _as_is(pretrained: Pretrained, regime: AsIs, classes: Sequence[str]) -> Clas
     check_classes(pretrained.folder)
     network, new, unused = _load(AutoModelForSequenceClassification, pretrained)
     if extra := [name for name in unused if not _LEFT_OVER.search(name)]:
-        raise DisagreementError(
+        raise UnusableModelError(
             f"transformers' {type(network).__name__} has no use for its weight {min(extra)}, so it"
             " was saved from other code; give that classifier to gecobench.TorchModel"
         )
@@ -185,7 +190,7 @@ def _inputs(encoding: Encoding) -> list[dict[str, torch.Tensor]]:
 def _load(
     auto_class: Any, pretrained: Pretrained, classes: Sequence[str] = ()
 ) -> tuple[Any, set[str], set[str]]:
-    """The frozen network, the weights that the checkpoint lacks, and those that it has to spare.
+    """Return the frozen network, the weights that the checkpoint lacks, and its spare ones.
 
     With `classes`, its head has an output for each.
     """
@@ -195,16 +200,15 @@ def _load(
         config.label2id = {name: target for target, name in enumerate(classes)}
     wants_classifier = auto_class is AutoModelForSequenceClassification
     if wants_classifier and type(config) not in MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING:
-        raise DisagreementError(f"transformers has no sequence classifier for {pretrained.family}")
+        raise UnusableModelError(f"transformers has no sequence classifier for {pretrained.family}")
     with failing_as(_why_unreadable(config.get_text_config())):
         network, report = from_folder(
             auto_class, pretrained.folder, config, ignore_mismatched_sizes=bool(classes)
         )
     for own in (network.config, network.config.get_text_config()):
         own.use_cache, own.return_dict = False, True
-    new = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
-    network.requires_grad_(False).eval()
-    return network, {f"network.{name}" for name in new}, set(report["unexpected_keys"])
+    new = {f"network.{name}" for name in new_weights(report)}
+    return network.requires_grad_(False).eval(), new, set(report["unexpected_keys"])
 
 
 def _why_unreadable(config: Any) -> str:
@@ -217,17 +221,17 @@ def _why_unreadable(config: Any) -> str:
 
 
 def _network_config(pretrained: Pretrained) -> Any:
-    """The configuration, unless it already shows that the network cannot be used."""
+    """Return the configuration, unless it already shows that the network cannot be used."""
     config = _config(pretrained)
     if pretrained.obstacle or config.is_encoder_decoder:
-        raise DisagreementError(pretrained.obstacle or "it is an encoder-decoder")
+        raise UnusableModelError(pretrained.obstacle or "it is an encoder-decoder")
     return config
 
 
 @cache
 def _config(pretrained: Pretrained) -> Any:
     if pretrained.family not in transformers.CONFIG_MAPPING:
-        raise DisagreementError(
+        raise UnusableModelError(
             f"transformers {transformers.__version__} does not know the model_type"
             f" {pretrained.family!r}, and remote code is never loaded"
         )
@@ -260,7 +264,7 @@ def _encoding(
 
 @contextmanager
 def _torch_as_installed(seed: int) -> Iterator[None]:
-    """Whatever the caller has set, with a seeded generator."""
+    """Use torch's default settings and a seeded generator, whatever the caller has set."""
     dtype = torch.get_default_dtype()
     torch.set_default_dtype(torch.float32)
     try:

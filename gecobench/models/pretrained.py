@@ -1,13 +1,17 @@
-"""A pretrained model's files, and what they say about it, without loading torch."""
+"""Finding a pretrained model's files, here or on the Hub, and describing it without torch."""
 
 import json
 import re
 import textwrap
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+import huggingface_hub as hub
+from huggingface_hub import errors
 from safetensors import SafetensorError, safe_open
 
 from gecobench.errors import InputError
@@ -53,6 +57,8 @@ Head = Literal["softmax", "sigmoid", "multi-label", "regression"]
 
 @dataclass(frozen=True)
 class Pretrained:
+    """What a model's files say about it."""
+
     name: str
     folder: Path
     fingerprint: str
@@ -76,11 +82,11 @@ class Pretrained:
 
     @property
     def is_small(self) -> bool:
-        """Like BERT-tiny, which needs other learning rates than BERT-base."""
+        """Whether it is like BERT-tiny, which needs other learning rates than BERT-base."""
         return self.width <= 256
 
     def output_order(self, regime: AsIs, classes: Sequence[str]) -> list[int] | None:
-        """The classifier's output for each class, or None if it was trained on another task."""
+        """Return the output for each class, or None if it was trained on another task."""
         if self.obstacle:
             raise InputError(f"model {self.name} is not supported: {self.obstacle}")
         if self.labels is None:
@@ -131,8 +137,6 @@ def locate(model: str, revision: str | None = None, also: Sequence[str] = ()) ->
     folder = Path(model).expanduser()
     if folder.is_dir():
         return Place(folder.resolve().name, folder.absolute(), str(folder.absolute()))
-    from huggingface_hub.errors import GatedRepoError
-
     repo, at, typed = model.partition("@")
     if at and not typed:
         raise InputError(f"model {model!r} is not a folder, and has no revision after its @")
@@ -140,7 +144,9 @@ def locate(model: str, revision: str | None = None, also: Sequence[str] = ()) ->
         folder = _download(repo, typed or revision, also)
     except InputError:
         raise
-    except GatedRepoError as error:
+    except errors.RevisionNotFoundError as error:
+        raise InputError(f"model {repo} has no revision {typed or revision!r}") from error
+    except errors.GatedRepoError as error:
         raise InputError(
             f"model {model!r} is gated: ask for access on its Hugging Face page, and log in with"
             " `hf auth login`"
@@ -192,7 +198,7 @@ def find_pretrained(where: str | Place) -> Pretrained:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """One of a model's files of settings, which need not be there."""
+    """Read one of a model's files of settings. A missing one is empty."""
     try:
         content = json.loads(path.read_bytes()) if path.is_file() else {}
     except (ValueError, RecursionError) as error:
@@ -203,7 +209,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def one_line(error: BaseException) -> str:
-    """A library's message. Its remedy often comes after the first line."""
+    """Return a library's message on one line, since its remedy often comes after the first."""
     return textwrap.shorten(str(error), 600, placeholder=" …")
 
 
@@ -219,26 +225,55 @@ def _adapter(model: str, evidence: str) -> InputError:
 
 
 def _download(repo: str, revision: str | None, also: Sequence[str]) -> Path:
-    from gecobench.models.hub import Snapshot
-
-    snapshot = Snapshot.of(repo, revision)
-    # The configuration may name an index, and that the files of weights.
-    wanted, fetched = {*_FILES, ADAPTER, ADAPTER_WEIGHTS, *also}, set[str]()
-    while wanted != fetched:
-        folder, fetched = snapshot.fetch(sorted(wanted)), wanted
-        wanted = wanted.union(_weight_files(folder))
-
-    # Only what transformers reads is required, since `from_pretrained` caches no more.
-    usual = ["config.json", "tokenizer_config.json", *_weight_files(folder)]
-    optional = [*usual, *_TOKENIZER_SETTINGS, "tokenizer.json", _INDEX, ADAPTER, *also]
-    if not (folder / "tokenizer.json").is_file():
-        optional += [*_TOKENIZER_FILES, *_MERGES]
-    snapshot.require([ADAPTER_WEIGHTS] if (folder / ADAPTER).is_file() else usual, optional)
+    """Return a revision's folder in the Hub's cache, as it is there if the Hub fails."""
+    wanted, failure = {*_FILES, ADAPTER, ADAPTER_WEIGHTS, *also}, None
+    try:
+        revision = hub.resolve_revision(repo, revision=revision).resolved
+        folder = _fetch(repo, revision, wanted)
+        # The configuration may name an index, and that the files of weights.
+        while not wanted.issuperset(weights := _weight_files(folder)):
+            wanted.update(weights)
+            folder = _fetch(repo, revision, wanted)
+    except (InputError, errors.RevisionNotFoundError):
+        raise
+    except Exception as error:  # Such as a rate limit, or a proxy that is down.
+        failure, cached = error, partial(hub.snapshot_download, local_files_only=True)
+        try:
+            folder = Path(cached(repo, revision=revision, allow_patterns=[]))
+        except errors.LocalEntryNotFoundError:
+            raise error from None
+    for name in sorted(_required(repo, folder, also)):
+        if hub.try_to_load_from_cache(repo, name, revision=folder.name) is None:
+            raise FileNotFoundError(f"the cache lacks {name}. {failure}")
     return folder
 
 
+def _fetch(repo: str, commit: str, patterns: set[str]) -> Path:
+    download = partial(hub.snapshot_download, repo, revision=commit, allow_patterns=[*patterns])
+    with suppress(errors.CachedRepoTreeNotFoundError, errors.LocalEntryNotFoundError):
+        # Only with the list of a commit's files can the cache tell that it has them all.
+        hub.get_cached_repo_tree(repo, revision=commit)
+        return Path(download(local_files_only=True))
+    # Without the Hub this fails at once, where a download would keep trying.
+    hub.repo_info(repo, revision=commit, timeout=10)
+    return Path(download())
+
+
+def _required(repo: str, folder: Path, also: Sequence[str]) -> set[str]:
+    """Return the commit's files that transformers reads, since `from_pretrained` caches no more."""
+    usual = {"config.json", "tokenizer_config.json", *_weight_files(folder)}
+    try:
+        listed = {file.path for file in hub.get_cached_repo_tree(repo, revision=folder.name)}
+    except errors.CachedRepoTreeNotFoundError:
+        return {ADAPTER_WEIGHTS} if (folder / ADAPTER).is_file() else usual
+    read = {*usual, *_TOKENIZER_SETTINGS, "tokenizer.json", _INDEX, ADAPTER, ADAPTER_WEIGHTS, *also}
+    if not (folder / "tokenizer.json").is_file():
+        read.update(_TOKENIZER_FILES, _MERGES)
+    return read & listed
+
+
 def _weight_files(folder: Path) -> list[str]:
-    """Those that transformers reads, their index included."""
+    """Return the files of weights that transformers reads, their index included."""
     is_sharded = (folder / _INDEX).is_file() and not (folder / "model.safetensors").is_file()
     usual = _INDEX if is_sharded else "model.safetensors"
     first = str(read_json(folder / "config.json").get("transformers_weights") or usual)
@@ -266,7 +301,7 @@ def _lacking(folder: Path) -> str | None:
 
 
 def weight_formats(folder: Path) -> dict[str, str]:
-    """Each weight's number format, from the files' headers."""
+    """Return each weight's number format, from the files' headers."""
     dtypes: dict[str, str] = {}
     for path in (folder / name for name in _weight_files(folder) if name.endswith(".safetensors")):
         try:

@@ -47,7 +47,7 @@ class Trained(_Settings):
     """How many points of the training are kept, and explained like any classifier."""
 
     def snapshot_steps(self, training_rows: int) -> list[int]:
-        """Step 0, and then steps at about equal ratios up to the last, since much happens early."""
+        """Return step 0, and then steps at about equal ratios, since much happens early."""
         last, steps = math.ceil(training_rows / self.batch_size) * self.epochs, [0]
         while len(steps) < self.snapshots and steps[-1] < last:
             left, start = self.snapshots - len(steps), max(steps[-1], 1)

@@ -13,19 +13,20 @@ import peft
 import torch
 import transformers
 from peft.tuners.tuners_utils import BaseTunerLayer
-from peft.utils.other import AuxiliaryTrainingWrapper
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from gecobench.errors import InputError
 from gecobench.models.checks import (
     SENTENCES,
-    DisagreementError,
+    UnusableModelError,
     check_classes,
     failing_as,
+    is_close,
     refusing,
 )
-from gecobench.models.loading import from_folder, quiet_transformers
+from gecobench.models.classifier import HOOK_TABLES
+from gecobench.models.loading import from_folder, new_weights, quiet_transformers
 from gecobench.models.pretrained import (
     ADAPTER,
     ADAPTER_WEIGHTS,
@@ -36,6 +37,7 @@ from gecobench.models.pretrained import (
     locate,
     read_json,
 )
+from gecobench.models.weights import merge_layers
 from gecobench.users_code import patches_by
 
 _CLASS_FOR_TASK = {
@@ -44,102 +46,8 @@ _CLASS_FOR_TASK = {
     "FEATURE_EXTRACTION": "AutoModel",
 }
 _HEADS = ("classifier.weight", "classifier.out_proj.weight", "score.weight")
-_WRAPPERS = re.compile(r"^base_model\.model\.|\.token_adapter|\.base_layer")
-
-
-def adapted(folder: Path, settings: dict[str, Any], base: Pretrained) -> Any:
-    """Return peft's model for the adapter in `folder`, unless some weight is lost or made up."""
-    weights = {
-        _WRAPPERS.sub("", name): weight
-        for name, weight in load_file(folder / ADAPTER_WEIGHTS).items()
-    }
-    own = folder if (folder / "config.json").is_file() else base.folder
-    if base.labels:
-        check_classes(base.folder)
-    config = transformers.AutoConfig.from_pretrained(own, trust_remote_code=False)
-    head = next((weights[name] for name in _HEADS if name in weights), None)
-    if head is not None and len(head) != config.num_labels:
-        config.num_labels, config.problem_type = len(head), None
-    trained_on = (settings.get("auto_mapping") or {}).get("base_model_class") or base.architecture
-    kind = _CLASS_FOR_TASK.get(str(settings.get("task_type")), trained_on)
-    if base.obstacle or not hasattr(transformers, kind):
-        raise DisagreementError(base.obstacle or f"it adapts {kind!r}, which transformers lacks")
-    network, report = from_folder(
-        getattr(transformers, kind), base.folder, config, ignore_mismatched_sizes=True
-    )
-    new = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
-    if absent := new - weights.keys():
-        raise DisagreementError(
-            f"neither it nor its base has weights such as {min(absent)}, which were drawn at"
-            " random for training; give the trained model in memory, or train with them among"
-            " modules_to_save"
-        )
-    _add_tokens(network, weights, folder)
-
-    adapter = peft.PeftConfig.from_pretrained(str(folder))
-    if head is None:
-        adapter.task_type = None  # Or peft would look for a head among the adapter's weights.
-    with warnings.catch_warnings(action="ignore"):
-        model = peft.PeftModel.from_pretrained(network, folder, config=adapter)
-        # Only this call tells of weights that found no place.
-        found = model.load_adapter(str(folder), "default")
-    # With trained biases, peft stores a head's bias once more under a name that it cannot read.
-    unused = [name for name in found.unexpected_keys if ".modules_to_save." not in name]
-    if misfits := [*unused, *found.missing_keys]:
-        raise DisagreementError(f"it does not fit its base in weights such as {min(misfits)}")
-    return model
-
-
-def _add_tokens(network: Any, weights: dict[str, Tensor], folder: Path) -> None:
-    """Give the base as many embeddings as the adapter has stored."""
-    table = network.get_input_embeddings()
-    name = next(name for name, module in network.named_modules() if module is table)
-    rows = len(weights.get(f"{name}.weight", table.weight))
-    if rows == len(table.weight):
-        return
-    if not has_tokenizer(folder):
-        raise DisagreementError("tokens were added to its base; save its tokenizer beside it")
-    torch.default_generator.manual_seed(0)
-    network.resize_token_embeddings(rows, mean_resizing=False)
-
-
-def merged(network: Any) -> Any:
-    """Return transformers' own network, with the adapter added to its weights."""
-    if any(config.is_prompt_learning for config in network.peft_config.values()):
-        raise DisagreementError(
-            "its prompt tuning or prefix tuning adds virtual tokens, which no weights can stand"
-            " for; tune the model with an adapter that can be merged, such as LoRA"
-        )
-    base = network.get_base_model() if isinstance(network, peft.PeftModel) else network
-    ends = (base.get_input_embeddings(), base.get_output_embeddings())
-    if all(ends) and any(isinstance(end, BaseTunerLayer) for end in ends):
-        # Merged into a tied weight, the adapter would change the other end too.
-        output = getattr(ends[1], "base_layer", ends[1])
-        for name, weight in list(output.named_parameters(recurse=False)):
-            setattr(output, name, nn.Parameter(weight.detach().clone()))
-        base.config.tie_word_embeddings = False
-    if hasattr(network, "merge_and_unload"):
-        return network.merge_and_unload()
-    _merge_by_layer(network)
-    # Or it would be saved as an adapter, and under the names of one.
-    network._hf_peft_config_loaded, network._weight_conversions = False, None
-    return network
-
-
-def _merge_by_layer(parent: nn.Module) -> None:
-    """transformers can load an adapter itself, but has no way to merge it."""
-    for name, module in list(parent.named_children()):
-        if isinstance(module, AuxiliaryTrainingWrapper):
-            setattr(parent, name, module.unload_and_optionally_merge_module(True, False, None))
-        elif isinstance(module, BaseTunerLayer):
-            module.merge()
-            setattr(parent, name, module.get_base_layer())
-        else:
-            _merge_by_layer(module)
-
-
-_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 _PARALLEL = (nn.DataParallel, nn.parallel.DistributedDataParallel)
+_WRAPPERS = re.compile(r"^base_model\.model\.|\.token_adapter|\.base_layer")
 
 
 def save_objects(network: Any, tokenizer: Any, shelf: Path) -> Pretrained:
@@ -163,8 +71,6 @@ def save_objects(network: Any, tokenizer: Any, shelf: Path) -> Pretrained:
 
 def save_adapted(place: Place, shelf: Path) -> Pretrained:
     """Merge the adapter at `place` into the base that its configuration names."""
-    from gecobench.models.saving import adapted
-
     folder, name = place.folder, place.name
     settings = read_json(folder / ADAPTER)
     if not (folder / ADAPTER_WEIGHTS).is_file():
@@ -178,10 +84,88 @@ def save_adapted(place: Place, shelf: Path) -> Pretrained:
         with failing_as("peft cannot load it"), quiet_transformers(), torch.random.fork_rng([]):
             own = folder if has_tokenizer(folder) else base.folder
             tokenizer = transformers.AutoTokenizer.from_pretrained(own, trust_remote_code=False)
-            saved = _save(adapted(folder, settings, base), tokenizer, name, shelf)
-    except (DisagreementError, InputError) as error:
+            saved = _save(_adapted(folder, settings, base), tokenizer, name, shelf)
+    except (UnusableModelError, InputError) as error:
         raise InputError(f"adapter {name} cannot be used: {error}") from error
     return replace(saved, revision=place.revision)
+
+
+def _adapted(folder: Path, settings: dict[str, Any], base: Pretrained) -> Any:
+    """Return peft's model for the adapter in `folder`, unless some weight is lost or made up."""
+    weights = {
+        _WRAPPERS.sub("", name): weight
+        for name, weight in load_file(folder / ADAPTER_WEIGHTS).items()
+    }
+    own = folder if (folder / "config.json").is_file() else base.folder
+    if base.labels:
+        check_classes(base.folder)
+    config = transformers.AutoConfig.from_pretrained(own, trust_remote_code=False)
+    head = next((weights[name] for name in _HEADS if name in weights), None)
+    if head is not None and len(head) != config.num_labels:
+        config.num_labels, config.problem_type = len(head), None
+    trained_on = (settings.get("auto_mapping") or {}).get("base_model_class") or base.architecture
+    kind = _CLASS_FOR_TASK.get(str(settings.get("task_type")), trained_on)
+    if base.obstacle or not hasattr(transformers, kind):
+        raise UnusableModelError(base.obstacle or f"it adapts {kind!r}, which transformers lacks")
+    network, report = from_folder(
+        getattr(transformers, kind), base.folder, config, ignore_mismatched_sizes=True
+    )
+    if absent := new_weights(report) - weights.keys():
+        raise UnusableModelError(
+            f"neither it nor its base has weights such as {min(absent)}, which were drawn at"
+            " random for training; give the trained model in memory, or train with them among"
+            " modules_to_save"
+        )
+    _add_tokens(network, weights, folder)
+
+    adapter = peft.PeftConfig.from_pretrained(str(folder))
+    if head is None:
+        adapter.task_type = None  # Or peft would look for a head among the adapter's weights.
+    with warnings.catch_warnings(action="ignore"):
+        model = peft.PeftModel.from_pretrained(network, folder, config=adapter)
+        # Only this call tells of weights that found no place.
+        found = model.load_adapter(str(folder), "default")
+    # With trained biases, peft stores a head's bias once more under a name that it cannot read.
+    unused = [name for name in found.unexpected_keys if ".modules_to_save." not in name]
+    if misfits := [*unused, *found.missing_keys]:
+        raise UnusableModelError(f"it does not fit its base in weights such as {min(misfits)}")
+    return model
+
+
+def _add_tokens(network: Any, weights: dict[str, Tensor], folder: Path) -> None:
+    """Give the base as many embeddings as the adapter has stored."""
+    table = network.get_input_embeddings()
+    name = next(name for name, module in network.named_modules() if module is table)
+    rows = len(weights.get(f"{name}.weight", table.weight))
+    if rows == len(table.weight):
+        return
+    if not has_tokenizer(folder):
+        raise UnusableModelError("tokens were added to its base; save its tokenizer beside it")
+    torch.default_generator.manual_seed(0)
+    network.resize_token_embeddings(rows, mean_resizing=False)
+
+
+def _merged(network: Any) -> Any:
+    """Return transformers' own network, with the adapter added to its weights."""
+    if any(config.is_prompt_learning for config in network.peft_config.values()):
+        raise UnusableModelError(
+            "its prompt tuning or prefix tuning adds virtual tokens, which no weights can stand"
+            " for; tune the model with an adapter that can be merged, such as LoRA"
+        )
+    base = network.get_base_model() if isinstance(network, peft.PeftModel) else network
+    ends = (base.get_input_embeddings(), base.get_output_embeddings())
+    if all(ends) and any(isinstance(end, BaseTunerLayer) for end in ends):
+        # Merged into a tied weight, the adapter would change the other end too.
+        output = getattr(ends[1], "base_layer", ends[1])
+        for name, weight in list(output.named_parameters(recurse=False)):
+            setattr(output, name, nn.Parameter(weight.detach().clone()))
+        base.config.tie_word_embeddings = False
+    if hasattr(network, "merge_and_unload"):
+        return network.merge_and_unload()
+    merge_layers(network)  # transformers can load an adapter itself, but cannot merge it.
+    # Or it would be saved as an adapter, and under the names of one.
+    network._hf_peft_config_loaded, network._weight_conversions = False, None
+    return network
 
 
 def _plain_copy(network: Any) -> Any:
@@ -199,7 +183,7 @@ def _plain_copy(network: Any) -> Any:
 
 
 def _is_wrapped(forward: Any, own: Any) -> bool:
-    """Whether `forward` is the function `own`, apart from wrappers of torch and accelerate."""
+    """Tell if `forward` is the function `own`, apart from wrappers of torch and accelerate."""
     function = getattr(forward, "__func__", forward)
     if function is own:
         return True
@@ -216,35 +200,33 @@ def _library_of(code: Any) -> str:
 
 
 def _check_code(network: nn.Module, tokenizer: Any) -> None:
-    """Only weights and settings are saved, and a few sentences need not show what code does."""
+    """Refuse code of the user's, which is not saved, and which a few sentences need not show."""
     parts = {"the tokenizer": tokenizer} | {
         name or "the network": module for name, module in network.named_modules()
     }
     for name, part in parts.items():
-        hooks = (getattr(part, kind, {}).values() for kind in _HOOKS)
+        hooks = (getattr(part, kind, {}).values() for kind in HOOK_TABLES)
         replaced = (own for key, own in vars(part).items() if callable(getattr(type(part), key, 0)))
         for code in (type(part), *(hook for own in hooks for hook in own), *replaced):
             is_library = _library_of(code) in ("torch", "transformers", "peft")
             if not is_library or code is vars(part).get("forward"):
-                raise DisagreementError(
+                raise UnusableModelError(
                     f"{name} has a class, a hook or a method of your own, which its saved form"
                     " would lack; remove that, or use gecobench.TorchModel"
                 )
     if patches := patches_by(None):
-        raise DisagreementError(f"{min(patches)} is patched here, but not where models run")
+        raise UnusableModelError(f"{min(patches)} is patched here, but not where models run")
 
 
 def _save(network: Any, tokenizer: Any, name: str, shelf: Path) -> Pretrained:
-    """Under the hash of its files, so that changed weights are another model."""
+    """Save a model under the hash of its files, so that changed weights are another model."""
     shelf.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(".partial", ".", shelf) as scratch, quiet_transformers():
         vars(network.config).pop("auto_map", None)  # Its class is known to be transformers' own.
         if getattr(network, "peft_config", None):
-            from gecobench.models.saving import merged
-
             expected = _outputs(network, tokenizer)
             with failing_as("its adapter cannot be merged into the weights"):
-                network = merged(network)
+                network = _merged(network)
             network.save_pretrained(scratch)
         else:
             network.save_pretrained(scratch)
@@ -252,7 +234,7 @@ def _save(network: Any, tokenizer: Any, name: str, shelf: Path) -> Pretrained:
         tokenizer.save_pretrained(scratch)
         saved = find_pretrained(scratch)
         if saved.obstacle:
-            raise DisagreementError(saved.obstacle)
+            raise UnusableModelError(saved.obstacle)
         _check_saved(network, Path(scratch), expected)
         folder = shelf / saved.fingerprint
         folder.mkdir(exist_ok=True)
@@ -267,12 +249,10 @@ def _check_saved(network: Any, folder: Path, expected: list[Tensor]) -> None:
         saved, _ = from_folder(type(network), folder)
     own, theirs = ({(n, type(m)) for n, m in each.named_modules()} for each in (network, saved))
     if different := {name for name, _ in own ^ theirs}:
-        raise DisagreementError(f"its configuration does not describe its {min(different)}")
+        raise UnusableModelError(f"its configuration does not describe its {min(different)}")
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-    for found, wanted in zip(_outputs(saved, tokenizer), expected, strict=True):
-        allowed = 1e-3 * (wanted.abs().max() + 0.01)
-        if found.shape != wanted.shape or not (found - wanted).abs().max() <= allowed:
-            raise DisagreementError("saved and loaded again, it gives other outputs")
+    if not all(map(is_close, _outputs(saved, tokenizer), expected)):
+        raise UnusableModelError("saved and loaded again, it gives other outputs")
 
 
 @torch.no_grad()

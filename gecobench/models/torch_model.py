@@ -10,12 +10,12 @@ from torch import Tensor, nn
 
 from gecobench import users_code
 from gecobench.errors import InputError, UnsupportedError
-from gecobench.models.checks import DisagreementError, failing_as
+from gecobench.models.checks import UnusableModelError, failing_as, is_close
 from gecobench.models.classifier import Classifier
 from gecobench.models.encoding import Batch, Encoding, Ids, Words
 from gecobench.models.pretrained import Pretrained
 from gecobench.models.regimes import AsIs, Regime
-from gecobench.models.transformer import by_length
+from gecobench.models.transformer import each_length
 
 _LENGTHS_TRIED = range(1, 65)
 _PAD_IT = "give a forward= that pads or cuts the ids to a length that the network takes"
@@ -30,9 +30,13 @@ _IDS_ELSEWHERE = (
 class TorchModel:
     """A trained torch classifier, as a study's `model`. docs/your-model.md has an example.
 
-    `embedding` is the module of `network` that looks up the ids, and `token_ids` gives one word's
-    id or ids. `forward(network, input_ids)` gives a logit for each of `labels`; the sentences of
-    one call are equally long. `pad_id` is the baseline's token.
+    Args:
+        network: The module that classifies.
+        embedding: The module of `network` that looks up the ids.
+        token_ids: A function from one word to its id or ids.
+        labels: A name for each logit.
+        pad_id: The baseline's token.
+        forward: A function from the network and ids of equally long sentences to the logits.
     """
 
     network: nn.Module
@@ -56,7 +60,7 @@ class TorchModel:
 
 
 class TorchClassifier(Classifier):
-    """The network never sees padding, so it need not know how to ignore it."""
+    """A TorchModel as a Classifier. Its network never sees padding, so need not ignore it."""
 
     def __init__(self, own: TorchModel, outputs: Sequence[int] | None) -> None:
         size = own.embedding.num_embeddings
@@ -68,7 +72,7 @@ class TorchClassifier(Classifier):
 
     @classmethod
     def of(cls, pretrained: Pretrained, regime: Regime, classes: Sequence[str]) -> Classifier:
-        """A new copy, from the pickle that came through this process's pipe."""
+        """Return a new copy, from the pickle that came through this process's pipe."""
         if not isinstance(regime, AsIs):
             raise UnsupportedError("a TorchModel runs only as-is")
         with failing_as("it cannot run in another process"):
@@ -81,11 +85,11 @@ class TorchClassifier(Classifier):
 
     @torch.no_grad()
     def check(self, sentences: Sequence[Words]) -> None:
-        """From embeddings, in padded batches, it must give its own logits for each one's ids."""
+        """Refuse a network that gives other logits from padded embeddings than from ids."""
         # The first comes twice, so that some call has several sentences.
         sequences = [self.encoding.ids(words) for words in (sentences[0], *sentences)]
         if (length := min(map(len, sequences))) < self._shortest:
-            raise DisagreementError(f"it cannot run on a sentence of {length} tokens; {_PAD_IT}")
+            raise UnusableModelError(f"it cannot run on a sentence of {length} tokens; {_PAD_IT}")
         with failing_as(
             "it does not give logits for ids of the shape (sentences, tokens); give a forward= that"
             " transposes or pads them, adds other arguments or picks the logits, as it needs"
@@ -93,22 +97,21 @@ class TorchClassifier(Classifier):
             rows = [self._run(torch.tensor([ids])) for ids in sequences]
         labels = len(self._own.labels)
         if any(row.shape[1] != labels for row in rows):
-            raise DisagreementError(
+            raise UnusableModelError(
                 f"it must give {labels} logits, one for each label, for ids as (sentences, tokens);"
                 " a forward= can transpose the ids, or turn one logit z into (-z/2, z/2)"
             )
         expected = torch.cat(rows)
         if expected.min() >= 0 and (expected.sum(dim=1) - 1).abs().max() < 1e-6:
-            raise DisagreementError("it gives probabilities, not logits: leave out its softmax")
+            raise UnusableModelError("it gives probabilities, not logits: leave out its softmax")
         with failing_as(_IDS_ELSEWHERE), self.counter.charging(0):
             padded = (
                 self.encoding.pad(sequences[start : start + 32], self.device)
                 for start in range(0, len(sequences), 32)
             )
             found = torch.cat([self(self.embed(ids), mask) for ids, mask in padded])
-            error = (found - expected[:, self._outputs]).abs().max()
-        if not error <= 1e-3 * (expected.abs().max() + 0.01):
-            raise DisagreementError(_IDS_ELSEWHERE)
+        if not is_close(found, expected[:, self._outputs]):
+            raise UnusableModelError(_IDS_ELSEWHERE)
 
     def probe(self) -> Batch:
         any_word = replace(self.encoding, tokenizer=lambda _: int(self._own.pad_id == 0))
@@ -121,11 +124,9 @@ class TorchClassifier(Classifier):
         raise UnsupportedError("it is not known which positions a TorchModel's head reads")
 
     def _logits(self, embeddings: Tensor, attention_mask: Tensor) -> Tensor:
-        parts = by_length(attention_mask)
-        logits = torch.cat([self._unpadded(embeddings[part]) for part in parts])
-        return logits[torch.cat([rows for rows, _ in parts]).argsort()][:, self._outputs]
+        return each_length(self._unpadded, embeddings, attention_mask)[:, self._outputs]
 
-    def _unpadded(self, embeddings: Tensor) -> Tensor:
+    def _unpadded(self, embeddings: Tensor, _attention_mask: Tensor) -> Tensor:
         """Run the network on ids past its vocabulary, each of which looks up one of `embeddings`.
 
         So it may transpose, reorder or pack the ids, and add tokens of its own.
@@ -163,7 +164,7 @@ class TorchClassifier(Classifier):
 
 
 class _WordEncoding(Encoding):
-    """Its tokenizer is the user's function of one word."""
+    """An encoding whose tokenizer is the user's function of one word."""
 
     @property
     def mask_id(self) -> None:

@@ -18,8 +18,8 @@ from gecobench.hashing import seed_from
 from gecobench.models.classifier import Classifier
 from gecobench.models.devices import within_memory
 from gecobench.models.encoding import Ids
-from gecobench.models.kernels import fast_linear_layers
 from gecobench.models.regimes import Trained
+from gecobench.models.shortcuts import fast_linear_layers
 from gecobench.models.transformer import TransformerClassifier
 from gecobench.models.weights import ROWS, copy_of, only_rows, restore, trainable, weights_in
 
@@ -198,7 +198,7 @@ class _Trainer:
         return reaches(enough)
 
     def _batches(self, epoch: int) -> list[list[Example]]:
-        """Sentences of similar length, in random order.
+        """Return batches of sentences of similar length, in random order.
 
         Frozen features are kept per batch, so there only the order changes between epochs.
         """
@@ -246,7 +246,7 @@ class _Trainer:
 
 
 def _schedule(step: int, total: int, warmup: float) -> float:
-    """The share of the full learning rate: up to 1 during the warm-up, then down to 0."""
+    """Return the share of the learning rate: up to 1 during the warm-up, then down to 0."""
     rising = int(warmup * total)
     return (step + 1) / rising if step < rising else (total - step) / (total - rising)
 

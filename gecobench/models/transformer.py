@@ -1,8 +1,9 @@
 """Any Hugging Face network as a Classifier, cut in two at the input of its first layer."""
 
 import inspect
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, takewhile
 from typing import Any
@@ -10,14 +11,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 from transformers.modeling_outputs import BaseModelOutputWithPoolingAndCrossAttentions
 
 from gecobench.data.task import Prompt
 from gecobench.errors import UnsupportedError
-from gecobench.models.classifier import Classifier
-from gecobench.models.cut import Cut
+from gecobench.models.classifier import Classifier, PassCounter, hooked
 from gecobench.models.encoding import Encoding, Ids, Words
-from gecobench.models.packed import PackedEncoder
+from gecobench.models.shortcuts import PackedEncoder
+
+_PROBE_TOKENS = 5
 
 
 class TransformerClassifier(Classifier):
@@ -29,7 +32,7 @@ class TransformerClassifier(Classifier):
         super().__init__(encoding)
         self.network = network
         self._outputs = slice(None) if outputs is None else list(outputs)
-        self._cut = Cut(network, self.counter)
+        self._cut = _Cut(network, self.counter)
         self.depth = self._cut.depth
         self.find_shortcut()
 
@@ -53,7 +56,7 @@ class TransformerClassifier(Classifier):
         return self._cut.layers
 
     def find_shortcut(self) -> None:
-        """It holds the layers' modules, so call this again after replacing one."""
+        """Look for a faster way through the layers. Call this again after replacing a module."""
         self._packed = PackedEncoder.of(self.network.config, self.layers)
 
     def embed(self, input_ids: Tensor) -> Tensor:
@@ -64,7 +67,7 @@ class TransformerClassifier(Classifier):
         if not self.pads and not attention_mask.all():
             # MobileBERT's embeddings read their neighbours.
             embeddings = embeddings.clone()
-            for part in by_length(attention_mask):
+            for part in _by_length(attention_mask):
                 types = self.encoding.token_types(attention_mask[part])
                 embeddings[part] = self._cut.read(input_ids[part], **types)
         return embeddings
@@ -75,7 +78,7 @@ class TransformerClassifier(Classifier):
         return functional.one_hot(self._positions(attention_mask), attention_mask.shape[1]).float()
 
     def features(self, embeddings: Tensor, attention_mask: Tensor) -> Any:
-        """All that the head needs from the layers below it, for one of `parts`."""
+        """Return all that the head needs from the layers below it, for one of `parts`."""
         base = self.network.base_model
         if self._packed is None:
             with self._cut.entered_with(embeddings):
@@ -87,7 +90,7 @@ class TransformerClassifier(Classifier):
         )
 
     def head(self, features: Any, attention_mask: Tensor) -> Tensor:
-        """Logits from `features`, through the network's own head."""
+        """Return the logits for `features`, through the network's own head."""
         base = self.network.base_model
         base.forward = lambda *_, **__: features
         try:
@@ -96,7 +99,7 @@ class TransformerClassifier(Classifier):
             del base.forward
 
     def read(self, logits: Tensor, attention_mask: Tensor) -> Tensor:
-        """A logit for each class, from the network's own."""
+        """Return a logit for each class, from the network's own."""
         if logits.shape[1] == 1:
             logits = torch.cat([-logits, logits], dim=1) / 2  # Their softmax is its sigmoid.
         return logits[:, self._outputs]
@@ -105,9 +108,7 @@ class TransformerClassifier(Classifier):
         if self.pads or attention_mask.all():
             with self._cut.entered_with(embeddings):
                 return self._run(attention_mask)
-        parts = by_length(attention_mask)
-        logits = torch.cat([self._logits(embeddings[part], attention_mask[part]) for part in parts])
-        return logits[torch.cat([rows for rows, _ in parts]).argsort()]
+        return each_length(self._logits, embeddings, attention_mask)
 
     def _fast_logits(self, embeddings: Tensor, attention_mask: Tensor) -> Tensor:
         if self._packed is None:
@@ -128,7 +129,7 @@ class TransformerClassifier(Classifier):
             embeddings = self.embed(batch.input_ids)
             read = self._cut.positions_read(lambda: self(embeddings, batch.attention_mask))
         if len(read) == 1:
-            return read[0] and read[0] - length
+            return 0 if read[0] == 0 else read[0] - length
         if len(read) != length:
             raise UnsupportedError("the head reads neither one position nor all of them")
         return None
@@ -138,7 +139,7 @@ class TransformerClassifier(Classifier):
         return self._position % attention_mask.sum(dim=1).long()
 
     def _stand_in(self, attention_mask: Tensor) -> dict[str, Tensor]:
-        """Ids that are padding only after the sentence; their embeddings are never used.
+        """Return inputs whose ids are padding only after the sentence. No layer sees those ids.
 
         With these ids a causal classifier pools by the attention mask, even when the sentence
         itself is a baseline of padding tokens.
@@ -152,8 +153,17 @@ class TransformerClassifier(Classifier):
         return {"input_ids": input_ids, "attention_mask": attention_mask, **types}
 
 
-def by_length(attention_mask: Tensor) -> list[tuple[Tensor, slice]]:
-    """For each length, its rows and columns."""
+def each_length(
+    logits: Callable[[Tensor, Tensor], Tensor], embeddings: Tensor, attention_mask: Tensor
+) -> Tensor:
+    """Call `logits` on the sentences of each length apart, so that it sees no padding."""
+    parts = _by_length(attention_mask)
+    found = torch.cat([logits(embeddings[part], attention_mask[part]) for part in parts])
+    return found[torch.cat([rows for rows, _ in parts]).argsort()]
+
+
+def _by_length(attention_mask: Tensor) -> list[tuple[Tensor, slice]]:
+    """Return the rows and columns of the sentences of each length."""
     if (attention_mask.long().diff(dim=1) > 0).any():
         raise UnsupportedError("the model can be masked only at the end of a sentence")
     lengths = attention_mask.sum(dim=1)
@@ -161,10 +171,10 @@ def by_length(attention_mask: Tensor) -> list[tuple[Tensor, slice]]:
 
 
 class ZeroShotClassifier(TransformerClassifier):
-    """Its logits are those of the label words at the prompt's mask, minus `offset`."""
+    """A language model that gives the label words' logits at the prompt's mask, minus `offset`."""
 
     def __init__(self, network: Any, encoding: Encoding, prompt: Prompt, *, causal: bool) -> None:
-        framed, position = (_causal_frame if causal else _masked_frame)(encoding, prompt.text)
+        framed, position = _framed(encoding, prompt.text, causal=causal)
         super().__init__(network, framed, [encoding.single_token(word) for word in prompt.words])
         self._position, self.prompt = position, prompt
         self.offset = nn.Parameter(torch.zeros(len(prompt.words)), requires_grad=False)
@@ -196,23 +206,180 @@ class ZeroShotClassifier(TransformerClassifier):
         return at_mask[:, self._outputs] - self.offset
 
 
-def _masked_frame(encoding: Encoding, text: str) -> tuple[Encoding, int]:
-    """The prompted encoding and the mask's position, which is negative if counted from the end."""
-    mask_id = encoding.mask_id
-    assert mask_id is not None
-    before, after = (_prompt_ids(encoding, part, (mask_id,)) for part in text.split("{sentence}"))
-    framed = encoding.around(before, after)
-    if mask_id in before:
-        return framed, framed.prefix.index(mask_id)
-    return framed, framed.suffix.index(mask_id) - len(framed.suffix)
+def _framed(encoding: Encoding, prompt: str, *, causal: bool) -> tuple[Encoding, int]:
+    """Return the prompted encoding and the position to read, negative if counted from the end."""
+    mask = () if causal or encoding.mask_id is None else (encoding.mask_id,)
+
+    def ids(text: str) -> Ids:
+        first, *rest = map(encoding.pieces, text.split("{mask}"))
+        return (*first, *chain.from_iterable(mask + own for own in rest))
+
+    before, after = map(ids, prompt.split("{sentence}"))
+    if causal:
+        start = encoding.prefix or (encoding.pad_id,)
+        return replace(encoding, prefix=start + before, suffix=after, types=None), -1
+    framed = replace(encoding, prefix=encoding.prefix + before, suffix=after + encoding.suffix)
+    if encoding.mask_id in before:
+        return framed, framed.prefix.index(encoding.mask_id)
+    return framed, framed.suffix.index(encoding.mask_id) - len(framed.suffix)
 
 
-def _causal_frame(encoding: Encoding, text: str) -> tuple[Encoding, int]:
-    before, after = (_prompt_ids(encoding, part, ()) for part in text.split("{sentence}"))
-    start = encoding.prefix or (encoding.pad_id,)
-    return replace(encoding, prefix=start + before, suffix=after, types=None), -1
+class _ReachedLayers(Exception):  # noqa: N818 (a signal, not an error)
+    pass
 
 
-def _prompt_ids(encoding: Encoding, text: str, mask: Ids) -> Ids:
-    first, *rest = map(encoding.pieces, text.split("{mask}"))
-    return (*first, *chain.from_iterable(mask + ids for ids in rest))
+class _Cut:
+    """The input of a network's first layer, where embeddings are read and put back in.
+
+    A network's own `inputs_embeds` would add the positions and normalise for a second time. What
+    differs between families is measured here, on a few tokens.
+    """
+
+    def __init__(self, network: Any, counter: PassCounter) -> None:
+        self._network = network
+        stacks = [m for m in network.base_model.modules() if isinstance(m, nn.ModuleList)]
+        self.layers = max(stacks, key=lambda stack: sum(p.numel() for p in stack.parameters()))
+        """The stack of transformer layers: the network's largest list of modules."""
+        self._first = self.layers[0]
+        config = network.config.get_text_config()
+        not_padding = 3 if getattr(config, "pad_token_id", None) == 2 else 2
+        ids = torch.full((1, _PROBE_TOKENS), not_padding)
+        with _Lookups() as lookups, _tracing(list(network.modules())) as shifts:
+            hidden = self._layer_input(input_ids=ids)
+        self.first_position = lookups.first_row(getattr(config, "max_position_embeddings", 0))
+        """The row at which its table of positions starts. RoBERTa and its kin skip two."""
+        self._sentence_axis = int(len(hidden) != 1)  # XLNet puts the tokens first.
+        self._embedding_block = list(_gradients(hidden, shifts))
+        # ALBERT calls its one layer many times.
+        stated = getattr(config, "num_hidden_layers", 0)
+        self.depth = max(stated, len(self.layers))
+        share = 1 / (self.depth // len(self.layers))
+        vars(self._first)["_call_impl"] = _Counted(self._first, counter, self._sentence_axis, share)
+
+    def read(self, input_ids: Tensor, **others: Tensor) -> Tensor:
+        """Return the embeddings as (sentences, tokens, width), without padding of its own."""
+        length = input_ids.shape[1]
+        if self.first_position:
+            positions = torch.arange(length, device=input_ids.device) + self.first_position
+            others["position_ids"] = positions.expand_as(input_ids)
+        # Given ids, RoBERTa would renumber the positions around a baseline's padding tokens.
+        words = self._network.get_input_embeddings()(input_ids)
+        return self._turned(self._layer_input(inputs_embeds=words, **others))[:, :length]
+
+    @contextmanager
+    def entered_with(self, embeddings: Tensor) -> Iterator[None]:
+        """Make the network's next pass go on from `embeddings`, whatever ids it is given."""
+
+        def swap(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+            hook.remove()
+            padding = self._turned(_hidden_states(args, kwargs))[:, embeddings.shape[1] :]
+            padded = torch.cat([embeddings, padding], dim=1) if padding.numel() else embeddings
+            if args:
+                return (self._turned(padded), *args[1:]), kwargs
+            return args, kwargs | {"hidden_states": self._turned(padded)}
+
+        hook = self._first.register_forward_pre_hook(swap, with_kwargs=True, prepend=True)
+        # What the embedding block makes of those ids is thrown away, so no hook should see it.
+        with hook, _without_hooks(self._embedding_block):
+            yield
+
+    def positions_read(self, run: Callable[[], Tensor]) -> list[int]:
+        """Return the positions of the last layer that sway `run()`, the logits of one sentence."""
+        with _tracing([self.layers[-1]]) as shifts:
+            logit = run()[:, 0]
+        gradients = _gradients(logit, shifts).values()
+        sizes = sum(self._turned(gradient)[0].abs().sum(dim=1) for gradient in gradients)
+        return torch.as_tensor(sizes).nonzero().flatten().tolist()
+
+    def _layer_input(self, **inputs: Tensor) -> Tensor:
+        captured = []
+
+        def capture(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+            captured.append(_hidden_states(args, kwargs))
+            raise _ReachedLayers
+
+        hook = self._first.register_forward_pre_hook(capture, with_kwargs=True, prepend=True)
+        with hook, suppress(_ReachedLayers):
+            self._network.base_model(**inputs)
+        if not captured:
+            raise LookupError("it has no single stack of layers that it calls in turn")
+        return captured[0]
+
+    def _turned(self, hidden: Tensor) -> Tensor:
+        return hidden.transpose(0, 1) if self._sentence_axis else hidden
+
+
+def _hidden_states(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor:
+    return args[0] if args else kwargs["hidden_states"]
+
+
+@dataclass(frozen=True)
+class _Counted:
+    """A layer's call, counted. As a hook it would be lost to methods that clear all hooks."""
+
+    layer: nn.Module
+    counter: PassCounter
+    sentence_axis: int
+    share: float
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        output = nn.Module._call_impl(self.layer, *args, **kwargs)
+        self.counter.total += self.share * _hidden_states(args, kwargs).shape[self.sentence_axis]
+        return output
+
+
+@contextmanager
+def _without_hooks(modules: list[nn.Module]) -> Iterator[None]:
+    for module in modules:
+        vars(module)["_call_impl"] = module.forward
+    try:
+        yield
+    finally:
+        for module in modules:
+            del module._call_impl
+
+
+@contextmanager
+def _tracing(modules: list[nn.Module]) -> Iterator[dict[nn.Module, Tensor]]:
+    """Add a zero to each module's output. Its gradient tells what depends on that output."""
+    shifts: dict[nn.Module, Tensor] = {}
+
+    def shift(module: nn.Module, _: object, output: Any) -> Any:
+        first, *rest = output if isinstance(output, tuple | list) else [output]
+        if not (isinstance(first, Tensor) and first.is_floating_point()):
+            return output
+        shifts[module] = torch.zeros_like(first, requires_grad=True)
+        shifted = first + shifts[module]
+        return shifted if first is output else (shifted, *rest)
+
+    with hooked(modules, shift), torch.enable_grad():
+        yield shifts
+
+
+def _gradients(result: Tensor, shifts: dict[nn.Module, Tensor]) -> dict[nn.Module, Tensor]:
+    """Return the gradient at each traced module on which `result` depends."""
+    ones = torch.ones_like(result)
+    found = torch.autograd.grad(result, list(shifts.values()), ones, allow_unused=True)
+    return {module: own for module, own in zip(shifts, found, strict=True) if own is not None}
+
+
+class _Lookups(TorchFunctionMode):
+    """Records each table's size, with the first few rows that are read from it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._found: list[tuple[int, list[int]]] = []
+
+    def first_row(self, size: int) -> int:
+        """Return the first of the consecutive rows read from a table of that size, or 0."""
+        firsts = (
+            rows[0]
+            for own, rows in self._found
+            if own == size and rows == list(range(rows[0], rows[0] + _PROBE_TOKENS))
+        )
+        return next(firsts, 0)
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is functional.embedding:
+            self._found.append((len(args[1]), args[0].flatten()[:_PROBE_TOKENS].tolist()))
+        return func(*args, **kwargs or {})

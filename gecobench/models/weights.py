@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,11 +13,23 @@ from transformers.pytorch_utils import Conv1D
 
 from gecobench.errors import InputError
 from gecobench.hashing import seed_from
-from gecobench.models.classifier import Classifier
+from gecobench.models.classifier import Classifier, hooked
 from gecobench.models.regimes import LAYER_RANGE, Lora
 from gecobench.models.transformer import TransformerClassifier
 
 Weights = dict[str, nn.Parameter]
+
+ROWS = ":rows"
+"""Marks the row numbers that go with a table of which only some rows are held."""
+
+_ATTENTION = re.compile("attn|attention", re.IGNORECASE)
+_FUSED = re.compile("c_attn|wqkv|qkv(_proj)?|query_key_value", re.IGNORECASE)
+_PROJECTIONS = {
+    "query": re.compile("(q|query)(_lin|_proj)?"),
+    "key": re.compile("(k|key)(_lin|_proj)?"),
+    "value": re.compile("(v|value)(_lin|_proj)?"),
+    "attention-output": re.compile("dense|c_proj|Wo|(o|out)(_lin|_proj)?"),
+}
 
 
 def weights_in(model: TransformerClassifier, roles: Iterable[str]) -> Weights:
@@ -65,11 +78,9 @@ def _role(model: TransformerClassifier, role: str) -> set[nn.Parameter]:
 
 
 def _embedding_block(model: TransformerClassifier) -> list[nn.Module]:
-    """The modules that finish their work before the first layer starts."""
+    """Return the modules that finish their work before the first layer starts."""
     finished: list[nn.Module] = []
-    with ExitStack() as hooks, torch.no_grad():
-        for module in model.network.modules():
-            hooks.enter_context(module.register_forward_hook(lambda m, *_: finished.append(m)))
+    with hooked(model.network.modules(), lambda m, *_: finished.append(m)), torch.no_grad():
         model.embed(model.encode([["a"]]).input_ids)
     return finished
 
@@ -82,10 +93,6 @@ def _layer_range(layers: nn.ModuleList, role: str) -> list[nn.Module]:
     if not chosen or any(abs(end or 0) > len(layers) for end in (index, start, stop)):
         raise InputError(f"the role {role} does not fit a model with {len(layers)} layers")
     return chosen
-
-
-ROWS = ":rows"
-"""Marks the row numbers that go with a table of which only some rows are held."""
 
 
 def trainable(model: Classifier) -> dict[str, nn.Parameter]:
@@ -127,23 +134,9 @@ def only_rows(table: nn.Embedding, rows: Tensor) -> Iterator[None]:
         table.weight, table.padding_idx = whole, padding_idx
 
 
-# Low-rank adapters (Hu et al., arXiv:2106.09685), put into a classifier by peft and merged again.
-#
-# peft takes seconds to import, so only `add_adapters` imports it.
-
-_ATTENTION = re.compile("attn|attention", re.IGNORECASE)
-_FUSED = re.compile("c_attn|wqkv|qkv(_proj)?|query_key_value", re.IGNORECASE)
-_PROJECTIONS = {
-    "query": re.compile("(q|query)(_lin|_proj)?"),
-    "key": re.compile("(k|key)(_lin|_proj)?"),
-    "value": re.compile("(v|value)(_lin|_proj)?"),
-    "attention-output": re.compile("dense|c_proj|Wo|(o|out)(_lin|_proj)?"),
-}
-
-
 def add_adapters(model: TransformerClassifier, regime: Lora, seed: int) -> None:
-    """Only the adapters take gradients afterwards. At first they change nothing."""
-    import peft
+    """Add LoRA's adapters (Hu et al., arXiv:2106.09685), which alone take gradients afterwards."""
+    import peft  # It takes seconds to import.
 
     targets = _targets(model, regime)
     config = peft.LoraConfig(
@@ -163,12 +156,21 @@ def merge_adapters(model: Classifier) -> None:
     """Add any adapters to the weights, so that methods meet the family's ordinary modules."""
     if not (isinstance(model, TransformerClassifier) and "peft_config" in vars(model.network)):
         return
-    for name, module in list(model.network.named_modules()):
-        if hasattr(module, "base_layer"):
-            module.merge()
-            model.network.set_submodule(name, module.base_layer)
+    merge_layers(model.network)
     del model.network.peft_config
     model.find_shortcut()
+
+
+def merge_layers(parent: Any) -> None:
+    """Replace each of peft's layers with a plain one that computes the same."""
+    for name, module in list(parent.named_children()):
+        if hasattr(module, "unload_and_optionally_merge_module"):
+            setattr(parent, name, module.unload_and_optionally_merge_module(True, False, None))
+        elif hasattr(module, "base_layer"):
+            module.merge()
+            setattr(parent, name, module.get_base_layer())
+        else:
+            merge_layers(module)
 
 
 def _targets(model: TransformerClassifier, regime: Lora) -> dict[str, nn.Module]:
@@ -184,7 +186,7 @@ def _targets(model: TransformerClassifier, regime: Lora) -> dict[str, nn.Module]
 
 
 def _roles(name: str) -> set[str]:
-    """What a linear layer computes, by the names that the families give it."""
+    """Return what a linear layer computes, by the names that the families give it."""
     parent, _, own = name.rpartition(".")
     if not _ATTENTION.search(parent):
         return {"feed-forward"}

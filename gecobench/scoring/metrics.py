@@ -27,6 +27,8 @@ _PERCENTAGES = (1, 5, 10, 20, 50)
 
 @dataclass(frozen=True)
 class Metric:
+    """A measure of one attribution, with its names in tables."""
+
     name: str
     """Its column in scores.parquet."""
     title: str
@@ -49,7 +51,7 @@ class Metric:
 
     @property
     def sign(self) -> int:
-        """Makes a better value the higher one."""
+        """The factor that makes a better value the higher one."""
         return 1 if self.higher_is_better else -1
 
     @property
@@ -86,7 +88,7 @@ METRICS: dict[str, Metric] = {}
 
 
 def _metric(name: str, title: str, heading: str, **fields: Any) -> Callable[[Function], Function]:
-    """Enters a function in METRICS, so that its version stands beside its code."""
+    """Enter a function in METRICS, so that its version stands beside its code."""
 
     def enter(function: Function) -> Function:
         METRICS[name] = Metric(name, title, heading, function, **fields)
@@ -187,7 +189,7 @@ def add_metrics(
     kinds: Mapping[str, MaskKind] = {},
     metrics: Iterable[Metric] | None = None,
 ) -> pd.DataFrame:
-    """`attributions` with a column for each metric, and `all_zero`.
+    """Return `attributions` with a column for each metric, and `all_zero`.
 
     The frames hold `attribution` and `mask`, and are joined on dataset, `sentence_idx` and target.
     `kinds` has each dataset's kind of mask, which is "any" otherwise. `metrics` are by default all
@@ -225,7 +227,7 @@ def add_metrics(
 
 
 def has_mask(scores: pd.DataFrame) -> pd.Series:
-    """Which rows `add_metrics` could score. Mass Accuracy is defined on all of them."""
+    """Tell which rows `add_metrics` could score. Mass Accuracy is defined on all of them."""
     return scores[MASS_ACCURACY.name].notna()
 
 
@@ -243,7 +245,7 @@ def signed_shares(scores: np.ndarray) -> np.ndarray:
 
 
 def _ranked(scores: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For the words from the top down: if masked, how many score higher, how many no lower."""
+    """Rank the words, and return for each: if masked, how many score higher, how many no lower."""
     order = np.argsort(-scores, axis=1, kind="stable")
     words = scores.shape[1]
     position = np.arange(words)
@@ -272,7 +274,7 @@ def _over_chance(
 def _expected_reciprocal_rank(
     above: np.ndarray, through: np.ndarray, _hits_above: np.ndarray, tied_hits: np.ndarray
 ) -> np.ndarray:
-    """Each place is in a tie that takes the places from `above` up to `through`."""
+    """Average over all orders of ties. A tie takes the places from `above` up to `through`."""
     place = np.arange(above.shape[1])
     hit_unless_earlier = np.minimum(tied_hits / (through - place), 1)
     none_yet = np.cumprod(1 - hit_unless_earlier, axis=1)

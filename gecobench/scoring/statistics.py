@@ -26,7 +26,7 @@ class Sample:
 
     @classmethod
     def of(cls, values: ArrayLike, groups: ArrayLike, seeds: ArrayLike) -> "Sample":
-        """One value a row, with that row's group and seed. Rows whose value is NaN are left out."""
+        """Build a sample from each row's value, group and seed. NaN values are left out."""
         numbers = np.asarray(values, dtype=np.float64)
         known = ~np.isnan(numbers)
         seed_names, seed = np.unique(np.asarray(seeds)[known], return_inverse=True)
@@ -37,11 +37,11 @@ class Sample:
         return cls(sums, counts)
 
     def over(self, other: "Sample") -> "Sample":
-        """For the ratio of this mean to that of `other`, which has the same rows."""
+        """Return a sample for this mean divided by that of `other`, which has the same rows."""
         return Sample(self.sums, other.sums)
 
     def minus(self, other: "Sample") -> "Sample":
-        """The paired differences from `other`, which has the same rows."""
+        """Return the paired differences from `other`, which has the same rows."""
         return Sample(self.sums - other.sums, self.counts)
 
     @classmethod
@@ -53,7 +53,7 @@ class Sample:
         cells: np.ndarray,
         sets: np.ndarray,
     ) -> "Sample":
-        """For the mean over sets of the mean over a set's cells of a cell's mean value.
+        """Build a sample for the mean over sets of the mean over a set's cells of a cell's mean.
 
         All but `values` are numbers from 0. Cells may share groups and seeds. A row enters with its
         weight in that mean and its distance from its own cell's mean, so that the spread between
@@ -168,12 +168,12 @@ def holm(p_values: ArrayLike) -> np.ndarray:
 
 
 def _renumbered(numbers: np.ndarray) -> np.ndarray:
-    """Without the gaps that unused numbers leave."""
+    """Close the gaps that unused numbers leave."""
     return (np.bincount(numbers) > 0).cumsum()[numbers] - 1
 
 
 def _distinct(numbers: np.ndarray, *, within: np.ndarray) -> np.ndarray:
-    """For each value of `within`, how many different numbers stand beside it."""
+    """Count the different numbers that stand beside each value of `within`."""
     seen = np.zeros((within.max() + 1, numbers.max() + 1), dtype=bool)
     seen[within, numbers] = True
     return seen.sum(1)
@@ -181,6 +181,6 @@ def _distinct(numbers: np.ndarray, *, within: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=16)
 def _draws(size: int, axis: int) -> np.ndarray:
-    """How often each of `size` items is drawn in each resample. The same on every call."""
+    """Count how often each resample draws each of `size` items. It is the same on every call."""
     generator = np.random.default_rng([size, axis])
     return generator.multinomial(size, np.full(size, 1 / size), RESAMPLES).astype(np.float64)

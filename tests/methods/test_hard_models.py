@@ -9,11 +9,11 @@ from captum import attr
 from torch import nn
 
 from gecobench.errors import UnsupportedError
+from gecobench.methods.builtin.attention import attnlrp, cp_lrp
 from gecobench.methods.builtin.coverage import method_note, unreached
 from gecobench.methods.builtin.gradient import deeplift
-from gecobench.methods.builtin.lrp import attnlrp, cp_lrp
 from gecobench.methods.captum_adapter import captum_method
-from gecobench.methods.outputs import deleting
+from gecobench.methods.outputs import perturbed
 from gecobench.methods.registry import BUILT_IN, find_method
 from gecobench.models.one_layer import OneLayerClassifier
 from tests.architectures import SENTENCES, load, save
@@ -51,7 +51,7 @@ def test_shares_do_not_change_when_a_probability_rounds_to_0_or_1(model_of, meth
 
 def test_lime_deletes_words_as_a_user_of_the_tokenizer_would(model_of):
     model = model_of("roberta", tokenizer=byte_pairs("roberta"))
-    (ids,) = deleting(model, model.encode([WORDS]), np.array([[False, True, True, False]]))
+    (ids,) = perturbed(model, model.encode([WORDS]), np.array([[0, 1, 1, 0]], bool), "deletion")
     assert list(ids) == model.encoding.tokenizer("never loved").input_ids
 
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from gecobench.errors import UnsupportedError
-from gecobench.methods.builtin.lrp import attnlrp, cp_lrp
+from gecobench.methods.builtin.attention import attnlrp, cp_lrp
 from tests.tiny import FAMILIES, KINDS, LONG, SHORT, Planted, classifier
 
 

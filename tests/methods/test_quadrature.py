@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.integrate import quad_vec
 from scipy.special import expit
 
-from gecobench.methods.builtin.quadrature import PathIntegral
+from gecobench.methods.builtin.gradient import PathIntegral
 from gecobench.methods.outputs import OUTPUTS
 
 

@@ -1,11 +1,27 @@
-"""Methods that follow attention through the layers, from the positions that the head reads."""
+"""Methods made for transformers, which carry relevance back through their attention.
+
+Rollout and generic attention multiply the layers' attention matrices. Layer-wise relevance
+propagation (LRP) is input × a gradient, under rules that change only the backward pass.
+"""
+
+import re
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
+from gecobench.errors import UnsupportedError
 from gecobench.methods.outputs import OUTPUTS
-from gecobench.models.classifier import Classifier
+from gecobench.models.classifier import Classifier, hooked
 from gecobench.models.encoding import Batch
+
+_ACTIVATIONS = {functional.gelu, functional.silu, functional.relu, functional.mish, torch.tanh}
+_PRODUCTS = {torch.mul, Tensor.mul, Tensor.__mul__}
+_BILINEAR = {"Mul": 0, "Mm": 0, "Bmm": 0, "Div": 1}
+"""Steps that are not linear if all their operands from that one on vary."""
+_CURVED = re.compile(r"Soft|Sigmoid|Tanh|Gelu|Silu|Elu|Erf|Exp$|Log|Pow|qrt|Norm|Reciprocal")
 
 
 @torch.no_grad()
@@ -33,3 +49,118 @@ def generic_attention(model: Classifier, batch: Batch, *, output: str) -> Tensor
         relevance = (gradient * attention.detach()).float().clamp(min=0).mean(dim=1)
         gained += (read + gained) @ explained.chained(relevance, levels).cpu().double()
     return gained[:, 0]
+
+
+def attnlrp(model: Classifier, batch: Batch, *, output: str = "logit") -> Tensor:
+    """Achtibat et al., 2024: a product's factors share its relevance equally.
+
+    So ¼ of the gradient goes into queries and keys, ½ into values, and ½ into each side of a gate.
+    """
+    return _relevance(model, batch, output, _Rules(queries_and_keys=0.25, values=0.5, gate=0.5))
+
+
+def cp_lrp(model: Classifier, batch: Batch, *, output: str = "logit") -> Tensor:
+    """Ali et al., 2022: attention weights and gates are held constant."""
+    return _relevance(model, batch, output, _Rules(queries_and_keys=0, values=1, gate=0))
+
+
+def steps_without_a_rule(model: Classifier, batch: Batch) -> set[str]:
+    """Return the steps that are not linear under CP-LRP, as all that its rules cover are."""
+    _, logits = _forward(model, batch, _Rules(queries_and_keys=0, values=1, gate=0))
+    found, seen, waiting = set(), set(), [logits.grad_fn]
+    while waiting:
+        if (node := waiting.pop()) is None or node in seen:
+            continue
+        seen.add(node)
+        sources = [source for source, _ in node.next_functions]
+        waiting += sources
+        name = node.name().partition("Backward")[0]
+        if _CURVED.search(name):
+            found.add(name)
+        elif name in _BILINEAR and len(sources) == 2 and all(sources[_BILINEAR[name] :]):
+            found.add("product")
+    return found
+
+
+def _relevance(model: Classifier, batch: Batch, output: str, rules: "_Rules") -> Tensor:
+    inputs, logits = _forward(model, batch, rules)
+    levels = OUTPUTS[output].level(logits, batch.targets)
+    (gradient,) = torch.autograd.grad(levels.sum(), inputs)
+    return OUTPUTS[output].chained(inputs * gradient, levels)
+
+
+def _forward(model: Classifier, batch: Batch, rules: "_Rules") -> tuple[Tensor, Tensor]:
+    inputs = model.embed(batch.input_ids).requires_grad_()
+    # transformers spells some activations out, so that no single function stands for them.
+    composed = [m for m in model.modules() if type(m).__module__ == "transformers.activations"]
+    with hooked(composed, rules.resume, before=rules.pause), rules:
+        logits = model(inputs, batch.attention_mask)
+    if not rules.saw_attention:
+        raise UnsupportedError("the model does not use torch's scaled dot-product attention")
+    return inputs, logits
+
+
+class _Rules(TorchFunctionMode):
+    def __init__(self, *, queries_and_keys: float, values: float, gate: float) -> None:
+        super().__init__()
+        self.shares = (queries_and_keys, queries_and_keys, values)
+        self.gate = gate
+        """The share of a gated product's relevance that goes into the activated factor."""
+        self.saw_attention = False
+        self._paused = False
+        self._activated: Tensor | None = None
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if self._paused:
+            return func(*args, **kwargs)
+        if func is functional.scaled_dot_product_attention:
+            self.saw_attention = True
+            scaled = (*map(_scale_gradient, args[:3], self.shares), *args[3:])
+            return func(*scaled, **kwargs)
+        if func is functional.layer_norm:
+            return _layer_norm(*args, **kwargs)
+        if func in _PRODUCTS and self._is_gate(*args):
+            shares = (self.gate if x is self._activated else 1 - self.gate for x in args)
+            return func(*map(_scale_gradient, args, shares))
+        result = func(*args, **kwargs)
+        if func is torch.rsqrt:
+            return result.detach()  # The divisor of an RMS norm.
+        if func in _ACTIVATIONS:
+            return self._activate(args[0], result)
+        return result
+
+    def pause(self, *_: object) -> None:
+        self._paused = True
+
+    def resume(self, _: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
+        output = self._activate(inputs[0], output)
+        self._paused = False
+        return output
+
+    def _activate(self, x: Tensor, output: Tensor) -> Tensor:
+        """Return f(x), with the slope f(x) / x."""
+        self._activated = x * torch.where(x == 0, 0, output / x).detach()
+        return self._activated
+
+    def _is_gate(self, *factors: object) -> bool:
+        both_vary = all(isinstance(x, Tensor) and x.requires_grad for x in factors)
+        return both_vary and any(factor is self._activated for factor in factors)
+
+
+def _scale_gradient(x: Tensor, share: float) -> Tensor:
+    return x.detach() + share * (x - x.detach()) if share else x.detach()
+
+
+def _layer_norm(
+    x: Tensor,
+    normalized_shape: Any,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """LayerNorm with its standard deviation held constant."""
+    variance, mean = torch.var_mean(x, dim=-1, correction=0, keepdim=True)
+    normalised = (x - mean) * (variance.detach() + eps).rsqrt()
+    scaled = normalised if weight is None else normalised * weight
+    return scaled if bias is None else scaled + bias

@@ -5,7 +5,7 @@ Such a step keeps its plain gradient, so the result is another method under the 
 
 import re
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -14,10 +14,10 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from gecobench.errors import UnsupportedError
-from gecobench.methods.builtin.lrp import steps_without_a_rule
+from gecobench.methods.builtin.attention import steps_without_a_rule
 from gecobench.methods.captum_adapter import explainer_of
 from gecobench.methods.registry import BUILT_IN, Method
-from gecobench.models.classifier import Classifier
+from gecobench.models.classifier import Classifier, hooked
 from gecobench.models.encoding import Batch, Words
 
 _SQUASHING = re.compile(r"tanh|sigmoid|expit|(log_)?softm(ax|in)")
@@ -32,7 +32,7 @@ _BUILT_IN = {"deeplift": DeepLift, "guided-backprop": GuidedBackprop}
 
 
 def unreached(method: Method, model: Classifier, words: Words) -> list[str] | None:
-    """The steps of a frozen model that the method's rule misses, or None if it has no such rule."""
+    """Return the steps of a frozen model that the method's rule misses, or None without a rule."""
     batch = model.encode([words])
     with model.counter.charging(0), torch.enable_grad():
         if not method.built_in:
@@ -41,7 +41,7 @@ def unreached(method: Method, model: Classifier, words: Words) -> list[str] | No
             return sorted(map(str.lower, steps_without_a_rule(model, batch)))
         else:
             kind = _BUILT_IN.get(method.base_name)
-            explainer = kind and kind(model)
+            explainer = kind(model) if kind else None
         if isinstance(explainer, DeepLift):
             return sorted(_activations(model, batch, explainer._can_register_hook).missed)
         if not isinstance(explainer, GuidedBackprop | Deconvolution):
@@ -53,7 +53,7 @@ def unreached(method: Method, model: Classifier, words: Words) -> list[str] | No
 
 
 def method_note(name: str, model: Classifier) -> str | None:
-    """What the built-in method of that name leaves out on this frozen model, if anything."""
+    """Say what the built-in method of that name leaves out on this frozen model, if anything."""
     with suppress(UnsupportedError):
         if steps := unreached(BUILT_IN[name], model, ["she", "reads", "a", "book"]):
             return f"Its rule does not reach all of this model ({', '.join(steps)})."
@@ -61,12 +61,9 @@ def method_note(name: str, model: Classifier) -> str | None:
 
 
 def _activations(model: Classifier, batch: Batch, is_hooked: Callable[[Any], bool]) -> "_Calls":
-    """Captum's rules are hooks on modules, so they miss whatever is called outside of those."""
-    embeddings = model.embed(batch.input_ids).requires_grad_()
-    with ExitStack() as hooks, _Calls() as calls:
-        for module in filter(is_hooked, model.modules()):
-            hooks.enter_context(module.register_forward_pre_hook(calls.pause))
-            hooks.enter_context(module.register_forward_hook(calls.resume))
+    """Watch a pass for activations outside the modules on which captum puts its rules."""
+    embeddings, calls = model.embed(batch.input_ids).requires_grad_(), _Calls()
+    with hooked(filter(is_hooked, model.modules()), calls.resume, before=calls.pause), calls:
         model(embeddings, batch.attention_mask)
     return calls
 
@@ -78,9 +75,7 @@ class _Calls(TorchFunctionMode):
         self.reached = False
         self._paused = False
 
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", "").strip("_"), kwargs or {}
         varies = any(isinstance(x, Tensor) and x.requires_grad for x in (*args, *kwargs.values()))
         if varies and not self._paused and _ACTIVATION.fullmatch(name):

@@ -8,7 +8,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 
 def uniform_random(words: Sequence[str], target: int) -> NDArray[np.float64]:
-    """Like every method's, its global generators are seeded for each sentence."""
+    """Draw scores from the global generator, which is seeded for each sentence."""
     return np.random.uniform(size=len(words))
 
 

@@ -4,6 +4,7 @@ LIME and Kernel SHAP draw and fit as their libraries do. Only the model's passes
 ours, so that many sentences' perturbations can share them.
 """
 
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -27,10 +28,7 @@ def occlusion(model: Classifier, batch: Batch, *, output: str, baseline: str) ->
 
 def lime(model: Classifier, batch: Batch, *, samples: int, output: str, baseline: str) -> Tensor:
     """lime's weighted ridge regression, with a feature for each position."""
-    coalitions = [
-        _lime_sample(words, samples, seed)
-        for words, seed in zip(_sizes(batch), batch.seeds, strict=True)
-    ]
+    coalitions = list(map(partial(_lime_sample, samples), _sizes(batch), batch.seeds))
     values = values_of(model, batch, coalitions, OUTPUTS[output], baseline)
     return _spread(batch, list(map(_lime_fit, coalitions, values)))
 
@@ -43,17 +41,14 @@ def kernel_shap(
     A sentence is underdetermined if its coalitions cannot tell all its words apart. It then gets
     the solution of least norm.
     """
-    coalitions = [
-        _shapley_sample(words, samples, seed)
-        for words, seed in zip(_sizes(batch), batch.seeds, strict=True)
-    ]
+    coalitions = list(map(partial(_shapley_sample, samples), _sizes(batch), batch.seeds))
     values = values_of(model, batch, coalitions, OUTPUTS[output], baseline)
     underdetermined = [np.linalg.matrix_rank(1.0 * own) < own.shape[1] for own in coalitions]
     scores = _spread(batch, list(map(_shapley_fit, coalitions, values)))
     return scores, {"underdetermined": underdetermined}
 
 
-def _lime_sample(words: int, samples: int, seed: int) -> Coalitions:
+def _lime_sample(samples: int, words: int, seed: int) -> Coalitions:
     random = np.random.RandomState(seed)
     kept = np.ones((samples, words), dtype=bool)
     for row, removed in enumerate(random.randint(1, words + 1, samples - 1), start=1):
@@ -69,7 +64,7 @@ def _lime_fit(kept: Coalitions, values: Values) -> Values:
     return np.array([weight for _, weight in sorted(weights)])
 
 
-def _shapley_sample(words: int, samples: int, seed: int) -> Coalitions:
+def _shapley_sample(samples: int, words: int, seed: int) -> Coalitions:
     if words == 1:
         return np.array([[True], [False]])
     sizes = torch.arange(words, dtype=torch.float)

@@ -1,15 +1,15 @@
 import pytest
 import torch
 
-from gecobench.models import kernels
+from gecobench.models import shortcuts
 from tests.tiny import FAMILIES, LONG, SHORT, classifier
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN here")
 @pytest.mark.parametrize("family", FAMILIES)
 def test_onednn_gives_the_stock_logits_and_gradients(tiny_model, family, monkeypatch):
-    monkeypatch.setattr(kernels, "onednn_is_faster", lambda: True)
-    monkeypatch.setattr(kernels, "_LEAST_MULTIPLICATIONS", 0)
+    monkeypatch.setattr(shortcuts, "onednn_is_faster", lambda: True)
+    monkeypatch.setattr(shortcuts, "_LEAST_MULTIPLICATIONS", 0)
     model = classifier(tiny_model(family), frozen=False)
     batch = model.encode([SHORT, LONG])
 

@@ -1,19 +1,30 @@
-"""A shortcut through BERT-like encoders, when only one position's output is read.
+"""Two shortcuts to the same logits, which `Classifier.fast_forward` takes.
 
-It uses the network's own weights and skips two kinds of work: padding, by running every
-linear layer on the real tokens alone, and the last layer's other positions.
+`PackedEncoder` leaves out needless work in BERT-like encoders. `fast_linear_layers` picks the
+faster of torch's two libraries for matrix products.
 """
 
+import os
+import platform
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import cache
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 Step = Callable[[Tensor], Tensor]
+
+# oneDNN compiles a kernel for each new shape, which a smaller product would not repay.
+_LEAST_MULTIPLICATIONS = 10_000_000
+# It would also keep the last 1,024 of them, in up to 1 GB, though few shapes ever come back.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
 
 
 @dataclass(frozen=True)
@@ -58,19 +69,24 @@ _FAMILIES = {
 
 @dataclass(frozen=True)
 class PackedEncoder:
+    """Runs a BERT-like encoder's own weights when only one position's output is read.
+
+    Linear layers see the real tokens alone, and the last layer computes only that position.
+    """
+
     layers: tuple[_Layer, ...]
     heads: int
 
     @classmethod
     def of(cls, config: Any, layers: nn.ModuleList) -> "PackedEncoder | None":
-        """None for a family whose layers work in another way."""
+        """Return the shortcut, or None for a family whose layers work in another way."""
         describe = _FAMILIES.get(config.model_type)
         if describe is None or getattr(config, "is_decoder", False):
             return None
         return cls(tuple(map(describe, layers)), config.num_attention_heads)
 
     def __call__(self, embeddings: Tensor, attention_mask: Tensor, positions: Tensor) -> Tensor:
-        """The last layer's output at one position a sentence, as (sentences, 1, width)."""
+        """Return the last layer's output at one position a sentence, as (sentences, 1, width)."""
         sentences, length, width = embeddings.shape
         real = attention_mask.flatten().nonzero()[:, 0]
         padded = len(real) < sentences * length
@@ -101,7 +117,7 @@ class PackedEncoder:
         return _finish(top, read, self._attend_from(top, read, grid, attention_mask))[:, None]
 
     def _attend_from(self, layer: _Layer, read: Tensor, grid: Tensor, mask: Tensor) -> Tensor:
-        """Attention from one position, without any token's key or value.
+        """Attend from one position, without any token's key or value.
 
         q · (K h) = (Kᵀ q) · h and Σ a (V h) = V (Σ a h), so K and V apply once a sentence.
         """
@@ -121,7 +137,7 @@ class PackedEncoder:
 
 
 def _matrix(linear: Any) -> Tensor:
-    """While LoRA trains, a layer's `weight` leaves its adapter out."""
+    """Return a layer's weight together with its adapter, which lies apart while LoRA trains."""
     adapters = getattr(linear, "active_adapters", ())
     return sum((linear.get_delta_weight(name) for name in adapters), linear.weight)
 
@@ -130,3 +146,52 @@ def _finish(layer: _Layer, hidden: Tensor, attended: Tensor) -> Tensor:
     hidden = layer.mix_norm(hidden + layer.mix_dropout(layer.mix(attended)))
     update = layer.narrow(layer.activation(layer.widen(hidden)))
     return layer.narrow_norm(hidden + layer.narrow_dropout(update))
+
+
+@cache
+def onednn_is_faster() -> bool:
+    """Tell if this is an AMD processor with AVX-512, half of which Intel's MKL leaves idle."""
+    # The hardware decides and not a timing, so that every run rounds in the same way.
+    info = Path("/proc/cpuinfo")
+    processor = info.read_text() if info.exists() else platform.processor()
+    return (
+        "AuthenticAMD" in processor
+        and torch.backends.cpu.get_cpu_capability() == "AVX512"
+        and torch.backends.mkl.is_available()
+        and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    )
+
+
+def fast_linear_layers(device: torch.device) -> AbstractContextManager[object]:
+    return _ThroughOneDnn() if device.type == "cpu" and onednn_is_faster() else nullcontext()
+
+
+class _ThroughOneDnn(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if not kwargs and len(args) == 3 and func in (functional.linear, torch.addmm):
+            # GPT-2 spells its linear layers as addmm(bias, x, weight).
+            x, weight, bias = args if func is functional.linear else (args[1], args[2].T, args[0])
+            is_large = x.numel() * len(weight) >= _LEAST_MULTIPLICATIONS
+            if is_large and x.dtype == torch.float32 and (bias is None or bias.ndim == 1):
+                return _Linear.apply(x, weight, bias)
+        return func(*args, **kwargs or {})
+
+
+class _Linear(torch.autograd.Function):
+    """x Wᵀ + b."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(x if weight.requires_grad else None, weight)
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), (gradient,) = context.saved_tensors, gradients
+        of_x, of_weight, of_bias = context.needs_input_grad
+        rows = gradient.flatten(0, -2)
+        return (
+            _Linear.apply(gradient, weight.T, None) if of_x else None,
+            _Linear.apply(rows.T, x.flatten(0, -2).T, None) if of_weight else None,
+            rows.sum(dim=0) if of_bias else None,
+        )
