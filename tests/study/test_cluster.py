@@ -17,7 +17,7 @@ def kills_one_worker(model, words, target):
         flag.touch()
         os.kill(worker, signal.SIGKILL)
     if worker in {workers}:
-        time.sleep(0.1)  # Dask, which draws from Python's generator, gets to work in the meantime.
+        time.sleep(0.02)  # Dask, which draws from Python's generator, gets to work in the meantime.
     return [weight(w) * model.predict([[w]])[0, target] * random.random() for w in words]
 """
 
@@ -53,7 +53,7 @@ def test_a_cluster_that_loses_a_worker_gives_a_local_runs_scores(
     study = {
         "regimes": ["zs", "cefaf"],
         "methods": ["saliency", "lime", "pattern", own],
-        "seeds": 2,
+        "limit": 2,
         "faithfulness": True,
     }
     remote = run(**study, scheduler=address).scores

@@ -26,7 +26,7 @@ def mine(words, target):
 """
 HASTY = """
 import gecobench.guard, gecobench.study.processes as processes
-gecobench.guard._SECONDS_AFTER_CTRL_C, processes._SECONDS_TO_SAVE = 2, 0.2
+gecobench.guard._SECONDS_AFTER_CTRL_C, processes._SECONDS_TO_SAVE = 1.5, 0.2
 processes.clean_host = lambda threads: None  # The classifier is in the store.
 from gecobench.cli import main
 main()
@@ -60,17 +60,18 @@ def test_nothing_is_left_running(run, toy, tiny_model, tmp_path, event, last_lin
     run(regimes="zs", methods="random")
     (tmp_path / "own.py").write_text(METHOD + last_line)
     arguments = ["run", "--data", toy, "--model", tiny_model(), "--regime", "zs"]
-    command = psutil.Popen(
+    command = subprocess.Popen(
         [sys.executable, "-c", HASTY, *arguments, "--method", "random", "--method", "own.py:mine"],
         cwd=tmp_path,
         stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    family = [command]
+    family = [psutil.Process(command.pid)]
     try:
-        wait_until(lambda: list(tmp_path.glob("hangs.*")) or has_ended(command))
-        family += command.children(recursive=True)
+        wait_until(lambda: list(tmp_path.glob("hangs.*")) or has_ended(family[0]))
+        family += family[0].children(recursive=True)
         assert "sleep" in [process.name() for process in family]
         if event == "ctrl-c":
             os.killpg(command.pid, signal.SIGINT)
@@ -78,21 +79,10 @@ def test_nothing_is_left_running(run, toy, tiny_model, tmp_path, event, last_lin
             hanging = int(next(tmp_path.glob("hangs.*")).suffix[1:])
             os.kill(hanging if event == "killed child" else command.pid, signal.SIGKILL)
         wait_until(lambda: all(map(has_ended, family)))
-        assert command.wait() == status
+        said = command.communicate()[1].decode()
+        assert command.returncode == status
+        assert ("mine failed: its process was stopped by SIGKILL" in said) == (status == 2)
     finally:
         for process in family:
             if not has_ended(process):
                 process.kill()
-
-
-@pytest.mark.processes
-def test_workers_open_no_port(run):
-    def listening(words, target):
-        family = [parent := psutil.Process().parent(), *parent.children(recursive=True)]
-        ports = {c.laddr for p in family for c in p.net_connections() if c.status == "LISTEN"}
-        assert ports <= before
-        return [1] * len(words)
-
-    before = {own.laddr for own in psutil.Process().net_connections()}
-    scores = run(regimes="zs", methods=["random", listening], workers=1).scores
-    assert "listening" in set(scores["method"])

@@ -2,12 +2,13 @@ import errno
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 
-import gecobench
 from gecobench import InputError
 from gecobench.store import Entry, Store
 from gecobench.study import fitting, worker
@@ -128,18 +129,39 @@ def test_other_weights_do_not_inherit_attributions(run, work, monkeypatch):
     assert (work.count("fit"), work.count("saliency"), work.count("occlusion")) == (1, 8, 8)
 
 
-def test_two_runs_share_a_store(run, toy, tiny_model, tmp_path):
-    command = [sys.executable, "-m", "gecobench", "run", "--data", toy, "--model", tiny_model()]
-    command += ["--regime", "cef", "--method", "saliency", "--method", "lime", "--out"]
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda name: subprocess.run([*command, tmp_path / name], check=True), "ab"))
-    expected = run(cache=tmp_path / "left alone").scores
-    for name in "ab":
-        assert_same_scores(gecobench.load_results(tmp_path / name).scores, expected, atol=1e-6)
+def test_two_runs_share_a_store(run, work, tmp_path):
+    """The first is kept waiting in its training until the second waits for it."""
+    fitting_began, second_began = threading.Event(), threading.Event()
+    fit, locked = worker.fit_and_store, Entry.locked
 
-    probe = "import atexit, sys; atexit.register(lambda: print('torch' in sys.modules))"
-    again = [sys.executable, "-c", f"{probe}; from gecobench.cli import main; main()", *command[3:]]
-    assert subprocess.check_output([*again, tmp_path / "a"], text=True).endswith("False\n")
+    def slow_fit(*args):
+        fitting_began.set()
+        assert second_began.wait(120)
+        return fit(*args)
+
+    def announced(entry):
+        if fitting_began.is_set():
+            second_began.set()
+        return locked(entry)
+
+    with (
+        patch.object(worker, "fit_and_store", slow_fit),
+        patch.object(Entry, "locked", announced),
+        ThreadPoolExecutor() as pool,
+    ):
+        first = pool.submit(run, methods="random")
+        assert fitting_began.wait(120)
+        second = run(methods="random")
+        assert_same_scores(first.result().scores, second.scores)
+    assert work.count("fit") == 1
+
+
+def test_a_finished_study_is_read_without_torch(run, toy, tiny_model):
+    run()
+    study = {"data": str(toy), "model": str(tiny_model()), "regimes": "cef", "methods": "lime"}
+    code = f"import gecobench, sys; gecobench.run(**{study}); sys.exit('torch' in sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stderr[-18:]) == (0, "all in the store.\n")
 
 
 def test_a_faulty_method_is_reported_before_any_training(run, work):

@@ -89,25 +89,44 @@ def test_a_method_whose_model_predicts_otherwise_is_skipped(run, restored):
 
 
 SCRIPT = """
-import sys, torch, gecobench
+import sys, psutil, torch, gecobench
 from tests.study.test_isolation import constant_deviation, own_gradient
+
+def away_from_ports(model, batch):
+    program = psutil.Process(PROGRAM)
+    for process in (program, *program.children(recursive=True)):
+        assert "LISTEN" not in [connection.status for connection in process.net_connections()]
+    return own_gradient(model, batch)
+
+def mine(model, batch):
+    is_trial = psutil.Process().pid == PROGRAM
+    return (own_gradient if is_trial else away_from_ports)(model, batch)
+
+PROGRAM = psutil.Process().pid
 torch.nn.LayerNorm.forward = constant_deviation
 torch.set_default_dtype(torch.float64)
 data, model, out = sys.argv[1:]
-methods = [own_gradient, "input-x-gradient"]
-results = gecobench.run(data=data, model=model, regimes=["cef", "ola"], methods=methods, workers=2)
+methods = {"own_gradient": mine, "input": "input-x-gradient"}
+results = gecobench.run(data=data, model=model, regimes=["cef", "ola"], methods=methods, workers=1)
 results.scores.to_parquet(out)
 """
 
 
-def test_a_script_without_a_main_guard_uses_workers(run, toy, tiny_model, tmp_path, restored):
+def test_workers_need_no_main_guard_and_open_no_port(run, toy, tiny_model, tmp_path, restored):
     (tmp_path / "script.py").write_text(SCRIPT)
     command = [sys.executable, tmp_path / "script.py", toy, tiny_model(), tmp_path / "out"]
     subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)})
     torch.nn.LayerNorm.forward = lambda self, x: constant_deviation(self, x)
-    methods = [own_gradient, "input-x-gradient"]
+    methods = [own_gradient, {"input": "input-x-gradient"}]
     local = run(regimes=["cef", "ola"], methods=methods, cache=tmp_path / "local")
     assert_same_scores(pd.read_parquet(tmp_path / "out"), local.scores, atol=1e-5)
+
+
+def test_jobs_side_by_side_give_the_same_scores(run, tmp_path):
+    study = {"regimes": ["zs", "cef-matched"], "seeds": 2, "faithfulness": True, "limit": 2}
+    together, alone = run(**study, workers=2), run(**study, cache=tmp_path / "alone")
+    assert_same_scores(together.scores, alone.scores, atol=1e-6)
+    np.testing.assert_allclose(*(own.scores["sufficiency"] for own in (together, alone)), atol=1e-6)
 
 
 def quits(words, target):
@@ -132,17 +151,11 @@ def test_a_method_that_exits_or_lacks_memory_is_named(run, method, message, caps
     assert f"Trying {method.__name__}" in capsys.readouterr().err
 
 
-def test_a_files_method_that_is_killed_is_named(run, tmp_path):
-    code = "import os\ndef dies(words, target):\n    print('noise')\n    os.kill(os.getpid(), 9)"
-    (tmp_path / "own.py").write_text(code)
-    with pytest.raises(InputError, match=r"method dies .* SIGKILL, as happens when memory"):
-        run(methods=[f"{tmp_path / 'own.py'}:dies", "random"])
-
-
 def test_a_files_own_output_is_flushed_when_its_process_ends(run, tmp_path):
     (tmp_path / "own.py").write_text(
         f"LOG = open({str(tmp_path / 'log')!r}, 'a')\n"
-        "def logs(words, target):\n    LOG.write('.')\n    return [1] * len(words)"
+        "def logs(words, target):\n"
+        "    print('noise')\n    LOG.write('.')\n    return [1] * len(words)"
     )
     run(methods=[f"{tmp_path / 'own.py'}:logs", "random"])
     assert len((tmp_path / "log").read_text()) == 3 + 8  # The trial's sentences, and the study's.

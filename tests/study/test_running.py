@@ -17,16 +17,19 @@ from tests.study.comparing import BRIEF, CHEAP, assert_same_scores
 from tests.tiny import FAMILIES, save_toy_data, toy_rows
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_every_family_runs_every_regime_and_method(run, tiny_model, tmp_path, family):
+@pytest.mark.parametrize(
+    ("family", "regimes"),
+    list(zip(FAMILIES, (["zs", "ola"], ["c"], ["ce"], ["cef"], ["cefaf"]), strict=True)),
+)
+def test_every_pair_of_family_regime_and_method_runs(run, tiny_model, tmp_path, family, regimes):
     data = save_toy_data(tmp_path / "three", classes=3, test_groups=1)
-    results = run(
-        data=data, model=tiny_model(family), regimes=[], methods="all", regime=BRIEF, method=CHEAP
-    )
-    skipped = {(cell["regime"], cell["method"]) for cell in results.run["skipped"]}
-    cannot = ["zs", "c", "ce", "cef", "cefaf"] if family == "gpt2" else []
-    assert skipped == {(regime, "guided-backprop") for regime in cannot}
-    assert len(results.scores) == 3 * (6 * len(BUILT_IN) - len(cannot))
+    study = {"data": data, "model": tiny_model(family), "regime": BRIEF, "method": CHEAP}
+    assert len(run(**study, regimes=[], methods="saliency").scores) == 3 * 6
+
+    results = run(**study, regimes=regimes, methods="all")
+    skipped = [cell["method"] for cell in results.run["skipped"]]
+    assert skipped == (["guided-backprop"] if family == "gpt2" else [])
+    assert len(results.scores) == 3 * (len(regimes) * len(BUILT_IN) - len(skipped))
     np.testing.assert_allclose(results.scores["attribution"].map(sum), 1)
 
 
