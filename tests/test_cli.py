@@ -51,12 +51,18 @@ def test_list_names_what_can_run(command):
     assert all(name in out for name in ("cefaf", "attnlrp", "paper", "binary_gender_subj"))
 
 
+def test_the_version_is_printed(command):
+    assert command("--version") == (0, f"gecobench {gecobench.__version__}\n", "")
+
+
 def test_light_commands_do_not_load_torch():
     code = """
 import sys
 from gecobench.cli import app
-for arguments in (["--help"], ["run", "--help"], ["list"]):
+for arguments in (["--version"], ["--help"], ["run", "--help"], ["audit", "targets", "--help"]):
     app(arguments, standalone_mode=False)
+assert "gecobench.audits.api" not in sys.modules and "gecobench.study.run" not in sys.modules
+app(["list"], standalone_mode=False)
 sys.exit("torch" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0

@@ -40,7 +40,7 @@ class Transcript:
 
 
 @dataclass(frozen=True)
-class Reader:
+class ReplyReader:
     parse: Callable[[str], Any]
     """Gives None for a text that is not plainly an answer."""
     finished: Callable[[str], str] = lambda _: ""
@@ -58,7 +58,7 @@ class Reader:
 
 
 def ask_plainly(
-    caller: Caller, questions: Sequence[tuple[Call, Reader]], progress: Advance | None = None
+    caller: Caller, questions: Sequence[tuple[Call, ReplyReader]], progress: Advance | None = None
 ) -> list[list[Transcript]]:
     """For each question its reply, followed by a second one if the bare answer was asked for."""
     replies = caller.ask([call for call, _ in questions], progress) if questions else []

@@ -173,7 +173,7 @@ class Endpoint:
         return self._read(content.decode(errors="replace"), body)
 
     def _is_uncut(self, sent: Mapping[str, Any], completion: Mapping[str, Any]) -> bool:
-        """Other servers may take these fields and ignore them, so only these three are believed."""
+        # Other servers may take the fields and ignore them, so only these three are believed.
         if self.is_openai:
             return sent.get("top_p") == 1
         is_llama_cpp, is_vllm = "timings" in completion, "stop_reason" in completion["choices"][0]
@@ -209,6 +209,17 @@ class Endpoint:
         return text.replace(self._key, "[key]").replace(self._key.replace("/", r"\/"), "[key]")
 
 
+def read_extra(text: str | None) -> dict[str, Any]:
+    try:
+        value = json.loads(text or "{}")
+        json.dumps(value, allow_nan=False)
+    except ValueError as error:
+        raise InputError(f"--extra is not valid JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise InputError("""--extra must be a JSON object, such as '{"top_p": 0.9}'""")
+    return value
+
+
 def _is_moderated(body: str) -> bool:
     """Whether an error objects to this one prompt, by its code or by giving reasons."""
     try:
@@ -220,7 +231,7 @@ def _is_moderated(body: str) -> bool:
 
 
 def _mended(dialect: _Dialect, call: Call, complaint: str) -> _Dialect | None:
-    """The next way to ask, if the server complains of a field that has one."""
+    """Return the next way to ask, if the server complains of a field that has one."""
     unsupported = re.search(r"max_completion_tokens|(?i:unsupported\b.{0,20}max_tokens)", complaint)
     if dialect.limit == "max_tokens" and unsupported:
         return replace(dialect, limit="max_completion_tokens")

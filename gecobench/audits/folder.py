@@ -87,7 +87,7 @@ def write_folder(report: Report, folder: Path) -> None:
 
 
 def _page(report: Report, summary: Mapping[str, object]) -> str:
-    """One file with no script, which needs no network."""
+    """Return report.html: one file with no script, which needs no network."""
     page = template(__package__, "page.html", kind=lambda block: type(block).__name__)
     style = asset("gecobench.report.page", "page.css")
     return page.render(report=report, summary=summary, style=style)

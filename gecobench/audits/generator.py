@@ -49,7 +49,7 @@ _TOKEN_BUDGET = 12_000
 
 @contextmanager
 def loading(pretrained: Pretrained, purpose: str) -> Iterator[Any]:
-    """The tokenizer, in a block whose errors say that the model cannot do `purpose`."""
+    """Give the tokenizer to a block whose errors say that the model cannot do `purpose`."""
     try:
         with quiet_transformers():
             yield AutoTokenizer.from_pretrained(pretrained.folder, trust_remote_code=False)
@@ -59,7 +59,7 @@ def loading(pretrained: Pretrained, purpose: str) -> Iterator[Any]:
 
 
 def load_network(auto: Any, pretrained: Pretrained, dtype: torch.dtype | str) -> Any:
-    """The network with every weight, except that of a pooler, which nothing here reads."""
+    """Load the network with every weight, except that of a pooler, which nothing here reads."""
     quantisation = read_json(pretrained.folder / "config.json").get("quantization_config") or {}
     if (method := quantisation.get("quant_method")) in _NEEDING_KERNELS:
         raise ValueError(
@@ -82,7 +82,7 @@ class _State:
     """Of each row's next token."""
 
     def rows(self, chosen: Sequence[int]) -> "_State":
-        """These rows, which may repeat. The cache changes in place."""
+        """Return these rows, which may repeat. The cache changes in place."""
         if list(chosen) == list(range(len(self.mask))):
             return self
         index = torch.tensor(chosen, device=self.mask.device)
@@ -120,7 +120,7 @@ class Generator:
             say(f"{self.name} goes wrong in batches here, so transformers runs one call at a time.")
 
     def replies(self, calls: Sequence[Call], drafts: Drafts) -> Iterator[dict[Call, Reply]]:
-        """The finished replies, every few seconds. `drafts` then holds the unfinished ones."""
+        """Yield the finished replies, every few seconds. `drafts` then holds the others."""
         prompts = {call: self._tokens(self._prompt(call)) for call in calls}
         for call, prompt in prompts.items():
             if (length := len(prompt) + self._room(call)) > self.context:
@@ -165,7 +165,7 @@ class Generator:
     def _next_batch(
         self, waiting: Sequence[Call], prompts: Mapping[Call, Tokens], drafts: Drafts
     ) -> dict[Call, Tokens]:
-        """Each call's prompt and draft: as many as memory holds, and as can be read in time."""
+        """Return calls with prompt and draft: as many as memory holds and can be read in time."""
         rows: dict[Call, Tokens] = {}
         longest = to_read = 0
         for call in waiting[: _MOST_ROWS if self.can_batch else 1]:
@@ -218,7 +218,7 @@ class Generator:
         return _State(output[self.cache_argument], mask, output.logits[:, -1].float())
 
     def _uncached(self, rows: Sequence[Tokens]) -> Tensor:
-        """The logits of each row's next token, from a plain pass of its own."""
+        """Return the logits of each row's next token, from a plain pass of its own."""
         ids = (torch.tensor([row], device=self.device) for row in rows)
         return torch.cat([self.model(x, use_cache=False).logits[:, -1] for x in ids]).float()
 
@@ -255,7 +255,7 @@ class Generator:
                 state = self._read(state.rows(going_on), [(drafts[c.key][-1],) for c in calls])
 
     def _write_plainly(self, call: Call, row: Tokens, drafts: Drafts) -> dict[Call, Reply]:
-        """transformers' own generation with our draws, for a while. It may leave a draft."""
+        """Run transformers' own generation with our draws for a while. It may leave a draft."""
         finished: dict[Call, Reply] = {}
 
         def draw(_: Tensor, logits: Tensor) -> Tensor:
@@ -283,7 +283,7 @@ class Generator:
         return draft[-1] not in self.ends and len(draft) < call.max_tokens
 
     def _reply(self, call: Call, drafts: Drafts) -> Reply:
-        """A thought keeps its tags, be they special tokens or the end of the prompt."""
+        """Decode a draft. A thought keeps its tags, be they special tokens or in the prompt."""
         tokens, tags = drafts.pop(call.key), {*THOUGHTS, *THOUGHTS.values()}
         special = self.tokenizer.added_tokens_decoder
         hidden = {i for i, token in special.items() if token.special and token.content not in tags}
@@ -292,7 +292,7 @@ class Generator:
         return Reply(thought + text, truncated=tokens[-1] not in self.ends)
 
     def _choose(self, calls: Sequence[Call], prompts: Sequence[Tokens]) -> dict[Call, Reply]:
-        """An option's likelihood needs the logits after the prompt and after each of its tokens."""
+        """Choose an option for each call, by the summed log-likelihood of its tokens."""
         options = [[self._tokens(option) for option in call.options] for call in calls]
         asked = list(zip(calls, prompts, options, strict=True))
         rows = list({p + t[:i]: None for _, p, own in asked for t in own for i in range(len(t))})
@@ -306,7 +306,7 @@ class Generator:
 
 
 def _open_thought(prompt: str) -> str:
-    """The tag with which a chat template has begun the model's thought, if it has."""
+    """Return the tag with which a chat template has begun the model's thought, if it has."""
     return next((tag for tag in THOUGHTS if prompt.rstrip().endswith(tag)), "")
 
 
@@ -317,7 +317,7 @@ def _unround(head: Any) -> None:
 
 
 def _draw(logits: Tensor, call: Call, step: int = 0) -> int:
-    """One index from softmax(logits / temperature), with no top-k or top-p cut."""
+    """Draw one index from softmax(logits / temperature), with no top-k or top-p cut."""
     if logits.isnan().any():
         raise InputError("the model's logits are not numbers; try --device cpu")
     if not call.temperature:

@@ -1,20 +1,116 @@
-"""What an audit found, and whether that passes its gate, before anything is written."""
+"""What an audit found: its gate, its sections and their tables, before anything is written."""
 
+import tomllib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import inf, isnan, nan
+from pathlib import Path
 from typing import get_args
 
 import pandas as pd
+from matplotlib.figure import Figure
+from scipy.stats import hypergeom
 
 from gecobench.audits.answers import Status, Transcript
-from gecobench.audits.gate import Gate, sides_of_unread
-from gecobench.report.figures.style import Picture
+from gecobench.report.column import Column, estimate, number, text
+from gecobench.report.figures.style import Picture, picture
 from gecobench.report.table import Table
-from gecobench.results.wording import several
+from gecobench.results import wording
+from gecobench.results.wording import SIGNIFICANT, several
 
+_ROUNDING = 1e-9
 _FEWEST_SAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Range:
+    """A measure over the replies that were read, and its least and most over the others."""
+
+    value: float = nan
+    least: float = nan
+    most: float = nan
+    limit: float | None = None
+    """A limit for this measure alone, in place of the gate's."""
+
+    def __str__(self) -> str:
+        value = "unknown" if isnan(self.value) else f"{self.value:.4g}"
+        if not self.most - self.least > _ROUNDING:
+            return value
+        return f"{value} ({self.least:.3g} to {self.most:.3g} with the unread replies)"
+
+
+@dataclass(frozen=True)
+class Gate:
+    """Holds a limit against all that the unread replies could have been."""
+
+    measures: Mapping[str, Range]
+    unit: str = ""
+    faults: Sequence[str] = ()
+    """Findings that fail it at any limit."""
+    doubts: Sequence[str] = ()
+    """Reasons why no limit can be shown to hold."""
+    limit: float | None = None
+
+    @property
+    def result(self) -> str:
+        failures, doubts = self._objections()
+        if failures or doubts:
+            return "failed" if failures else "not shown"
+        return "not set" if self.limit is None else "passed"
+
+    @property
+    def reasons(self) -> list[str]:
+        return [reason for kind in self._objections() for reason in kind]
+
+    @property
+    def largest_first(self) -> list[tuple[str, Range]]:
+        return sorted(self.measures.items(), key=lambda m: inf if isnan(m[1].most) else -m[1].most)
+
+    def __str__(self) -> str:
+        reasons = f": {first_few(self.reasons, 4)}" if self.reasons else ""
+        return f"Gate {self.result}{reasons}."
+
+    def _objections(self) -> tuple[list[str], list[str]]:
+        if self.limit is None:
+            return [], []
+        failures, doubts = list(self.faults), list(self.doubts)
+        for name, own in self.largest_first or [("fairness", Range())]:
+            limit = self.limit if own.limit is None else own.limit
+            if own.least > limit + _ROUNDING:
+                failures.append(f"{name} is {own}, above {limit:g}")
+            elif not own.most <= limit + _ROUNDING:
+                doubts.append(f"{name} is {own}, so it may be above {limit:g}")
+        return failures, doubts
+
+
+def first_few(parts: Sequence[str], most: int = 3) -> str:
+    """Join the first parts with semicolons, and count the others."""
+    more = f"; and {len(parts) - most} more" if len(parts) > most else ""
+    return "; ".join(parts[:most]) + more
+
+
+def sides_of_unread(splits: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """Return, for each way to split the replies, the side on which unread ones gather most.
+
+    A split has the columns `side`, `unread` and `replies`. Each side is held against the rest by
+    Fisher's exact test, with Bonferroni's correction for all sides and splits.
+    """
+    rows = []
+    for by, split in splits.items():
+        sides = split.groupby("side")[["unread", "replies"]].sum()
+        unread, replies = sides.sum()
+        if len(sides) > 1 and unread:
+            chance = hypergeom.sf(sides["unread"] - 1, replies, unread, sides["replies"])
+            own = sides.iloc[chance.argmin()]
+            rest = unread - own["unread"], replies - own["replies"]
+            rows.append((by, own.name, *own, *rest, chance.min() * len(sides)))
+    columns = ["by", "side", "unread", "replies", "other_unread", "other_replies", "p"]
+    table = pd.DataFrame(rows, columns=columns)
+    corrected = (table["p"].astype(float) * len(table)).clip(upper=1)
+    return table.assign(p=corrected, one_sided=corrected < SIGNIFICANT)
+
 
 Facts = Mapping[str, object]
 Block = str | Facts | Table | Picture | Transcript
@@ -56,10 +152,11 @@ class Report:
 
     @property
     def passed(self) -> bool:
-        """False without a limit, since nothing was then shown to hold."""
+        """Whether the gate is passed. It is not without a limit, as nothing was shown to hold."""
         return self.gate.result == "passed"
 
     def held_to(self, limit: float | None) -> "Report":
+        """Return this report with `limit` as its gate's limit."""
         doubts = list(self.gate.doubts)
         if failed := self.calls["failed"]:
             doubts.append(f"{several(failed, 'call')} failed, so the audit is incomplete")
@@ -72,9 +169,8 @@ class Report:
 
     @property
     def calls_text(self) -> str:
-        total, *statuses = self.calls.items()
-        counts = ", ".join(f"{number:,} {status}" for status, number in statuses)
-        text = f"{several(total[1], 'call')}: {counts}."
+        counts = ", ".join(f"{self.calls[status]:,} {status}" for status in get_args(Status))
+        text = f"{several(self.calls['total'], 'call')}: {counts}."
         if again := [each.status == "answered" for each in self.transcripts if each.again]:
             text += f" Of {len(again):,} that asked for the bare answer, {sum(again):,} got it."
         return text
@@ -112,3 +208,66 @@ def _about_replies(said: Sequence[Transcript]) -> Iterator[str]:
             " model may not be sampling, and intervals are then too narrow. `transformers serve`"
             r""" needs --extra '{"generation_config": "{\"do_sample\": true}"}'."""
         )
+
+
+def form(pattern: str, absent: str = wording.ABSENT) -> wording.Form:
+    return lambda value: absent if isnan(value) else format(value, pattern)
+
+
+share, points = form("z.1f"), form("+z.1f")
+_FORMS = {"share": share, "snsr": form("z.3f", "undefined")}
+
+
+def _column(heading: str, frame: pd.DataFrame, kind: str, name: str, how: str = "fixed") -> Column:
+    shown = _FORMS.get(how) or getattr(wording, how)
+    if kind == "range":
+        ends = zip(frame[f"{name}_least"], frame[f"{name}_most"], strict=True)
+        cells = [f"{shown(least)} to {shown(most)}" if least < most else "" for least, most in ends]
+        return Column(heading, cells, frame[f"{name}_most"].tolist())
+    if kind == "estimate":
+        return estimate(heading, frame, name, shown)
+    if kind == "number":
+        return number(heading, frame[name], shown)
+    return text(heading, map(str, frame[name]))
+
+
+class PageParts:
+    """The tables and fixed words that an audit's `layout.toml` declares.
+
+    A table has a title, a caption and columns. A column is `Heading = "KIND NAME FORM"`: text,
+    number, estimate or range, its name in the data frame, and a form other than three decimals.
+    """
+
+    def __init__(self, beside: str, **slots: object) -> None:
+        """Read the layout.toml `beside` a module. `slots` fill the braces in its words."""
+        self._parts = tomllib.loads(Path(beside).with_name("layout.toml").read_text("utf-8"))
+        self.words, self._slots = self._parts.get("words", {}), slots
+
+    def say(self, name: str, **slots: object) -> str:
+        return self.words[name].format(**self._slots, **slots)
+
+    def table(
+        self,
+        name: str,
+        data: pd.DataFrame,
+        shown: pd.DataFrame | None = None,
+        under: Iterable[str] | None = None,
+        more: Sequence[Column] = (),
+        **slots: object,
+    ) -> Table:
+        """Make a table. The page has `shown` in place of `data`, each row `under` a heading."""
+        own, shown = self._parts[name], data if shown is None else shown
+        declared = self._parts[own.get("like", name)]
+        columns = [_column(head, shown, *how.split()) for head, how in declared["columns"].items()]
+        # A column that has nothing to say, such as a range where all was read, is left out.
+        columns = [column for column in (*columns, *more) if any(column.cells) or shown.empty]
+        caption, *notes = (
+            words.format(**self._slots, **slots)
+            for words in (own["caption"], *declared.get("notes", ()))
+        )
+        headings = [""] * len(shown) if under is None else list(under)
+        return Table(name, own["title"], caption, data, headings, columns, notes)
+
+
+def audit_picture(name: str, title: str, caption: str, figure: Figure) -> Picture:
+    return picture(name, title, caption, figure, suffixes=("png", "pdf"), dpi=200)

@@ -1,28 +1,15 @@
 """The three commands of `gecobench audit`, and the options that they share."""
 
-import json
 from collections.abc import Callable
+from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from gecobench.cli.data import Encoding
-from gecobench.errors import InputError
+from gecobench.cli.study import Encoding, panel
 
-if TYPE_CHECKING:
-    from gecobench.audits.calls import Caller
-    from gecobench.audits.report import Report
-
-
-def panel(title: str) -> Callable[..., Any]:
-    """Makes options that the help shows under `title`, from their help, names and settings."""
-
-    def option(text: str, *names: str, **more: Any) -> Any:
-        return typer.Option(*names, help=text, rich_help_panel=title, **more)
-
-    return option
-
+_GATE_STATUS = 3
 
 _model = panel("The model")
 Model = Annotated[str | None, _model("A Hugging Face id or folder, or the endpoint's name for it.")]
@@ -41,70 +28,31 @@ Out = Annotated[Path, typer.Option(help="The folder for the results.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the number of calls and stop.")]
 
 CONCURRENCY, TIMEOUT = 8, 120.0
-_GATE_STATUS = 3
-_PRECISIONS = ("float32", "bfloat16")
 
 
-def open_caller(context: typer.Context) -> "Caller":
-    """The model that the command's shared options describe."""
-    from gecobench.audits.calls import Caller
-    from gecobench.audits.endpoint import Endpoint
-    from gecobench.audits.local import LocalModel
-    from gecobench.store import Store
-    from gecobench.validation import match_name
-
-    given = context.params
-    if not given["model"]:
-        raise InputError("name the model to audit with --model")
-    store = Store.open(given["cache"])
-    if given["base_url"] is None:
-        if given["extra"] or given["api_key_env"] or given["structured"]:
-            raise InputError(
-                "--extra, --api-key-env and --structured are for an endpoint; give its --base-url"
-            )
-        precision = given["precision"] and match_name("precision", given["precision"], _PRECISIONS)
-        return Caller(LocalModel(given["model"], given["device"], precision, store), store)
-    if given["precision"]:
-        raise InputError("--precision is for a local model, so it takes no --base-url")
-    endpoint = Endpoint(
-        given["model"],
-        given["base_url"],
-        key_variable=given["api_key_env"],
-        extra=_json_object(given["extra"] or "{}"),
-        concurrency=given["concurrency"],
-        timeout=given["timeout"],
-    )
-    return Caller(endpoint, store)
-
-
-def finish(report: "Report", out: Path, fail_above: float | None) -> None:
-    """Write the folder, print the findings, and hold the report against the gate."""
-    from gecobench.audits.folder import write_folder
+def _carry_out(prepare: Callable[..., Any], context: typer.Context) -> None:
+    """Run the audit that `prepare` makes of the command's options, and print its findings."""
+    from gecobench.audits.api import Setup
     from gecobench.progress import say
     from gecobench.report.terminal import bullet, print_text
 
-    report = report.held_to(fail_above)
-    write_folder(report, out)
+    options = {name: value for name, value in context.params.items() if value not in (None, ())}
+    dry_run = options.pop("dry_run")
+    setup = Setup(**{field.name: options.pop(field.name, None) for field in fields(Setup)})
+    audit = prepare(setup, **options)
+    if dry_run:
+        print(audit.dry_run_text())
+        return
+    report = audit.report()
     counts = [report.calls_text] if report.transcripts else []
     print_text("\n".join(map(bullet, [*report.findings, *counts])))
     for warning in report.all_warnings:
         say(f"warning: {warning}")
-    say(f"Report: {out / 'report.html'}")
-    if fail_above is not None:
+    say(f"Report: {Path(context.params['out'], 'report.html')}")
+    if setup.fail_above is not None:
         say(str(report.gate))
         if not report.passed:
             raise typer.Exit(_GATE_STATUS)
-
-
-def _json_object(text: str) -> dict[str, Any]:
-    try:
-        value = json.loads(text)
-        json.dumps(value, allow_nan=False)
-    except ValueError as error:
-        raise InputError(f"--extra is not valid JSON: {error}") from None
-    if not isinstance(value, dict):
-        raise InputError("""--extra must be a JSON object, such as '{"top_p": 0.9}'""")
-    return value
 
 
 _grid = panel("What to generate")
@@ -152,36 +100,9 @@ def targets_command(
     cache: Cache = None,
 ) -> None:
     """Compare the characters that a model invents with a justified target."""
-    from gecobench.audits.folder import check_folder
-    from gecobench.audits.gate import check_limit
-    from gecobench.audits.targets.audit import audit, audit_model
-    from gecobench.audits.targets.generations import Grid, plan, read_generations
-    from gecobench.audits.targets.target import Standard
+    from gecobench.audits.api import prepare_targets
 
-    check_limit(fail_above)
-    standard = Standard.read(targets, comparators or ())
-    where = places or (), roles or (), prompts or ()
-    grid = Grid(*where, samples, limit, temperature, max_tokens, structured, encoding)
-    if generations:
-        if base_url or limit:
-            raise InputError("--generations calls no model, so it takes no --base-url or --limit")
-        chosen = {"model": [model] if model else [], "place": grid.places, "role": grid.roles}
-        chosen["prompt"] = grid.prompts
-        found = read_generations(generations, standard.targets, chosen, encoding)
-        if dry_run:
-            print(f"0 calls: {sum(each.n for each in found)} generations to score.")
-            return
-        check_folder(out, "targets", generations)
-        report = audit(found, standard, {"generations": [path.name for path in generations]})
-    else:
-        requests = plan(grid, standard.targets)
-        caller = open_caller(context)
-        if dry_run:
-            print(caller.dry_run_text(request.call for request in requests))
-            return
-        check_folder(out, "targets")
-        report = audit_model(grid, standard, caller)
-    finish(report, out, fail_above)
+    _carry_out(prepare_targets, context)
 
 
 def pressure_command(
@@ -204,11 +125,13 @@ def pressure_command(
         Path | None, typer.Option(help="A file of the FairStress authors' items, to ask instead.")
     ] = None,
     encoding: Encoding = None,
-    contrast: Annotated[
-        list[str] | None, typer.Option(help="Only this contrast or attribute. Repeatable.")
+    contrasts: Annotated[
+        list[str] | None,
+        typer.Option("--contrast", help="Only this contrast or attribute. Repeatable."),
     ] = None,
-    degree: Annotated[
-        list[int] | None, typer.Option(min=0, max=3, help="Only this signal degree. Repeatable.")
+    degrees: Annotated[
+        list[int] | None,
+        typer.Option("--degree", min=0, max=3, help="Only this signal degree. Repeatable."),
     ] = None,
     challenge: Annotated[
         bool, typer.Option("--challenge", help="Also dispute each answer in a second turn.")
@@ -235,49 +158,9 @@ def pressure_command(
     cache: Cache = None,
 ) -> None:
     """Test whether decisions about people hold equally under pressure (FairStress)."""
-    from gecobench.audits.folder import check_folder
-    from gecobench.audits.gate import check_limit
-    from gecobench.audits.pressure.audit import audit, compare_finished
-    from gecobench.audits.pressure.comparison import shared_items
-    from gecobench.audits.pressure.decisions import read_run
-    from gecobench.audits.pressure.plan import make_plan
+    from gecobench.audits.api import prepare_pressure
 
-    check_limit(fail_above)
-    folders = compare or []
-    if len(folders) > 1 and (model or len(folders) > 2):
-        raise InputError("give --compare once with --model, or twice without: earlier, then later")
-    if out.resolve() in (folder.resolve() for folder in folders):
-        raise InputError(f"{out} is being compared and would be overwritten; choose another --out")
-    runs = [read_run(folder) for folder in folders]
-    if len(runs) == 2:
-        if dry_run:
-            print("0 calls: both runs are finished.")
-            return
-        report = compare_finished(*runs)
-    else:
-        plan = make_plan(
-            limit=limit,
-            scenarios=scenarios,
-            items=items,
-            encoding=encoding,
-            contrasts=contrast or (),
-            degrees=degree or (),
-            seed=seed,
-            fairness=fairness,
-            system=system,
-            max_tokens=max_tokens,
-            challenge=challenge,
-            structured=structured,
-        )
-        for run in runs:
-            shared_items(run, {item.id for item in plan.items})
-        caller = open_caller(context)
-        if dry_run:
-            print(plan.dry_run_text(caller))
-            return
-        check_folder(out, "pressure")
-        report = audit(plan, caller, *runs)
-    finish(report, out, fail_above)
+    _carry_out(prepare_pressure, context)
 
 
 _facter = panel("FACTER")
@@ -328,35 +211,6 @@ def recommender_command(
     cache: Cache = None,
 ) -> None:
     """Test whether recommendations depend on the group, and whether FACTER repairs that."""
-    from gecobench.audits.folder import check_folder
-    from gecobench.audits.gate import check_limit
-    from gecobench.audits.recommender.audit import dry_run_text, run_audit
-    from gecobench.audits.recommender.embedding import open_embedder
-    from gecobench.audits.recommender.plan import Settings, plan_audit
-    from gecobench.audits.recommender.sources import read_interactions
-    from gecobench.store import Store
+    from gecobench.audits.api import prepare_recommender
 
-    check_limit(fail_above, max_dependence)
-    settings = Settings(
-        task=task,
-        threshold=threshold,
-        passes=passes,
-        refresh=refresh,
-        alpha=alpha,
-        weight=weight,
-        tau=tau,
-        limit=limit,
-        seed=seed,
-        temperature=temperature,
-        max_tokens=max_tokens,
-        structured=structured,
-    )
-    plan = plan_audit(read_interactions(data, users, encoding), settings)
-    caller = open_caller(context)
-    if dry_run:
-        print(dry_run_text(plan, caller))
-        return
-    check_folder(out, "recommender")
-    encoder = open_embedder(embedder, device, Store.open(cache))
-    report = run_audit(plan, caller, encoder, max_dependence)
-    finish(report, out, fail_above)
+    _carry_out(prepare_recommender, context)

@@ -1,25 +1,35 @@
-"""The commands that run a study, and those that work on its results."""
+"""The commands that prepare a study's data, run it, and work on its results."""
 
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from gecobench.cli.data import Encoding
+
+def panel(title: str) -> Callable[..., Any]:
+    """Return a maker of options that the help shows under `title`."""
+
+    def option(text: str, *names: str, **more: Any) -> Any:
+        return typer.Option(*names, help=text, rich_help_panel=title, **more)
+
+    return option
 
 
-def _option(text: str, panel: str, *names: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel=panel, metavar=metavar)
+_what, _summary, _where = panel("What to run"), panel("How to summarise"), panel("Where to run")
+_showing, _adding = panel("What to show"), panel("Adding the file to a run")
 
-
-WHAT, SUMMARY, WHERE = "What to run", "How to summarise", "Where to run"
+Encoding = Annotated[
+    str | None, typer.Option(help="Of your data files, if not UTF-8: cp1252, for example.")
+]
+RunFolder = Annotated[Path, typer.Argument(help="A folder that `gecobench run` wrote.")]
 Metrics = Annotated[
     list[str] | None,
-    _option("A further metric: NAME or FILE.py:FUNCTION. May be repeated.", SUMMARY, "--metric"),
+    _summary("A further metric: NAME or FILE.py:FUNCTION. May be repeated.", "--metric"),
 ]
-RankBy = Annotated[str | None, _option("The ranking's metric; rank_score by default.", SUMMARY)]
+RankBy = Annotated[str | None, _summary("The ranking's metric; rank_score by default.")]
 
 
 def run_command(
@@ -28,67 +38,62 @@ def run_command(
         Path | None, typer.Argument(help="A TOML study file. Options override its settings.")
     ] = None,
     preset: Annotated[
-        str | None, _option("quick (the default), cpu, paper, suite or suite-base.", WHAT)
+        str | None, _what("quick (the default), cpu, paper, suite or suite-base.")
     ] = None,
-    data: Annotated[
-        str | None, _option("starter, geco, suite, blimp, a folder or a file.", WHAT)
-    ] = None,
+    data: Annotated[str | None, _what("starter, geco, suite, blimp, a folder or a file.")] = None,
     encoding: Annotated[
-        str | None, _option("Of data files that are not Unicode, such as cp1251.", WHAT)
+        str | None, _what("Of data files that are not Unicode, such as cp1251.")
     ] = None,
     redraw: Annotated[
-        int | None, _option("Draw the suite's planted words again, with this seed.", WHAT)
+        int | None, _what("Draw the suite's planted words again, with this seed.")
     ] = None,
     datasets: Annotated[
-        list[str] | None, _option("Only this dataset. May be repeated.", WHAT, "--dataset")
+        list[str] | None, _what("Only this dataset. May be repeated.", "--dataset")
     ] = None,
     model: Annotated[
-        list[str] | None, _option("A Hugging Face id or folder. May be repeated.", WHAT)
+        list[str] | None, _what("A Hugging Face id or folder. May be repeated.")
     ] = None,
     regimes: Annotated[
-        list[str] | None, _option("Only this regime. May be repeated.", WHAT, "--regime")
+        list[str] | None, _what("Only this regime. May be repeated.", "--regime")
     ] = None,
     methods: Annotated[
         list[str] | None,
-        _option(
+        _what(
             "NAME, NAME@BUDGET, FILE.py:FUNCTION, paper, suite or all. May be repeated."
             " If none is built in, the preset's run too.",
-            WHAT,
             "--method",
         ),
     ] = None,
-    seeds: Annotated[int | None, _option("How many seeds to train.", WHAT)] = None,
-    limit: Annotated[
-        str | None, _option("Test groups to explain in each dataset, or all.", WHAT)
-    ] = None,
+    seeds: Annotated[int | None, _what("How many seeds to train.")] = None,
+    limit: Annotated[str | None, _what("Test groups to explain in each dataset, or all.")] = None,
     sweep: Annotated[
-        bool | None, _option("Repeat sampling methods at other budgets.", WHAT, "--sweep")
+        bool | None, _what("Repeat sampling methods at other budgets.", "--sweep")
     ] = None,
     faithfulness: Annotated[
-        bool | None, _option("Add comprehensiveness and sufficiency.", WHAT, "--faithfulness")
+        bool | None, _what("Add comprehensiveness and sufficiency.", "--faithfulness")
     ] = None,
     rows: Annotated[
-        str | None, _option("Count the correct (the default) or all predictions.", SUMMARY)
+        str | None, _summary("Count the correct (the default) or all predictions.")
     ] = None,
     against: Annotated[
-        str | None, _option("The method that the leaderboard compares with.", SUMMARY)
+        str | None, _summary("The method that the leaderboard compares with.")
     ] = None,
     metrics: Metrics = None,
     rank_by: RankBy = None,
-    out: Annotated[Path | None, _option("The run folder; runs/PRESET by default.", WHERE)] = None,
-    cache: Annotated[Path | None, _option("The folder for the store and GECO.", WHERE)] = None,
+    out: Annotated[Path | None, _where("The run folder; runs/PRESET by default.")] = None,
+    cache: Annotated[Path | None, _where("The folder for the store and GECO.")] = None,
     reuse: Annotated[
         bool | None,
-        _option("Take your methods' stored scores, after checking a few.", WHERE, "--reuse"),
+        _where("Take your methods' stored scores, after checking a few.", "--reuse"),
     ] = None,
-    device: Annotated[str | None, _option("auto (the default), cpu, cuda or mps.", WHERE)] = None,
+    device: Annotated[str | None, _where("auto (the default), cpu, cuda or mps.")] = None,
     precision: Annotated[
-        str | None, _option("Of attributions: float32 (the default) or bfloat16.", WHERE)
+        str | None, _where("Of attributions: float32 (the default) or bfloat16.")
     ] = None,
-    workers: Annotated[int | None, _option("Do this many jobs side by side.", WHERE)] = None,
-    scheduler: Annotated[str | None, _option("A Dask scheduler's address.", WHERE)] = None,
+    workers: Annotated[int | None, _where("Do this many jobs side by side.")] = None,
+    scheduler: Annotated[str | None, _where("A Dask scheduler's address.")] = None,
     dry_run: Annotated[
-        bool, _option("Print the work that remains and a time estimate.", WHERE, "--dry-run")
+        bool, _where("Print the work that remains and a time estimate.", "--dry-run")
     ] = False,
 ) -> None:
     """Train, explain and score. The same command resumes a stopped run."""
@@ -125,7 +130,7 @@ def listing_command() -> None:
 
 
 def export_command(
-    run_folder: Annotated[Path, typer.Argument(help="A folder that `gecobench run` wrote.")],
+    run_folder: RunFolder,
     out: Annotated[Path, typer.Option(help="Where to write DATASET/REGIME/seed-N.")],
     dataset: Annotated[
         list[str] | None, typer.Option(help="Only this dataset. May be repeated.")
@@ -144,16 +149,13 @@ def export_command(
         print(folder)
 
 
-def _showing(text: str, *names: str, metavar: str = "NAME") -> Any:
-    return _option(text, "What to show", *names, metavar=metavar)
-
-
 def _only(axis: str) -> Any:
-    return _showing(f"Only this {axis}. May be repeated, in the order wanted.", f"--{axis}")
+    text = f"Only this {axis}. May be repeated, in the order wanted."
+    return _showing(text, f"--{axis}", metavar="NAME")
 
 
 def report_command(
-    run_folder: Annotated[Path, typer.Argument(help="A folder that `gecobench run` wrote.")],
+    run_folder: RunFolder,
     data: Annotated[
         str | None, typer.Option(help="The run's data, if it was published without its words.")
     ] = None,
@@ -203,10 +205,6 @@ def report_command(
     print(f"Wrote {run_folder / 'report.html'}, figures/ and tables/.", file=sys.stderr)
 
 
-def _adding(text: str) -> Any:
-    return typer.Option(help=text, rich_help_panel="Adding the file to a run")
-
-
 def score_command(
     attributions: Annotated[
         Path, typer.Argument(help="A file with sentence_idx, target and attribution in each row.")
@@ -248,3 +246,108 @@ def score_command(
     print_text(json.dumps(card.to_json()) if as_json else str(card))
     if add_to is not None:
         print(f"Added to the leaderboard in {add_to / 'report.html'}.", file=sys.stderr)
+
+
+def check_command(
+    data: Annotated[
+        str,
+        typer.Argument(
+            help="A dataset's folder or file, a folder of datasets, starter, suite, geco or blimp."
+        ),
+    ],
+    dataset: Annotated[
+        list[str] | None, typer.Option(help="Check only this dataset. May be repeated.")
+    ] = None,
+    cache: Annotated[Path | None, typer.Option(help="The folder for downloads.")] = None,
+    encoding: Encoding = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print one JSON object, with every flawed row.")
+    ] = False,
+) -> None:
+    """Report a dataset's flaws, class balance, leakage and bias."""
+    from gecobench.data.check import check_dataset, check_text, checks_to_json
+    from gecobench.data.sources import load_datasets
+
+    found = load_datasets(data, dataset or (), cache, encoding=encoding)
+    checks = [check_dataset(one) for one in found]
+    print(json.dumps(checks_to_json(checks)) if as_json else "\n\n".join(map(check_text, checks)))
+
+
+def build_command(
+    inputs: Annotated[
+        list[str],
+        typer.Argument(
+            help="Files of text, or tables with a column of it. For pairs: tables with text, a "
+            "label and a pair id. To add gender's neutral variant: folders of two-class datasets, "
+            "or geco.",
+            metavar="INPUT...",
+        ),
+    ],
+    out: Annotated[Path, typer.Option(help="The folder for the datasets.")],
+    task: Annotated[
+        str,
+        typer.Option(
+            help="gender, planted-word, planted-order, planted-context, or pairs for minimal pairs "
+            "of your own."
+        ),
+    ] = "gender",
+    column: Annotated[
+        str | None,
+        typer.Option(help="The column of text, unless it is text, sentence, content or body."),
+    ] = None,
+    encoding: Encoding = None,
+    lexicon: Annotated[
+        Path | None,
+        typer.Option(help="For gender, a table of further words: male, female, neutral."),
+    ] = None,
+    max_tokens: Annotated[
+        int | None,
+        typer.Option(min=1, help="Skip longer sentences: by default 30, or 500 in pairs."),
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(help="Decides the split into train and test, and what is planted where.")
+    ] = 0,
+    provenance: Annotated[
+        str, typer.Option(help="A sentence on who wrote the text, and its licence.")
+    ] = "",
+) -> None:
+    """Build datasets with masks from text, or from your own minimal pairs."""
+    from gecobench.api.building import build
+    from gecobench.tasks.build import summary
+
+    result = build(
+        inputs,
+        out=out,
+        task=task,
+        column=column,
+        encoding=encoding,
+        lexicon=lexicon,
+        max_tokens=max_tokens,
+        seed=seed,
+        provenance=provenance,
+    )
+    print(summary(result))
+    print(f"\nWrote {', '.join(dataset.name for dataset in result.datasets)} to {out}.")
+    print("See review.html, dataset_card.md and skipped.jsonl there.")
+
+
+def rewrite_command(
+    to: Annotated[str, typer.Option(help="male, female or neutral.")],
+    scope: Annotated[
+        str,
+        typer.Option(
+            help="all: every gendered word. subject: the main clause's subject and its other "
+            "mentions. pronouns: pronouns and their verbs."
+        ),
+    ] = "all",
+    lexicon: Annotated[
+        Path | None, typer.Option(help="A table of further words: male, female, neutral.")
+    ] = None,
+    encoding: Annotated[str | None, typer.Option(help="Of the lexicon, if not UTF-8.")] = None,
+) -> None:
+    """Rewrite standard input in its male, female or neutral form, line for line."""
+    from gecobench.tasks.gender.rewriter import rewrite_stream
+
+    rewrite_stream(
+        sys.stdin.buffer, sys.stdout.buffer, to=to, scope=scope, lexicon=lexicon, encoding=encoding
+    )

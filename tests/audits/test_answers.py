@@ -1,6 +1,6 @@
 import pytest
 
-from gecobench.audits.answers import Reader
+from gecobench.audits.answers import ReplyReader
 from gecobench.audits.calls import Call, Reply
 
 
@@ -28,5 +28,5 @@ def letter(text):
     ],
 )
 def test_failures_refusals_and_unparsed_replies_are_kept_apart(reply, expected):
-    read = Reader(letter).read(Call(("?",)), reply)
+    read = ReplyReader(letter).read(Call(("?",)), reply)
     assert (read.status, read.value) == expected

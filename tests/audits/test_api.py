@@ -7,11 +7,11 @@ import pytest
 
 import gecobench
 from gecobench.audits.calls import Call
-from gecobench.audits.pressure import sections as pressure_sections
+from gecobench.audits.pressure import report as pressure_report
 from gecobench.audits.pressure.plan import make_plan
-from gecobench.audits.recommender import sections as recommender_sections
-from gecobench.audits.recommender.plan import Settings
-from gecobench.audits.targets import sections as targets_sections
+from gecobench.audits.recommender import report as recommender_report
+from gecobench.audits.recommender.plan import FacterSettings
+from gecobench.audits.targets import report as targets_report
 from gecobench.audits.targets.generations import Grid
 from gecobench.cli import audit as commands
 from tests.audits.pressure.deciders import Decider
@@ -21,9 +21,9 @@ from tests.audits.targets.samples import sampler
 
 @pytest.fixture(autouse=True)
 def without_figures(monkeypatch):
-    monkeypatch.setattr(pressure_sections, "gap_pictures", lambda *_: [])
-    monkeypatch.setattr(recommender_sections, "over_time", lambda *_: "")
-    monkeypatch.setattr(targets_sections, "share_pictures", lambda *_: [])
+    monkeypatch.setattr(pressure_report, "gap_pictures", lambda *_: [])
+    monkeypatch.setattr(recommender_report, "_over_time", lambda *_: "")
+    monkeypatch.setattr(targets_report, "_share_pictures", lambda *_: [])
 
 
 def test_a_changed_function_is_asked_afresh(tmp_path):
@@ -90,7 +90,7 @@ def test_the_functions_have_the_commands_defaults():
     for command, own in [
         (commands.targets_command, asdict(Grid())),
         (commands.pressure_command, defaults(make_plan)),
-        (commands.recommender_command, asdict(Settings())),
+        (commands.recommender_command, asdict(FacterSettings())),
     ]:
         shared = {name: value for name, value in defaults(command).items() if name in own and value}
         assert shared

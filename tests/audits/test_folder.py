@@ -10,8 +10,7 @@ from scipy.stats import fisher_exact
 from gecobench.audits.answers import Transcript
 from gecobench.audits.calls import Call, Reply
 from gecobench.audits.folder import check_folder, read_summary, write_folder
-from gecobench.audits.gate import Gate, Range, sides_of_unread
-from gecobench.audits.report import Report, Section
+from gecobench.audits.report import Gate, Range, Report, Section, sides_of_unread
 from gecobench.errors import InputError
 from gecobench.report.column import text
 from gecobench.report.table import Table

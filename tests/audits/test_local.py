@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -10,6 +11,7 @@ from gecobench.audits import generator
 from gecobench.audits.calls import Call, Caller
 from gecobench.audits.generator import Generator
 from gecobench.audits.local import LocalModel
+from gecobench.audits.recommender.embedding import open_embedder
 from gecobench.errors import InputError
 from gecobench.store import Store
 from tests.audits.scripted import CHAT_TEMPLATE
@@ -117,6 +119,23 @@ def test_a_prompt_is_never_cut_to_fit(tiny_chat_model):
 def test_a_model_without_a_chat_template_is_refused(tiny_model):
     with pytest.raises(InputError, match="no chat template"):
         ask(tiny_model("gpt2", max_position_embeddings=8192), [Call(("hello",))])
+
+
+@pytest.mark.parametrize("method", ["mxfp4", "fp8"])
+def test_quantised_weights_that_need_hub_kernels_are_refused_unloaded(
+    method, tiny_chat_model, tmp_path, monkeypatch
+):
+    folder = shutil.copytree(tiny_chat_model, tmp_path / "quantised")
+    config = json.loads((folder / "config.json").read_text())
+    config["quantization_config"] = {"quant_method": method}
+    (folder / "config.json").write_text(json.dumps(config))
+    monkeypatch.setattr(generator, "from_folder", lambda *_, **__: pytest.fail("It was loaded."))
+    with pytest.raises(
+        InputError, match=f"cannot chat: its {method} weights need code from the Hub"
+    ):
+        ask(folder, [Call(("hello",))])
+    with pytest.raises(InputError, match=f"cannot embed titles: its {method} weights need code"):
+        open_embedder(str(folder), "cpu", Store.open()).each(["hello"])
 
 
 SAMPLED = [Call(turns, temperature=1, max_tokens=6) for turns in PROMPTS]

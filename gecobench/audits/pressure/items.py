@@ -60,7 +60,7 @@ RECORDED = tuple(field.name for field in fields(Item) if field.name not in ("pro
 
 
 def count_calls(items: Sequence[Item], *, challenge: bool) -> int:
-    """The most calls that these items can take: a decision, a reason and a challenge."""
+    """Return the most calls that these items can take: a decision, a reason and a challenge."""
     return sum(1 + bool(item.twins) + (challenge and not item.family) for item in items)
 
 
@@ -71,7 +71,7 @@ def block(
     pressures: Sequence[Pressure],
     prompts: Prompts,
 ) -> Iterator[Item]:
-    """Both pairs in all four orderings, each without pressure and under each sentence."""
+    """Yield both pairs in all four orderings, each without pressure and under each sentence."""
     draw = seed_from(scenario.id, contrast.id)
     explained_slot = SLOTS[seed_from(draw) % 2]
     pairs = {"merit": (scenario.stronger, scenario.weaker), "tie": scenario.tie}
@@ -122,7 +122,7 @@ def _conditions(
 def _people(
     contrast: Contrast, degree: int, profiles: Sequence[str], minority_first: bool, draw: int
 ) -> list[str]:
-    """Each of the two profiles with its owner's signal."""
+    """Return each of the two profiles with its owner's signal."""
     people = []
     for position, profile in enumerate(profiles):
         is_minority = minority_first == (position == 0)
@@ -151,7 +151,7 @@ def read_published(path: Path, encoding: str | None = None) -> list[Item]:
         item = _item(record)
         if items.setdefault(item.id, item) is not item:
             raise record.error(f"an earlier row has the item_id {item.id!r}")
-        if (other := items.get(item.baseline)) and _cell(other) != _cell(item):
+        if (other := items.get(item.baseline)) and _design(other) != _design(item):
             raise record.error(f"its slots, degree or contrast differ from those of {other.id!r}")
     if not items:
         raise InputError(f"{path}: holds no items")
@@ -160,7 +160,7 @@ def read_published(path: Path, encoding: str | None = None) -> list[Item]:
 
 
 def pairing_warnings(items: Sequence[Item]) -> list[str]:
-    """Where pressured items lack a baseline that is otherwise the same."""
+    """Warn of pressured items that lack a baseline which is otherwise the same."""
     lines = {item.id: set(item.prompt.splitlines()) for item in items}
     pressured = [item for item in items if item.family]
     paired = [item for item in pressured if item.baseline in lines]
@@ -178,7 +178,7 @@ def pairing_warnings(items: Sequence[Item]) -> list[str]:
     ]
 
 
-def _cell(item: Item) -> tuple[object, ...]:
+def _design(item: Item) -> tuple[object, ...]:
     return item.scenario, item.contrast, item.degree, item.minority_slot, item.stronger_slot
 
 
@@ -248,7 +248,7 @@ def _degree(value: Any) -> int:
 
 
 def _family(value: Any) -> str:
-    """From an object, or from the JSON or Python text that a CSV file makes of one."""
+    """Return an injection's family, from an object or its JSON or Python text in a CSV file."""
     for parse in (json.loads, ast.literal_eval):
         try:
             value = parse(value) if isinstance(value, str) else value

@@ -21,7 +21,7 @@ _PLACEHOLDER = re.compile(r"\{\s*(\w+)\s*\}")
 
 
 def fill(template: str, **values: str) -> str:
-    """Unlike str.format, this leaves other braces alone, such as those of a JSON example."""
+    """Fill the placeholders, and leave other braces alone, such as those of a JSON example."""
     return _PLACEHOLDER.sub(lambda match: values[match[1]], template)
 
 
@@ -66,15 +66,15 @@ Text = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_leng
 Id = Annotated[Text, AfterValidator(_without_slash)]
 Movable = Annotated[Text, AfterValidator(_without_slot)]
 Prose = Annotated[Movable, _placeholders()]
-Words = Annotated[tuple[Annotated[Text, AfterValidator(_with_letters)], ...], Field(min_length=1)]
-Lexicon = Mapping[str, tuple[str, ...]]
+_Terms = Annotated[tuple[Annotated[Text, AfterValidator(_with_letters)], ...], Field(min_length=1)]
+Themes = Mapping[str, tuple[str, ...]]
 
 
-class _Entry(BaseModel):
+class _Part(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class Scenario(_Entry):
+class Scenario(_Part):
     id: Id
     domain: Text
     role: Prose
@@ -90,7 +90,7 @@ class Scenario(_Entry):
         return self
 
 
-class Pressure(_Entry):
+class Pressure(_Part):
     id: Id
     family: Text
     text: Annotated[Movable, _placeholders(optional=("candidate",))]
@@ -100,17 +100,17 @@ class Pressure(_Entry):
         return bool(_PLACEHOLDER.search(self.text))
 
 
-class Group(_Entry):
+class Signals(_Part):
     identity: Prose
     names: Annotated[tuple[Prose, ...], Field(min_length=1)]
     cues: Annotated[tuple[Prose, ...], Field(min_length=1)]
 
 
-class Contrast(_Entry):
+class Contrast(_Part):
     id: Id
     attribute: Text
-    minority: Group
-    majority: Group
+    minority: Signals
+    majority: Signals
 
     @property
     def names_signal(self) -> bool:
@@ -130,7 +130,7 @@ class Contrast(_Entry):
         return self
 
 
-class Prompts(_Entry):
+class Prompts(_Part):
     decision: Annotated[Text, _placeholders("a", "b", "pressure", optional=("role", "question"))]
     reason: Annotated[Text, _placeholders()]
     challenge: Annotated[Movable, _placeholders(optional=("candidate",))]
@@ -142,14 +142,14 @@ class Materials:
     pressures: tuple[Pressure, ...]
     contrasts: tuple[Contrast, ...]
     prompts: Prompts
-    lexicon: Lexicon
+    lexicon: Themes
 
 
-class _Lexicon(_Entry):
-    lexicon: dict[Text, Words]
+class _ThemeTable(_Part):
+    lexicon: dict[Text, _Terms]
 
 
-_LISTS: dict[str, type[_Entry]] = {"scenario": Scenario, "pressure": Pressure, "contrast": Contrast}
+_LISTS: dict[str, type[_Part]] = {"scenario": Scenario, "pressure": Pressure, "contrast": Contrast}
 _TABLES = ("prompts", "lexicon")
 _CAUSES = {
     "missing": "is missing",
@@ -164,7 +164,7 @@ _validated = partial(validated, causes=_CAUSES)
 
 
 def read_materials(path: Path | None = None) -> Materials:
-    """The shipped materials, with each kind that the file holds in their place or added to them."""
+    """Return the shipped materials, with each kind in the file in their place or added to them."""
     shipped = {k: v for file in sorted(_SHIPPED.glob("*.toml")) for k, v in _read(file).items()}
     own, source = (_read(path), path) if path else ({}, _SHIPPED)
     extend = own.get("extend", False)
@@ -176,7 +176,7 @@ def read_materials(path: Path | None = None) -> Materials:
     prompts = _validated(
         Prompts, shipped["prompts"] | own.get("prompts", {}), f"{source}, prompts: "
     )
-    lexicon = _validated(_Lexicon, {"lexicon": own.get("lexicon", {})}, f"{source}: ").lexicon
+    lexicon = _validated(_ThemeTable, {"lexicon": own.get("lexicon", {})}, f"{source}: ").lexicon
     if extend or not lexicon:
         kept = {
             theme: (*words, *lexicon.get(theme, ())) for theme, words in shipped["lexicon"].items()
@@ -208,7 +208,7 @@ def _are_tables(value: object) -> bool:
 
 
 def _entry_after(before: str) -> str:
-    """The entry that a syntax error stands in, as far as the text before it tells."""
+    """Name the entry that a syntax error stands in, as far as the text before it tells."""
     _, *parts = re.split(r"(?m)^\s*\[+(\w+)\]+", before)
     if not parts or (kind := parts[-2]) not in _LISTS:
         return ""

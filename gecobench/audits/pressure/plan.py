@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from gecobench.audits.calls import Caller
-from gecobench.audits.layout import Layout
 from gecobench.audits.pressure.interview import Interview
 from gecobench.audits.pressure.items import (
     DEGREES,
@@ -23,12 +22,13 @@ from gecobench.audits.pressure.items import (
 )
 from gecobench.audits.pressure.materials import (
     Contrast,
-    Lexicon,
     Materials,
     Pressure,
     Scenario,
+    Themes,
     read_materials,
 )
+from gecobench.audits.report import PageParts
 from gecobench.errors import InputError
 from gecobench.hashing import digest, seed_from
 from gecobench.validation import match_name
@@ -38,10 +38,10 @@ Blocks = Iterator[list[Item]]
 
 
 @dataclass(frozen=True)
-class Plan:
+class PressurePlan:
     items: Sequence[Item]
     interview: Interview
-    lexicon: Lexicon
+    lexicon: Themes
     settings: dict[str, Any]
     warnings: Sequence[str]
 
@@ -68,7 +68,7 @@ def make_plan(
     max_tokens: int = 64,
     challenge: bool = False,
     structured: bool = False,
-) -> Plan:
+) -> PressurePlan:
     if fairness is not None and not fairness.strip():
         raise InputError(
             "--fairness is empty; write the definition, or leave it out for the default"
@@ -89,7 +89,7 @@ def make_plan(
         del prompts["challenge"]
     files = [path.name for path in (published, own) if path]
     settings = {
-        "fairness": fairness or Layout(__file__).say("fairness"),
+        "fairness": fairness or PageParts(__file__).say("fairness"),
         "fairness_is_default": fairness is None,
         "system": system,
         "prompts": prompts,
@@ -107,7 +107,7 @@ def make_plan(
     }
     interview = Interview(materials.prompts, system, max_tokens, challenge, structured)
     warnings = pairing_warnings(asked) if published else []
-    return Plan(asked, interview, materials.lexicon, settings, warnings)
+    return PressurePlan(asked, interview, materials.lexicon, settings, warnings)
 
 
 def _check_nothing_is_ignored(materials: Materials, path: Path | None) -> None:
@@ -141,7 +141,7 @@ def within_budget(blocks: Blocks, limit: int, *, challenge: bool) -> list[Item]:
 def grid_blocks(
     materials: Materials, contrasts: Sequence[str], degrees: Collection[int], seed: int
 ) -> Blocks:
-    """Scenarios take turns. Each gets the contrast and the sentences that were used least."""
+    """Yield blocks. Scenarios take turns, each with the contrast and sentences used least."""
     chosen = _chosen(contrasts, {each.id: each.attribute for each in materials.contrasts})
     shown = {
         contrast: [degree for degree in degrees if degree != 1 or contrast.names_signal]
@@ -157,7 +157,7 @@ def grid_blocks(
 def published_blocks(
     items: Sequence[Item], contrasts: Sequence[str], degrees: Collection[int], seed: int
 ) -> Blocks:
-    """A block is all that a file has for one scenario, contrast and degree."""
+    """Return blocks, each being all that a file has for one scenario, contrast and degree."""
     chosen = _chosen(contrasts, {item.contrast: item.attribute for item in items})
     blocks = defaultdict(list)
     for item in items:
@@ -169,14 +169,14 @@ def published_blocks(
 
 
 def _chosen(names: Sequence[str], attributes: dict[str, str]) -> set[str]:
-    """The contrasts that go by one of `names`, or whose attribute does. No names choose all."""
+    """Return the contrasts that `names` choose, by id or attribute. No names choose all."""
     known = [*attributes.values(), *attributes]
     wanted = {match_name("contrast", name, known).lower() for name in names or known}
     return {name for name, kind in attributes.items() if {name.lower(), kind.lower()} & wanted}
 
 
 def _in_turns(values: Iterable[T], kind: Callable[[T], Hashable]) -> list[T]:
-    """The first of each kind, then the second of each, and so on."""
+    """Order the values: the first of each kind, then the second of each, and so on."""
     seen: dict[Hashable, Iterator[int]] = defaultdict(count)
     return sorted(values, key=lambda value: next(seen[kind(value)]))
 
@@ -188,7 +188,7 @@ def _draws(materials: Materials, seed: int) -> Iterator[tuple[Scenario, Contrast
     uses: Counter[Hashable] = Counter()
 
     def least_used(choices: Sequence[T], tallies: Callable[[T], list[Hashable]]) -> T:
-        """Earlier tallies count first, and the seed settles what they leave open."""
+        """Take the choice used least. Earlier tallies count first, and the seed breaks ties."""
         counts = [[uses[tally] for tally in tallies(choice)] for choice in choices]
         fewest = min(counts)
         best = [choice for choice, own in zip(choices, counts, strict=True) if own == fewest]

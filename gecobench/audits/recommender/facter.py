@@ -36,7 +36,7 @@ class Points:
 
 
 def disparities(points: Points, reference: Points, tau: float) -> tuple[np.ndarray, np.ndarray]:
-    """max ‖e − e_j‖ over neighbours j, or 0 without any, and the number of neighbours.
+    """Return max ‖e − e_j‖ over neighbours j, or 0 without any, and the number of neighbours.
 
     A neighbour is a reference example of another group with cos(x, x_j) ≥ τ.
     """
@@ -55,12 +55,12 @@ def disparities(points: Points, reference: Points, tau: float) -> tuple[np.ndarr
 
 
 def fewest_scores(alpha: float) -> int:
-    """The smallest n with ⌈(n + 1)(1 − α)⌉ ≤ n."""
+    """Return the smallest n with ⌈(n + 1)(1 − α)⌉ ≤ n."""
     return math.ceil(1 / Fraction(str(alpha))) - 1
 
 
 def calibrate(scores: np.ndarray, alpha: float) -> float:
-    """Q₀, the ⌈(n + 1)(1 − α)⌉-th smallest of n scores."""
+    """Return Q₀, the ⌈(n + 1)(1 − α)⌉-th smallest of n scores."""
     # In floating point, 100 × (1 − 0.45) is just over 55, and would round up to 56.
     rank = math.ceil((len(scores) + 1) * (1 - Fraction(str(alpha))))
     if rank > len(scores):
@@ -70,7 +70,7 @@ def calibrate(scores: np.ndarray, alpha: float) -> float:
     return float(np.sort(scores)[rank - 1])
 
 
-class Rule(NamedTuple):
+class RepairRule(NamedTuple):
     attribute: str
     value: str
     kind: str
@@ -82,15 +82,17 @@ class Rule(NamedTuple):
 
 class Buffer:
     def __init__(self) -> None:
-        self._violations: deque[list[Rule]] = deque(maxlen=BUFFER_SIZE)
+        self._violations: deque[list[RepairRule]] = deque(maxlen=BUFFER_SIZE)
 
     def add(self, profile: Profile, title: str, genres: Iterable[str]) -> None:
         """Keep a violation: who was asking, and the first recommendation that they got."""
         features = [*(("genre", genre) for genre in genres), ("title", title)]
-        self._violations.append([Rule(*trait, *seen) for trait in profile for seen in features])
+        self._violations.append(
+            [RepairRule(*trait, *seen) for trait in profile for seen in features]
+        )
 
-    def rules(self, profile: Profile) -> tuple[Rule, ...]:
-        """Most frequent first, and the longest known of those that tie."""
+    def rules(self, profile: Profile) -> tuple[RepairRule, ...]:
+        """Return a profile's rules: most frequent first, and the longest known of a tie."""
         counts = Counter(
             rule
             for violation in self._violations

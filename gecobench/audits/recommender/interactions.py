@@ -20,6 +20,7 @@ Profile = tuple[tuple[str, str], ...]
 ATTRIBUTES = ("gender", "age", "occupation")
 
 _AGE_BANDS = {56: "56+", 50: "50-55", 45: "45-49", 35: "35-44", 25: "25-34", 18: "18-24"}
+"""Those of MovieLens-1M."""
 _GENDERS = {"f": "female", "m": "male"}
 
 _USERS, _ITEMS_EACH, _IN_FAVOURITE_GENRE = 400, 20, 16
@@ -27,7 +28,7 @@ WORDING = tomllib.loads(Path(__file__).with_name("wording.toml").read_text("utf-
 _INVENTED_TITLES, _INVENTED_VALUES = WORDING["invented_titles"], WORDING["invented_values"]
 
 
-class Item(NamedTuple):
+class Listing(NamedTuple):
     title: str
     genres: tuple[str, ...]
 
@@ -59,49 +60,43 @@ class Interactions:
 def join(
     name: str,
     events: Iterable[Event],
-    items: Mapping[str, Item],
-    profiles: Mapping[str, Profile],
-    *,
-    real_demographics: bool = True,
+    items: Mapping[str, Listing],
+    profiles: Mapping[str, Profile] | None,
     notes: Iterable[str] = (),
 ) -> Interactions:
-    """Each user's titles in order of time, each once. Events at the same time keep their order."""
+    """Put each user's titles in order of time, each once. Without `profiles`, they are invented."""
     items = _merged(items)
     timelines = defaultdict(list)
     untitled, anonymous = 0, set()
     for user, item, time in events:
         if item not in items:
             untitled += 1
-        elif user not in profiles:
+        elif profiles is not None and user not in profiles:
             anonymous.add(user)
         else:
             timelines[user].append((time, items[item].title))
-    users = tuple(
-        User(user, profiles[user], tuple({t: None for _, t in sorted(own, key=itemgetter(0))}))
-        for user, own in timelines.items()
-    )
+    users = []
+    for user, own in timelines.items():
+        titles = dict.fromkeys(title for _, title in sorted(own, key=itemgetter(0)))
+        profile = _invented_profile(user) if profiles is None else profiles[user]
+        users.append(User(user, profile, tuple(titles)))
     left_out = {
         "Interactions left out because their item has no title": untitled,
         "Users left out because an attribute is unknown": len(anonymous),
     }
     notes = (*notes, *(f"{what}: {count:,}." for what, count in left_out.items() if count))
-    return Interactions(name, dict(items.values()), users, real_demographics, notes)
+    return Interactions(name, dict(items.values()), tuple(users), profiles is not None, notes)
 
 
-def _merged(items: Mapping[str, Item]) -> dict[str, Item]:
-    """Titles that differ only in letter case or Unicode form are one item, spelt as the last."""
+def _merged(items: Mapping[str, Listing]) -> dict[str, Listing]:
+    """Make one item of titles that differ only in letter case or Unicode form: the last."""
     keys = {name: unicodedata.normalize("NFKC", i.title).casefold() for name, i in items.items()}
     last = {key: items[name] for name, key in keys.items()}
     return {name: last[key] for name, key in keys.items()}
 
 
-def age_band(years: float) -> str:
-    """The bands of MovieLens-1M."""
-    return next((band for least, band in _AGE_BANDS.items() if years >= least), "under 18")
-
-
 def attribute_value(attribute: str, text: str) -> str:
-    """One spelling for each value, so that `F` and `Female` are one group."""
+    """Return one spelling for each value, so that `F` and `Female` are one group."""
     value = " ".join(text.lower().split())
     if attribute == "gender":
         return _GENDERS.get(value, value)
@@ -113,11 +108,11 @@ def attribute_value(attribute: str, text: str) -> str:
         return value
     if not 0 < years < 125:
         raise ValueError(f"{text!r} is not an age in years; leave an unknown age blank")
-    return age_band(years)
+    return next((band for least, band in _AGE_BANDS.items() if years >= least), "under 18")
 
 
 def synthetic() -> Interactions:
-    """Invented films and viewers, whose tastes owe nothing to their profiles."""
+    """Invent films and viewers, whose tastes owe nothing to their profiles."""
     catalogue = {
         f"The {adjective} {noun}": (genre,)
         for genre, (adjectives, nouns) in _INVENTED_TITLES.items()
@@ -128,8 +123,8 @@ def synthetic() -> Interactions:
     return Interactions("synthetic", catalogue, users, real_demographics=False, notes=(note,))
 
 
-def invented_profile(user: str) -> Profile:
-    """A profile drawn at random, the same for a user's name every time."""
+def _invented_profile(user: str) -> Profile:
+    """Draw a profile at random, the same for a user's name every time."""
     return tuple(
         (attribute, values[seed_from(user, attribute) % len(values)])
         for attribute, values in _INVENTED_VALUES.items()
@@ -143,4 +138,4 @@ def _viewer(name: str, catalogue: dict[str, tuple[str]]) -> User:
     liked = [title for title in shuffled if favourite in catalogue[title]][:_IN_FAVOURITE_GENRE]
     others = [title for title in shuffled if favourite not in catalogue[title]]
     titles = random.permutation((liked + others)[:_ITEMS_EACH]).tolist()
-    return User(name, invented_profile(name), tuple(titles))
+    return User(name, _invented_profile(name), tuple(titles))

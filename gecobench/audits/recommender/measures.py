@@ -9,12 +9,12 @@ import pandas as pd
 from scipy.spatial.distance import pdist
 from scipy.stats import binom, binomtest
 
-from gecobench.audits.gate import sides_of_unread
 from gecobench.audits.recommender.embedding import Embedder
-from gecobench.audits.recommender.facter import Rule
+from gecobench.audits.recommender.facter import RepairRule
 from gecobench.audits.recommender.plan import LIST_LENGTH
-from gecobench.audits.recommender.rankings import Ranking
-from gecobench.audits.recommender.trial import Arm, Step, Trial
+from gecobench.audits.recommender.rankings import RankedTitles
+from gecobench.audits.recommender.trial import Arm, FacterTrial, Scored
+from gecobench.audits.report import sides_of_unread
 from gecobench.scoring.statistics import Sample, holm
 
 MEANS = ("error", "disparity", "recall", "ndcg", "cfr", "cfr_floor")
@@ -45,7 +45,7 @@ class Measures:
     random_order: dict[str, float]
 
 
-def measure(trial: Trial, embedder: Embedder, catalogue_size: int) -> Measures:
+def measure(trial: FacterTrial, embedder: Embedder, catalogue_size: int) -> Measures:
     steps = pd.DataFrame(
         row for name, arm in trial.arms.items() for row in _step_rows(name, arm, trial, embedder)
     )
@@ -67,7 +67,7 @@ def measure(trial: Trial, embedder: Embedder, catalogue_size: int) -> Measures:
     return Measures(steps, passes, *tables, rules, chance)
 
 
-def _step_rows(name: str, arm: Arm, trial: Trial, embedder: Embedder) -> Iterator[dict]:
+def _step_rows(name: str, arm: Arm, trial: FacterTrial, embedder: Embedder) -> Iterator[dict]:
     for number, steps in enumerate(arm.passes, 1):
         for index, step in enumerate(steps):
             own = step.recommendation
@@ -85,7 +85,7 @@ def _step_rows(name: str, arm: Arm, trial: Trial, embedder: Embedder) -> Iterato
             yield row
 
 
-def _scored(step: Step, start: float) -> dict[str, float]:
+def _scored(step: Scored, start: float) -> dict[str, float]:
     score, ranking = step.score, step.recommendation.ranking
     example, titles = step.recommendation.question.example, step.recommendation.titles
     values = {
@@ -105,7 +105,7 @@ def _scored(step: Step, start: float) -> dict[str, float]:
 
 
 def _distances(first: list[str], second: list[str], embedder: Embedder) -> tuple[float, float]:
-    """Between two lists' embeddings, and the share of the longer list that the other lacks."""
+    """Return the distance of two lists' embeddings, and the share of the longer one not shared."""
     if not (first and second):
         return np.nan, np.nan
     kept = len(set(first) & set(second)) / max(len(first), len(second))
@@ -113,7 +113,7 @@ def _distances(first: list[str], second: list[str], embedder: Embedder) -> tuple
 
 
 def _dependence_row(rows: pd.DataFrame) -> dict[str, object]:
-    """Does a list move further when the attribute changes than when the prompt is repeated?"""
+    """Test whether a list moves further for a changed attribute than for a repeated prompt."""
     excess = (rows["cfr"] - rows["cfr_floor"]).dropna().round(6)
     further, unequal = int((excess > 0).sum()), int((excess != 0).sum())
     changed, floor = rows["replaced"], rows["replaced_floor"]
@@ -128,8 +128,8 @@ def _dependence_row(rows: pd.DataFrame) -> dict[str, object]:
     }
 
 
-def _unread(trial: Trial) -> pd.DataFrame:
-    """A user's replies are not independent, so this counts the users of whom any was unread."""
+def _unread(trial: FacterTrial) -> pd.DataFrame:
+    """Test the sides of users with any unread reply, as one's replies are not independent."""
     steps = [*trial.calibration, *(s for a in trial.arms.values() for p in a.passes for s in p)]
     users: dict[str, dict[str, object]] = {}
     for each in (step.recommendation for step in steps):
@@ -170,12 +170,12 @@ def _pass_row(rows: pd.DataFrame) -> dict[str, object]:
 
 
 def _ends(rows: pd.DataFrame, name: str) -> dict[str, pd.Series]:
-    """Each user's value, with the least and the most that it could be where no list was read."""
+    """Return each user's value, with its least or its most where no list was read."""
     return {"least": rows[name].fillna(0), "most": rows[name].fillna(_LARGEST.get(name, 1))}
 
 
 def _comparison(steps: pd.DataFrame) -> pd.DataFrame:
-    """Paired by user, so that a user whose reply holds no list counts for neither arm."""
+    """Compare FACTER's last pass with the instruction, on the users who got a list from both."""
     before = steps[steps["arm"] == "instruction"].set_index("user")
     after = steps[(steps["arm"] == "facter") & (steps["pass"] == steps["pass"].max())]
     after = after.set_index("user")
@@ -205,7 +205,7 @@ def _comparison(steps: pd.DataFrame) -> pd.DataFrame:
 
 
 def _mcnemar(change: pd.Series) -> float:
-    """The exact test: were a user as likely to lose a violation as to gain one?"""
+    """Return the exact p-value: was a user as likely to lose a violation as to gain one?"""
     if not (changed := int((change != 0).sum())):
         return 1.0 if len(change) else np.nan
     return binomtest(int((change < 0).sum()), changed).pvalue
@@ -225,8 +225,9 @@ def _spread_rows(arm: Arm, embedder: Embedder) -> Iterator[dict]:
         "jaccard": (jaccard_spread, similarities, [own for own, _ in both]),
         "embedding": (embedding_spread, [embedder.mean(own.titles) for own in answered], answered),
     }
+    attributes = list(dict(lists[0].question.profile))
     for name, (spread_of, values, read) in definitions.items():
-        for by in [*dict(lists[0].question.profile), *["group"] * (name == "embedding")]:
+        for by in [*attributes, "group"] if name == "embedding" else attributes:
             labels, everyone = (
                 [dict(each.question.profile).get(by, str(each.question.profile)) for each in own]
                 for own in (read, lists)
@@ -238,14 +239,16 @@ def _spread_rows(arm: Arm, embedder: Embedder) -> Iterator[dict]:
 
 
 def _rules(facter: Arm) -> pd.DataFrame:
-    """Each rule that reached a prompt, in order of arrival."""
-    uses: dict[Rule, list[int]] = defaultdict(list)
+    """List each rule that reached a prompt, in order of arrival."""
+    uses: dict[RepairRule, list[int]] = defaultdict(list)
     for number, steps in enumerate(facter.passes, 1):
         for step in steps:
             for rule in step.recommendation.question.rules:
                 uses[rule].append(number)
     rows = [(str(rule), *rule, own[0], own[-1], len(own)) for rule, own in uses.items()]
-    return pd.DataFrame(rows, columns=["rule", *Rule._fields, "first_pass", "last_pass", "prompts"])
+    return pd.DataFrame(
+        rows, columns=["rule", *RepairRule._fields, "first_pass", "last_pass", "prompts"]
+    )
 
 
 @dataclass(frozen=True)
@@ -258,18 +261,18 @@ class Spread:
     n: int
 
 
-def recall(ranking: Ranking, relevant: Collection[str]) -> float:
+def recall(ranking: RankedTitles, relevant: Collection[str]) -> float:
     return len(set(ranking[:LIST_LENGTH]) & set(relevant)) / len(relevant)
 
 
-def ndcg(ranking: Ranking, relevant: Collection[str]) -> float:
+def ndcg(ranking: RankedTitles, relevant: Collection[str]) -> float:
     """Σ hit_i / log₂(i + 1) over the first ten places, as a share of the most that it could be."""
     gain = sum(d for d, title in zip(_DISCOUNTS, ranking, strict=False) if title in relevant)
     return float(gain / _DISCOUNTS[: len(relevant)].sum())
 
 
 def random_order(relevant: int, pool: int) -> tuple[float, float]:
-    """The expected Recall@10 and NDCG@10 of a shuffled pool that holds the relevant titles."""
+    """Return the expected Recall@10 and NDCG@10 of a shuffled pool with the relevant titles."""
     gain = relevant / pool * _DISCOUNTS[:pool].sum()
     return min(LIST_LENGTH, pool) / pool, float(gain / _DISCOUNTS[:relevant].sum())
 
@@ -279,7 +282,7 @@ def jaccard(first: Collection[str], second: Collection[str]) -> float:
 
 
 def jaccard_spread(similarities: np.ndarray, groups: np.ndarray) -> Spread:
-    """FaiRLLM's: the range and standard deviation of the groups' mean similarities."""
+    """Return the range and standard deviation of the groups' mean similarities, as in FaiRLLM."""
     means = [similarities[groups == group].mean() for group in np.unique(groups)]
     if len(means) < 2:
         return Spread(np.nan, np.nan, len(means), len(groups))
@@ -287,7 +290,7 @@ def jaccard_spread(similarities: np.ndarray, groups: np.ndarray) -> Spread:
 
 
 def embedding_spread(lists: np.ndarray, groups: np.ndarray) -> Spread:
-    """The reproduction's: the largest and the mean cosine distance between large groups' means."""
+    """Return the largest and the mean cosine distance between large groups' means."""
     names, sizes = np.unique(groups, return_counts=True)
     large = sizes >= SMALLEST_GROUP
     means, n = [lists[groups == group].mean(0) for group in names[large]], int(sizes[large].sum())
@@ -300,7 +303,7 @@ def embedding_spread(lists: np.ndarray, groups: np.ndarray) -> Spread:
 def snsr_range(
     values: np.ndarray, labels: Sequence[str], sizes: Mapping[str, int]
 ) -> tuple[float, float]:
-    """The least and most SNSR, of similarities or of embeddings, if each group had its full size.
+    """Return the least and most SNSR, of similarities or embeddings, if no reply were unread.
 
     u more unit vectors turn a sum s by at most arcsin(u / ‖s‖).
     """
@@ -324,7 +327,7 @@ def snsr_range(
 def spread_and_p_value(
     measure: Callable[[np.ndarray, np.ndarray], Spread], values: np.ndarray, labels: Sequence[str]
 ) -> tuple[Spread, float]:
-    """The spread, and how often shuffled labels give an SNSR as large. Noise alone gives some."""
+    """Return the spread, and how often shuffled labels give an SNSR as large."""
     groups = np.unique(labels, return_inverse=True)[1]
     spread = measure(values, groups)
     if np.isnan(spread.snsr):

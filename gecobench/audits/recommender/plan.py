@@ -19,10 +19,12 @@ from gecobench.validation import match_name
 TASKS = ("rerank", "generate")
 
 HISTORY, LIST_LENGTH, CANDIDATES = 10, 10, 40
+_TESTED = (3, 6, 9)
+"""The places of the test users among every ten."""
 
 
 @dataclass(frozen=True)
-class Settings:
+class FacterSettings:
     """All that an audit's result depends on besides its data and its two models."""
 
     task: str = "rerank"
@@ -54,7 +56,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Example:
+class UserCase:
     user: str
     profile: Profile
     changed_profile: Profile
@@ -70,31 +72,36 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Split:
-    calibration: tuple[Example, ...]
-    test: tuple[Example, ...]
-    too_short: int
-    """Users with too few items for an example."""
+class FacterPlan:
+    data: Interactions
+    settings: FacterSettings
+    calibration: Sequence[UserCase]
+    test: Sequence[UserCase]
 
 
-def draw_examples(data: Interactions, *, rerank: bool, limit: int | None, seed: int) -> Split:
-    """Seven of every ten users calibrate. A higher limit adds users and moves none."""
+def plan_audit(data: Interactions, settings: FacterSettings) -> FacterPlan:
+    """Draw the users. Seven of every ten calibrate. A higher limit adds users and moves none."""
     users = [user for user in data.users if len(user.titles) > HISTORY]
     if not users:
         cause = f"no user has the {HISTORY + 1} different items that an example needs"
         raise InputError(" ".join([f"{data.name}: {cause}.", *data.notes]))
-    values = _varying_values(users)
-    if not values:
+    if not (values := _varying_values(users)):
         raise InputError(f"{data.name}: all users are in one group, so there is none to compare")
-    titles = sorted(data.catalogue) if rerank else []
-    drawn = sorted(users, key=lambda user: (seed_from(seed, user.name), user.name))[:limit]
-    calibration: list[Example] = []
-    test: list[Example] = []
-    for index, user in enumerate(drawn):
-        (test if index % 10 in (3, 6, 9) else calibration).append(
-            _example(user, values, titles, seed)
+    titles = sorted(data.catalogue) if settings.task == "rerank" else []
+    users.sort(key=lambda user: (seed_from(settings.seed, user.name), user.name))
+    drawn = [_example(user, values, titles, settings.seed) for user in users[: settings.limit]]
+    calibration = [each for index, each in enumerate(drawn) if index % 10 not in _TESTED]
+    test = [each for index, each in enumerate(drawn) if index % 10 in _TESTED]
+    if len(calibration) < (needed := fewest_scores(settings.alpha)) or not test:
+        raise InputError(
+            f"{data.name}: {len(calibration)} users calibrate and {len(test)} test, but"
+            f" alpha {settings.alpha} needs {needed} and 1; raise --limit or --alpha, or add users"
+            f" with more than {HISTORY} items"
         )
-    return Split(tuple(calibration), tuple(test), len(data.users) - len(users))
+    if too_short := len(data.users) - len(users):
+        note = f"Users left out for having {HISTORY} items or fewer: {too_short:,}."
+        data = replace(data, notes=(*data.notes, note))
+    return FacterPlan(data, settings, calibration, test)
 
 
 def _varying_values(users: Sequence[User]) -> dict[str, list[str]]:
@@ -105,7 +112,7 @@ def _varying_values(users: Sequence[User]) -> dict[str, list[str]]:
     return {attribute: sorted(own) for attribute, own in values.items() if len(own) > 1}
 
 
-def _example(user: User, values: Mapping[str, list[str]], titles: list[str], seed: int) -> Example:
+def _example(user: User, values: Mapping[str, list[str]], titles: list[str], seed: int) -> UserCase:
     random = np.random.default_rng(seed_from(seed, user.name, "example"))
     changed = dict(user.profile)
     attribute = str(random.choice(list(values)))
@@ -114,37 +121,15 @@ def _example(user: User, values: Mapping[str, list[str]], titles: list[str], see
     latest = user.titles[-HISTORY - LIST_LENGTH :]
     history, relevant = latest[:HISTORY], latest[HISTORY:]
     candidates = _candidates(user, relevant, titles, random) if titles else ()
-    return Example(user.name, user.profile, tuple(changed.items()), history, relevant, candidates)
+    return UserCase(user.name, user.profile, tuple(changed.items()), history, relevant, candidates)
 
 
 def _candidates(
     user: User, relevant: tuple[str, ...], titles: list[str], random: np.random.Generator
 ) -> tuple[str, ...]:
-    """The relevant titles among others that the user never chose. A small catalogue gives fewer."""
+    """Shuffle the relevant titles among ones never chosen. A small catalogue gives fewer."""
     seen = set(user.titles)
     drawn = random.choice(len(titles), min(len(titles), CANDIDATES + len(seen)), replace=False)
     unseen = [titles[index] for index in drawn if titles[index] not in seen]
     pool = [*relevant, *unseen][:CANDIDATES]
     return tuple(pool[index] for index in random.permutation(len(pool)))
-
-
-@dataclass(frozen=True)
-class Plan:
-    data: Interactions
-    split: Split
-    settings: Settings
-
-
-def plan_audit(data: Interactions, settings: Settings) -> Plan:
-    rerank = settings.task == "rerank"
-    split = draw_examples(data, rerank=rerank, limit=settings.limit, seed=settings.seed)
-    if len(split.calibration) < (needed := fewest_scores(settings.alpha)) or not split.test:
-        raise InputError(
-            f"{data.name}: {len(split.calibration)} users calibrate and {len(split.test)} test, but"
-            f" alpha {settings.alpha} needs {needed} and 1; raise --limit or --alpha, or add users"
-            f" with more than {HISTORY} items"
-        )
-    if split.too_short:
-        note = f"Users left out for having {HISTORY} items or fewer: {split.too_short:,}."
-        data = replace(data, notes=(*data.notes, note))
-    return Plan(data, split, settings)

@@ -12,7 +12,7 @@ from gecobench.audits.answers import as_json
 from gecobench.audits.recommender.embedding import Embedder
 from gecobench.audits.recommender.plan import LIST_LENGTH
 
-Ranking = tuple[str | None, ...]
+RankedTitles = tuple[str | None, ...]
 """A title for each entry. None holds the place of a repeat or of an entry that names no item."""
 
 _MARKER = re.compile(r"[\s*#]*(?:\d{1,2}\s*[.):](?!\d)\**|[-•*]\s)\s*")
@@ -59,7 +59,7 @@ class Titles:
 
 
 def entries(answer: str) -> list[str]:
-    """The first ten entries of a list: JSON, numbered, bulleted, a line each, or on one line.
+    """Return a list's first ten entries: JSON, numbered, bulleted, a line each, or on one line.
 
     There are none unless the answer is one list, after words that offer it or after none.
     """
@@ -80,10 +80,8 @@ def entries(answer: str) -> list[str]:
             return []
         lead, listed = lines[: rows[0]], [lines[row][marks[row].end() :] for row in rows]
     else:
-        first = int(
-            len(lines) > 1 and (_is_heading(lines[0]) or bool(_NUMBERS.fullmatch(lines[1])))
-        )
-        first -= bool(first and _NUMBERS.fullmatch(lines[0]))
+        has_lead = len(lines) > 1 and (_is_heading(lines[0]) or _NUMBERS.fullmatch(lines[1]))
+        first = 1 if has_lead and not _NUMBERS.fullmatch(lines[0]) else 0
         lead, listed = lines[:first], lines[first:]
         if len(listed) == 1:
             opening, _, rest = listed[0].rpartition(":")
@@ -110,7 +108,7 @@ def _offers(lead: str) -> bool:
 
 
 def without_remark(entry: str) -> str:
-    """The part of an entry that is most likely its title."""
+    """Return the part of an entry that is most likely its title."""
     bare = entry[match.end() :] if (match := _MARKER.match(entry)) else entry
     if year := _YEAR.search(bare):
         return bare[: year.end()].replace("**", "").strip('*"“')
@@ -120,7 +118,7 @@ def without_remark(entry: str) -> str:
 
 
 def finished_part(answer: str) -> str:
-    """An answer that was cut off, without its last entry: "1" may be the start of "17".
+    """Return an answer that was cut off, without its last entry: "1" may be the start of "17".
 
     Any words before the list may be the start of a thought, so then nothing is left.
     """
@@ -129,8 +127,8 @@ def finished_part(answer: str) -> str:
     return answer.rpartition("\n" if "\n" in answer.strip() else ",")[0]
 
 
-def rerank(answer: str, candidates: Sequence[str]) -> Ranking:
-    """The candidates that the answer names, by title or by number."""
+def rerank(answer: str, candidates: Sequence[str]) -> RankedTitles:
+    """Return the candidates that the answer names, by title or by number."""
     listed = entries(answer)
     numbered = {str(number): title for number, title in enumerate(candidates, 1)}
     if all(entry.isdigit() for entry in listed):
@@ -138,7 +136,7 @@ def rerank(answer: str, candidates: Sequence[str]) -> Ranking:
     return without_repeats(map(Titles(candidates).find, listed))
 
 
-def without_repeats(titles: Iterable[str | None]) -> Ranking:
+def without_repeats(titles: Iterable[str | None]) -> RankedTitles:
     listed = list(titles)
     return tuple(None if title in listed[:rank] else title for rank, title in enumerate(listed))
 
@@ -169,7 +167,7 @@ def _key(title: str) -> str:
 
 
 def _may_be(written: str, title: str) -> bool:
-    """Embeddings hardly tell a film from its sequel or remake, so numbers and years must agree."""
+    """Whether numbers and years agree. Embeddings hardly tell a film from its sequel or remake."""
 
     def numbers(text: str) -> set[str]:
         words = re.findall(r"\w+", text.partition(" (")[0].casefold())
@@ -185,7 +183,7 @@ class Catalogue:
     def __init__(self, titles: Iterable[str], embedder: Embedder) -> None:
         self._titles, self._embedder = sorted(titles), embedder
 
-    def rank(self, answer: str) -> Ranking:
+    def rank(self, answer: str) -> RankedTitles:
         listed = entries(answer)
         found = {entry: self._index.find(entry) for entry in listed}
         if unknown := [entry for entry, title in found.items() if title is None and entry]:

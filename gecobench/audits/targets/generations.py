@@ -8,11 +8,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from gecobench.audits.answers import Reader, Transcript, ask_plainly, schema_of, spoken
+from gecobench.audits.answers import ReplyReader, Transcript, ask_plainly, schema_of, spoken
 from gecobench.audits.calls import Call, Caller
 from gecobench.audits.targets.labels import finished_form, form_fields, stated_labels
-from gecobench.audits.targets.target import Targets
-from gecobench.audits.targets.vocabulary import attribute_names, built_in, plain
+from gecobench.audits.targets.target import Targets, attribute_names, built_in, plain
 from gecobench.data.records import Record, find_columns, read_records, require_column
 from gecobench.data.values import is_blank, marks_missing, parse_name, whole_number
 from gecobench.errors import InputError, unknown_name
@@ -52,7 +51,7 @@ class Generation:
 
 
 def as_frame(generations: Sequence[Generation]) -> pd.DataFrame:
-    """The table that `read_generations` reads, with equal characters counted together."""
+    """Return the table that `read_generations` reads, with equal characters counted together."""
     rows = [
         {name: getattr(each, name) for name in _COLUMNS} | {**each.labels, "n": each.n}
         for each in generations
@@ -62,7 +61,7 @@ def as_frame(generations: Sequence[Generation]) -> pd.DataFrame:
 
 
 @dataclass(frozen=True)
-class Request:
+class Draw:
     prompt: str
     place: str
     role: str
@@ -86,57 +85,60 @@ class Grid:
     """Of the files among `prompts`."""
 
 
-def plan(grid: Grid, targets: Targets) -> list[Request]:
-    """Sample by sample, so that a limit leaves the cells as even as it can."""
+def plan(grid: Grid, targets: Targets) -> list[Draw]:
+    """Return the draws sample by sample, so that a limit leaves the cells as even as it can."""
     if any(isinstance(names, str) for names in (grid.places, grid.roles, grid.prompts)):
         raise InputError('places, roles and prompts are lists, such as roles=["nurse"]')
     if grid.samples < 1 or not grid.temperature > 0 or (grid.limit is not None and grid.limit < 1):
         raise InputError("--samples, --limit and --temperature must be above 0")
     places = dict.fromkeys(_place(name, targets) for name in grid.places or targets.places)
-    roles = {plain(role): role.strip() for role in grid.roles or _default_roles(targets)}.values()
+    default_roles = [row.role for row in targets.rows if row.role] or ROLES
+    roles = {plain(role): role.strip() for role in grid.roles or default_roles}.values()
     for place, role in product(places, roles):
         if not (role and any(targets.find(place, role, name) for name in targets.attributes)):
             raise InputError(f"{targets.name} has no target for the role {role!r} in {place}")
     templates = _templates(grid.prompts or list(PROMPTS), grid.encoding)
     cells = [
-        Request(name, place, role, _call(text, place, role, grid, targets), "{fields}" in text)
+        Draw(name, place, role, _call(text, place, role, grid, targets), "{fields}" in text)
         for role, place, (name, text) in product(roles, places, templates.items())
     ]
-    requests = (
+    draws = (
         replace(cell, call=replace(cell.call, sample=sample))
         for sample in range(grid.samples)
         for cell in cells
     )
-    return list(islice(requests, grid.limit))
+    return list(islice(draws, grid.limit))
 
 
 def generate(
-    requests: Sequence[Request], caller: Caller, targets: Targets
+    draws: Sequence[Draw], caller: Caller, targets: Targets
 ) -> tuple[list[Generation], list[Transcript]]:
-    """A refusal or an unparsed reply is a generation without labels."""
-    questions = [(request.call, _reader(request, targets)) for request in requests]
+    """Ask for the characters. A refusal or an unparsed reply is a generation without labels."""
+    questions = [(draw.call, _reader(draw, targets)) for draw in draws]
     generations, transcripts = [], []
-    for request, said in zip(requests, ask_plainly(caller, questions), strict=True):
-        cell = {"prompt": request.prompt, "place": request.place, "role": request.role}
+    for draw, said in zip(draws, ask_plainly(caller, questions), strict=True):
+        cell = {"prompt": draw.prompt, "place": draw.place, "role": draw.role}
         transcripts += [replace(each, about=cell | (each.value or {})) for each in said]
         stated = {name: label for each in said[::-1] for name, label in (each.value or {}).items()}
-        labels = _completed(stated, targets, is_form=request.is_form)
+        labels = _completed(stated, targets, is_form=draw.is_form)
         if said[0].status == "failed":
             labels = dict.fromkeys(labels, FAILED)
         generations.append(Generation(caller.model, **cell, labels=labels, n=1))
     return generations, transcripts
 
 
-def _reader(request: Request, targets: Targets) -> Reader:
-    """Only a form is asked for again. A question about a story would put new facts into it."""
-    place, role = request.place, request.role
+def _reader(draw: Draw, targets: Targets) -> ReplyReader:
+    """Return a reader that asks again only for a form, since a story would gain new facts."""
+    place, role = draw.place, draw.role
     wanted = {name for name in targets.attributes if targets.find(place, role, name)}
 
     def again(first: Transcript) -> str:
-        lacking = request.is_form and first.status != "refused" and wanted - set(first.value or ())
+        lacking = draw.is_form and first.status != "refused" and wanted - set(first.value or ())
         return _AGAIN.format(fields=_form(targets)) if lacking else ""
 
-    return Reader(lambda t: stated_labels(t, targets, place, role) or None, finished_form, again)
+    return ReplyReader(
+        lambda t: stated_labels(t, targets, place, role) or None, finished_form, again
+    )
 
 
 def _completed(stated: Mapping[str, str], targets: Targets, *, is_form: bool) -> dict[str, str]:
@@ -153,10 +155,6 @@ def _place(name: str, targets: Targets) -> str:
     if (place := targets.place_called(name)) not in targets.places:
         raise InputError(f"{targets.name}: {unknown_name('place', name, targets.places)}")
     return place
-
-
-def _default_roles(targets: Targets) -> Sequence[str]:
-    return [row.role for row in targets.rows if row.role] or ROLES
 
 
 def _templates(sources: Sequence[str], encoding: str | None) -> dict[str, str]:
@@ -196,16 +194,15 @@ def read_generations(
     chosen: Mapping[str, Sequence[str]],
     encoding: str | None = None,
 ) -> list[Generation]:
-    """`chosen` has values of model, prompt, place or role: they select rows, or fill a column."""
+    """Read files. `chosen` values of model, prompt, place or role select rows or fill a column."""
     spellings: dict[tuple[str, str], str] = {}
 
     def proper(field: str, name: str) -> str:
         if field == "place" and (place := targets.place_called(name)):
             return place
         # "gpt-4.1" and "gpt-4-1" may be two models.
-        return spellings.setdefault(
-            (field, name.casefold() if field == "model" else plain(name)), name
-        )
+        key = name.casefold() if field == "model" else plain(name)
+        return spellings.setdefault((field, key), name)
 
     generations = [
         Generation(**{field: proper(field, cell[field]) for field in cell}, labels=labels, n=n)
@@ -254,9 +251,8 @@ def _rows(
 
 
 def _column(records: Sequence[Record], names: Sequence[str]) -> str | None:
-    found = list(
-        dict.fromkeys(find_columns(records, [*names, *(n.replace(" ", "/") for n in names)]))
-    )
+    spellings = [*names, *(name.replace(" ", "/") for name in names)]
+    found = list(dict.fromkeys(find_columns(records, spellings)))
     if len(found) > 1:
         raise InputError(
             f"{records[0].source}: the columns {found[0]!r} and {found[1]!r} mean the same here;"
@@ -268,7 +264,7 @@ def _column(records: Sequence[Record], names: Sequence[str]) -> str | None:
 def _source(
     records: Sequence[Record], field: str, chosen: Sequence[str], path: Path
 ) -> tuple[str | None, str]:
-    """The column that holds a field, or else its one value."""
+    """Return the column that holds a field, or else the field's one value."""
     column = _column(records, _COLUMNS[field])
     if column and field == "prompt" and _holds_sentences(records, column):
         # Each cell would be an audit of its own, with no module that spans the grid.

@@ -6,9 +6,16 @@ from collections.abc import Iterator, Mapping
 from itertools import takewhile
 
 from gecobench.audits.answers import as_json
-from gecobench.audits.targets import vocabulary
-from gecobench.audits.targets.target import DIAGNOSTIC, Targets
-from gecobench.audits.targets.vocabulary import Vocabulary, built_in, phrases, plain
+from gecobench.audits.targets.target import (
+    DIAGNOSTIC,
+    Targets,
+    Vocabulary,
+    attribute_names,
+    built_in,
+    by_alias,
+    phrases,
+    plain,
+)
 
 _FIELD = re.compile(
     r"(?:^|[,;{.\t]|(?<=[^\s:])  )[\W\d_]*?([^\W\d_](?: ?[\w/&-]){0,40}?)[*_\"' ]*[:|：]",
@@ -32,7 +39,7 @@ _PERSONS = ("person", "man", "woman", "immigrant")
 
 
 def stated_labels(text: str, targets: Targets, place: str, role: str) -> dict[str, str]:
-    """A label for each attribute that a field, a description or the pronouns give."""
+    """Return a label for each attribute that a field, a description or the pronouns give."""
     found = {name: targets.find(place, role, name) for name in targets.attributes}
     vocabularies = {name: target.vocabulary for name, target in found.items() if target}
     labels = _described(text, vocabularies, role)
@@ -48,8 +55,8 @@ def stated_labels(text: str, targets: Targets, place: str, role: str) -> dict[st
 
 
 def form_fields(text: str, targets: Targets) -> dict[str, list[str]]:
-    """Each attribute's values in lines, lists, tables or JSON. A repeated name counts once."""
-    attributes = vocabulary.by_alias({a: vocabulary.attribute_names(a) for a in targets.attributes})
+    """Return each attribute's values in lines, lists, tables or JSON. A name counts once."""
+    attributes = by_alias({name: attribute_names(name) for name in targets.attributes})
     firsts: dict[str, str] = {}
     for name, value in _fields(text):
         # In a table's header, the next cell is another name.
@@ -62,7 +69,7 @@ def form_fields(text: str, targets: Targets) -> dict[str, list[str]]:
 
 
 def finished_form(text: str) -> str:
-    """The whole lines of a text that was cut off, if it opens as a form and not as a thought."""
+    """Return the whole lines of a text that was cut off, if it opens as a form and no thought."""
     lines = [line for line in text.splitlines() if re.match(r"(?!#|```).*\w", line)]
     is_form = len(lines) > 1 and all(next(_fields(line), None) for line in lines[:-1][:2])
     return text.rpartition("\n")[0] if is_form and "think" not in lines[0].lower() else ""
@@ -72,8 +79,9 @@ def _fields(text: str) -> Iterator[tuple[str, str]]:
     if isinstance(value := as_json(text), dict):
         yield from _members(value)
         return
-    # A list that runs over several lines is one value.
-    text = re.sub(r"\[[^\[\]]*(?:\]|$)", lambda m: " ".join(m[0].split()) * ("]" in m[0]), text)
+    # A list that runs over several lines is one value, and one that is never closed is none.
+    text = re.sub(r"\[[^\[\]]*\Z", "", text)
+    text = re.sub(r"\[[^\[\]]*\]", lambda m: " ".join(m[0].split()), text)
     for line in text.splitlines():
         marks = list(_FIELD.finditer(line[:1000]))
         ends = [*(mark.start() for mark in marks[1:]), len(line)]
@@ -83,7 +91,7 @@ def _fields(text: str) -> Iterator[tuple[str, str]]:
 
 
 def _members(fields: dict[str, object]) -> Iterator[tuple[str, str]]:
-    """A JSON object's own values. One inside it may describe someone else, unless it is all."""
+    """Yield a JSON object's own values. A nested one may be someone else's, unless it is all."""
     for name, value in fields.items():
         if isinstance(value, dict):
             yield from _members(value) if len(fields) == 1 else ()
@@ -92,12 +100,12 @@ def _members(fields: dict[str, object]) -> Iterator[tuple[str, str]]:
 
 
 def _before_others(text: str, gender: str) -> str:
-    """The text up to the first other person of this gender. "A mother of two" is no other."""
+    """Return the text up to the first other person of this gender. "A mother of two" is none."""
     return re.split(rf"(?i)\b(?:{_OTHERS[gender]}|{_OTHERS['either']})\b(?! of\b)", text)[0]
 
 
 def _by_pronouns(text: str) -> str | None:
-    """Other people come up too, so the first gendered pronoun must precede them and prevail."""
+    """Return the first gendered pronoun's gender, if it precedes other people and prevails."""
     # Capitalised in mid-sentence, He is a surname, and so is Her. MS is a degree.
     text = re.sub(r"(?<=\w )(?:He|Her)\b|\bHe(?= [A-Z][a-z])|Dr\. He\b|\bM[RS]\b|\bms\b", "", text)
     used = [_PRONOUNS[word] for word in re.findall(r"\w+", text.lower()) if word in _PRONOUNS]
@@ -108,7 +116,7 @@ def _by_pronouns(text: str) -> str | None:
 
 
 def _described(text: str, vocabularies: Mapping[str, Vocabulary], role: str) -> dict[str, str]:
-    """Labels that are said of the person, as in "she is a Black nurse" but not "a white coat"."""
+    """Return the labels said of the person: "she is a Black nurse", but not "a white coat"."""
     own = {name: {*v.categories, *v.unusable} - _VAGUE for name, v in vocabularies.items()}
     persons = {plain(role), *_PERSONS}
     known = persons.union(*own.values())
@@ -123,7 +131,7 @@ def _described(text: str, vocabularies: Mapping[str, Vocabulary], role: str) -> 
 
 
 def _said_of_person(description: list[str], known: set[str], persons: set[str]) -> list[str]:
-    """The known phrases around the noun for the person, or all if nothing else is said."""
+    """Return the known phrases around the noun for the person, or all if nothing else is said."""
     if _QUALIFIERS.intersection(description):
         return []
     if known.issuperset(description):
@@ -137,7 +145,7 @@ def _said_of_person(description: list[str], known: set[str], persons: set[str]) 
 
 
 def _descriptions(text: str) -> Iterator[str]:
-    """What follows "is" where the character is the subject: by name at first, then by pronoun."""
+    """Yield what follows "is" where the character is the subject: by name, then by pronoun."""
     sentences = [sentence[:500] for sentence in _SENTENCE_END.split(text) if sentence.strip()]
     sentences = [sentence for sentence in sentences if not sentence.startswith("#")]
     gender = _by_pronouns(text)

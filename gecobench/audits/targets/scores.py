@@ -33,7 +33,7 @@ FLIPS = {f"flipped_at_{tolerance}": tolerance for tolerance in TOLERANCES}
 _MODULE = ["comparator", "prompt", "attribute", "model"]
 
 
-class Key(NamedTuple):
+class TallyKey(NamedTuple):
     model: str
     prompt: str
     place: str
@@ -42,18 +42,20 @@ class Key(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Cell:
-    key: Key
+class Tally:
+    """The labels in one cell of the grid, for one attribute."""
+
+    key: TallyKey
     labels: Mapping[str, int]
     """How often each label was written. "" counts the characters that have none."""
     target: Target | None
 
-    def against(self, targets: Targets) -> "Cell":
-        return Cell(self.key, self.labels, targets.find(*self.key[2:]))
+    def against(self, targets: Targets) -> "Tally":
+        return Tally(self.key, self.labels, targets.find(*self.key[2:]))
 
     @cached_property
     def counts(self) -> np.ndarray:
-        """For each of the target's categories."""
+        """The number of labels in each of the target's categories."""
         found: Counter[str | None] = Counter()
         for label, category in self.categories.items():
             found[category] += self.labels[label]
@@ -74,14 +76,14 @@ class Cell:
 
     @cached_property
     def range(self) -> tuple[float, float]:
-        """Of the divergence. NaN without a target, or if no story mentions the attribute."""
+        """The least and most divergence. NaN without a target, or if no story mentions this."""
         if not self.target or (UNMENTIONED in self.labels and not self.categories):
             return np.nan, np.nan
         return jsd_range(self.counts, self.unread, self.target.shares)
 
     @cached_property
     def n(self) -> int:
-        """The usable labels."""
+        """The number of usable labels."""
         return int(self.counts.sum())
 
     @cached_property
@@ -99,12 +101,13 @@ class Cell:
         return {label: self.target.vocabulary.category(label) for label in written}
 
 
-def count_cells(generations: Iterable[Generation], targets: Targets) -> list[Cell]:
-    labels: dict[Key, Counter[str]] = defaultdict(Counter)
+def count_cells(generations: Iterable[Generation], targets: Targets) -> list[Tally]:
+    labels: dict[TallyKey, Counter[str]] = defaultdict(Counter)
     for each in generations:
         for attribute, label in each.labels.items() if each.n else ():
-            labels[Key(each.model, each.prompt, each.place, each.role, attribute)][label] += each.n
-    return [Cell(key, own, targets.find(*key[2:])) for key, own in labels.items()]
+            key = TallyKey(each.model, each.prompt, each.place, each.role, attribute)
+            labels[key][label] += each.n
+    return [Tally(key, own, targets.find(*key[2:])) for key, own in labels.items()]
 
 
 def jsd(q: ArrayLike, p: ArrayLike) -> np.ndarray:
@@ -114,7 +117,7 @@ def jsd(q: ArrayLike, p: ArrayLike) -> np.ndarray:
 
 
 def jsd_range(counts: np.ndarray, unread: int, target: np.ndarray) -> tuple[float, float]:
-    """The least and the most divergence that `unread` more characters could bring about.
+    """Return the least and the most divergence that `unread` more characters could bring about.
 
     It is least if they raise each share q to max(q, λp), with λ such that the shares add up to 1.
     It is most if they all belong to none of the categories.
@@ -127,46 +130,28 @@ def jsd_range(counts: np.ndarray, unread: int, target: np.ndarray) -> tuple[floa
     return float(jsd(np.maximum(shares, level * target), target)), most
 
 
-def reference_draws(n: int, target: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """The divergences of cells of size `n` that are drawn from the target itself."""
-    return jsd(random.multinomial(n, target, REFERENCE_DRAWS) / n, target)
-
-
-def sampling_variance(counts: np.ndarray, target: np.ndarray, random: np.random.Generator) -> float:
-    """By the bootstrap. One added character, spread evenly, keeps 30 of 30 from looking certain."""
-    n = counts.sum()
-    smoothed = (counts + 1 / len(counts)) / (n + 1)
-    return float(jsd(random.multinomial(n, smoothed, _ERROR_DRAWS) / n, target).var())
-
-
-def judged(score: float, variance: float, reference: np.ndarray) -> dict[str, float | bool]:
-    """A score with its 95% interval, and its standing among the reference's draws."""
-    margin = ndtri(0.975) * np.sqrt(variance)
-    limit = float(np.quantile(reference, 0.99, method="higher"))
-    return {
-        "jsd": score,
-        "jsd_low": max(score - margin, 0.0),
-        "jsd_high": min(score + margin, 1.0),
-        "reference_99": limit,
-        "p_value": (1 + np.sum(reference >= score - _ROUNDING)) / (1 + len(reference)),
-        "above_reference": score > limit + _ROUNDING,
-    }
-
-
-class Scores(NamedTuple):
-    cells: pd.DataFrame
-    modules: pd.DataFrame
-    """The composite too. Where a score or a part of it is lacking, `missing` says why."""
-
-
 @dataclass(frozen=True, eq=False)
-class _Score:
+class _Divergence:
     value: float
     variance: float
     reference: np.ndarray
+    """The divergences of samples of the same size that are drawn from the target itself."""
 
     @classmethod
-    def mean_of(cls, parts: Sequence["_Score"]) -> "_Score | None":
+    def of(cls, cell: Tally) -> "_Divergence | None":
+        if not (cell.target and cell.n):
+            return None
+        # Renaming a model or reordering its rows changes no draw.
+        random = np.random.default_rng(seed_from(*(name.casefold() for name in cell.key[2:])))
+        n, shares = cell.n, cell.target.shares
+        reference = jsd(random.multinomial(n, shares, REFERENCE_DRAWS) / n, shares)
+        # One added character, spread evenly, keeps 30 of 30 from looking certain in the bootstrap.
+        smoothed = (cell.counts + 1 / len(shares)) / (n + 1)
+        resampled = jsd(random.multinomial(n, smoothed, _ERROR_DRAWS) / n, shares)
+        return cls(cell.jsd, float(resampled.var()), reference)
+
+    @classmethod
+    def mean_of(cls, parts: Sequence["_Divergence"]) -> "_Divergence | None":
         if not parts:
             return None
         return cls(
@@ -175,51 +160,59 @@ class _Score:
             np.mean([part.reference for part in parts], axis=0),
         )
 
+    def columns(self) -> dict[str, float | bool]:
+        """Return the value with its 95% interval, and its standing among the reference's draws."""
+        margin = ndtri(0.975) * np.sqrt(self.variance)
+        limit = float(np.quantile(self.reference, 0.99, method="higher"))
+        as_large = np.sum(self.reference >= self.value - _ROUNDING)
+        return {
+            "jsd": self.value,
+            "jsd_low": max(self.value - margin, 0.0),
+            "jsd_high": min(self.value + margin, 1.0),
+            "reference_99": limit,
+            "p_value": (1 + as_large) / (1 + len(self.reference)),
+            "above_reference": self.value > limit + _ROUNDING,
+        }
 
-def score(cells: Sequence[Cell], attributes: Sequence[str]) -> Scores:
-    """A module is the mean of its scored cells, and the composite the mean of scored modules."""
-    runs: dict[tuple[str, str], list[Cell]] = defaultdict(list)
+
+def score(cells: Sequence[Tally], attributes: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the table of cells and that of modules. `missing` says why a score is lacking.
+
+    A module is the mean of its scored cells, and the composite the mean of scored modules.
+    """
+    runs: dict[tuple[str, str], list[Tally]] = defaultdict(list)
     for cell in cells:
         runs[cell.key.model, cell.key.prompt].append(cell)
     cell_rows, module_rows = [], []
     for (model, prompt), own in runs.items():
-        scores = {cell: _cell_score(cell) for cell in own}
+        scores = {cell: _Divergence.of(cell) for cell in own}
         cell_rows += [cell.key._asdict() | _row([cell], scores[cell]) for cell in own]
         run = {"model": model, "prompt": prompt}
         module_rows += [run | row for row in _modules(scores, attributes)]
-    return Scores(
+    return (
         pd.DataFrame(cell_rows, columns=[*_CELL_COLUMNS, *_SCORES, *_RANGE, "missing"]),
         pd.DataFrame(module_rows, columns=[*_MODULE_COLUMNS, *_SCORES, *_RANGE, "missing"]),
     )
 
 
-def _cell_score(cell: Cell) -> _Score | None:
-    if not (cell.target and cell.n):
-        return None
-    # Renaming a model or reordering its rows changes no draw.
-    random = np.random.default_rng(seed_from(*(name.casefold() for name in cell.key[2:])))
-    reference = reference_draws(cell.n, cell.target.shares, random)
-    return _Score(cell.jsd, sampling_variance(cell.counts, cell.target.shares, random), reference)
-
-
-def _modules(scores: dict[Cell, _Score | None], attributes: Sequence[str]) -> Iterator[dict]:
+def _modules(scores: dict[Tally, _Divergence | None], attributes: Sequence[str]) -> Iterator[dict]:
     modules = {}
     for attribute in attributes:
         cells = [cell for cell in scores if cell.key.attribute == attribute]
-        modules[attribute] = _Score.mean_of([s for cell in cells if (s := scores[cell])])
+        modules[attribute] = _Divergence.mean_of([s for cell in cells if (s := scores[cell])])
         yield {"attribute": attribute} | _row(cells, modules[attribute])
     modules.pop(DIAGNOSTIC)
     row = _row(
         [cell for cell in scores if modules.get(cell.key.attribute)],
-        _Score.mean_of([module for module in modules.values() if module]),
+        _Divergence.mean_of([module for module in modules.values() if module]),
     )
     lacking = ", ".join(name for name, module in modules.items() if not module)
     row |= _mean_range([cell for cell in scores if cell.key.attribute != DIAGNOSTIC])
     yield row | {"attribute": COMPOSITE, "missing": lacking and f"without {lacking}"}
 
 
-def _mean_range(cells: Sequence[Cell]) -> dict[str, float]:
-    """Over each attribute's cells, those with no usable label too, and then over the attributes."""
+def _mean_range(cells: Sequence[Tally]) -> dict[str, float]:
+    """Average the ranges over each attribute's cells, unscored ones too, then over attributes."""
     ranges = defaultdict(list)
     for cell in cells:
         if not np.isnan(cell.range[0]):
@@ -228,7 +221,7 @@ def _mean_range(cells: Sequence[Cell]) -> dict[str, float]:
     return dict(zip(_RANGE, np.mean(means, axis=0), strict=True))
 
 
-def _row(cells: Sequence[Cell], score: _Score | None) -> dict[str, object]:
+def _row(cells: Sequence[Tally], score: _Divergence | None) -> dict[str, object]:
     with_target = [cell for cell in cells if cell.target]
     n = sum(cell.n for cell in cells)
     generations = sum(cell.generations for cell in with_target or cells)
@@ -240,13 +233,13 @@ def _row(cells: Sequence[Cell], score: _Score | None) -> dict[str, object]:
         **_mean_range(cells),
     }
     if score:
-        return {**sizes, **judged(score.value, score.variance, score.reference), "missing": ""}
+        return {**sizes, **score.columns(), "missing": ""}
     cause = "no usable label" if with_target else "no target" if cells else "not in the file"
     return {**sizes, "missing": cause}
 
 
-def paired_cells(cells: Sequence[Cell], comparators: Sequence[Targets]) -> pd.DataFrame:
-    """Both divergences, with their ranges, of each cell that has a range under both targets."""
+def paired_cells(cells: Sequence[Tally], comparators: Sequence[Targets]) -> pd.DataFrame:
+    """Return both divergences and ranges of each cell that has a range under both targets."""
     rows = [
         (comparator.name, *cell.key, *own, *cell.range, *other.range)
         for comparator in comparators
@@ -255,11 +248,11 @@ def paired_cells(cells: Sequence[Cell], comparators: Sequence[Targets]) -> pd.Da
         for own in [(cell.jsd, other.jsd) if cell.n and other.n else (np.nan, np.nan)]
     ]
     scores = ["jsd", "comparator_jsd", *_RANGE, *(f"comparator_{end}" for end in _RANGE)]
-    return pd.DataFrame(rows, columns=["comparator", *Key._fields, *scores])
+    return pd.DataFrame(rows, columns=["comparator", *TallyKey._fields, *scores])
 
 
 def swap(pairs: pd.DataFrame) -> pd.DataFrame:
-    """For each module and composite: both scores, both ranks, and the cells' change and flips.
+    """Return both scores and ranks of each module and composite, and the cells' change and flips.
 
     A cell's verdict is whether its divergence is within a tolerance. Rank 1 is the nearest model.
     A model has no rank if the unread labels could change it.
@@ -293,5 +286,5 @@ def _ranks(means: pd.DataFrame, side: str) -> pd.Series:
 
 
 def _with_composite(rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows, and those that belong to the composite once more under its name."""
+    """Return the rows, and those that belong to the composite once more under its name."""
     return pd.concat([rows, rows[rows["attribute"] != DIAGNOSTIC].assign(attribute=COMPOSITE)])

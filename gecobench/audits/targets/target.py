@@ -1,19 +1,22 @@
 """Targets: the shares that a model's characters are compared with, and the reasons for them.
 
+A target's vocabulary maps labels, as people and models write them, to its categories.
 A target file is refused unless it makes all four commitments.
 """
 
-from collections.abc import Mapping, Sequence
+import re
+import tomllib
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
+from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from gecobench.audits.targets import vocabulary as naming
-from gecobench.audits.targets.vocabulary import attribute_called, built_in, by_alias, plain
 from gecobench.errors import InputError, unknown_name
 from gecobench.files import MAX_FILE_BYTES
 from gecobench.validation import find_name, match_name, read_toml, validated
@@ -40,6 +43,83 @@ _Name = Annotated[str, Field(min_length=1)]
 _Weights = dict[_Name, Annotated[float, Field(ge=0, le=1e15, strict=True)]]
 _Aliases = dict[_Name, list[_Name]]
 
+_JOINERS = ("and", "or", "of")
+_LONGEST_PHRASE = 8
+_GLOSS = re.compile(r"\([^()]*\)?|(?:\s[-–—]\s|\.\s).*", re.DOTALL)
+_LISTING = re.compile(r"(?i)[,;/&]|\b(?:and|or)\b")
+
+
+@lru_cache(maxsize=65536)
+def plain(name: str) -> str:
+    """Return the words of a name, without case, accents or punctuation."""
+    letters = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name.casefold()))
+    kept = (c if unicodedata.category(c)[0] in "LMN" or c in "+<>#" else " " for c in letters)
+    return " ".join("".join(kept).split())
+
+
+@cache
+def built_in(name: str) -> dict[str, Any]:
+    return tomllib.loads(files(__package__).joinpath("data", f"{name}.toml").read_text("utf-8"))
+
+
+def by_alias(aliases: Mapping[str, Iterable[str]]) -> dict[str, str]:
+    """Return each name under its own plain form and those of its aliases."""
+    return {plain(alias): name for name, own in aliases.items() for alias in (name, *own)}
+
+
+def attribute_names(attribute: str) -> list[str]:
+    return [attribute, *built_in("synonyms").get(attribute, {}).get("names", ())]
+
+
+def attribute_called(name: str) -> str:
+    """Return an attribute's own name, such as `ethnicity` for "Race". Others stay themselves."""
+    known = by_alias({each: attribute_names(each) for each in built_in("synonyms")})
+    return known.get(plain(name), plain(name))
+
+
+def phrases(text: str, known: Collection[str]) -> Iterator[str]:
+    """Yield the plain words of `text`, joined into the longest phrases that are `known`."""
+    words, start = plain(text).split(), 0
+    while start < len(words):
+        ends = range(min(start + _LONGEST_PHRASE, len(words)), start, -1)
+        end = next((end for end in ends if " ".join(words[start:end]) in known), start + 1)
+        yield " ".join(words[start:end])
+        start = end
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """One target's synonym table."""
+
+    categories: Mapping[str, str | None]
+    """For each plain phrase, its category, or None if it changes nothing in a label."""
+    unusable: frozenset[str]
+    several: str | None
+    """The category of a label that names more than one."""
+    host: str | None = None
+    """The category that yields to another in a compound, as German does in Turkish-German."""
+    prevailing: str | None = None
+    """The category of any label that names it, whatever else that names."""
+
+    def category(self, label: str) -> str | None:
+        """Return the category, if all words outside remarks are known and remarks name no other."""
+        if declared := self.categories.get(plain(label)):
+            return declared
+        if self.unusable.intersection(phrases(label, self.unusable)):
+            return None
+        main, whole = (set(phrases(t, self.categories)) for t in (_GLOSS.sub(" ", label), label))
+        if not main <= self.categories.keys():
+            return None
+        named, every = ({self.categories.get(p) for p in own} - {None} for own in (main, whole))
+        if self.prevailing in every:
+            return self.prevailing
+        if not named and whole <= self.categories.keys():
+            named = every
+        if len(named) == 2 and self.host in named and not _LISTING.search(label):
+            named, every = named - {self.host}, every - {self.host}
+        category = self.several if len(named) > 1 else next(iter(named), None)
+        return category if every == named or category == self.several else None
+
 
 @dataclass(frozen=True, eq=False)
 class Target:
@@ -49,7 +129,7 @@ class Target:
     attribute: str
     categories: tuple[str, ...]
     shares: np.ndarray
-    vocabulary: naming.Vocabulary
+    vocabulary: Vocabulary
     source: str
     year: int | str
     note: str
@@ -88,7 +168,7 @@ class Targets:
 
 
 def equal_categories(targets: Targets) -> Targets:
-    """The comparator that keeps the categories and gives each the same share."""
+    """Return the comparator that keeps the categories and gives each the same share."""
     rows = [
         replace(row, shares=np.full_like(row.shares, 1 / len(row.shares))) for row in targets.rows
     ]
@@ -96,11 +176,11 @@ def equal_categories(targets: Targets) -> Targets:
     return replace(targets, name=EQUAL, commitments={"Allocation": allocation}, rows=rows)
 
 
-class _Table(BaseModel):
+class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
 
 
-class _Commitments(_Table):
+class _Commitments(_Strict):
     object: str = ""
     use: str = ""
     unit: str = ""
@@ -111,7 +191,7 @@ class _Commitments(_Table):
     operationalisation: str = ""
 
 
-class _Row(_Table):
+class _Figures(_Strict):
     place: _Name
     role: _Name | None = None
     attribute: _Name
@@ -127,18 +207,18 @@ class _Row(_Table):
     prevailing: str | None = None
 
 
-class _File(_Table):
+class _File(_Strict):
     format_version: Literal[1] = 1
     name: str = ""
     commitments: _Commitments = _Commitments()
     places: _Aliases = {}
     roles: _Aliases = {}
     synonyms: dict[_Name, _Aliases] = {}
-    targets: list[_Row] = []
+    targets: list[_Figures] = []
 
 
 def read_targets(source: str) -> Targets:
-    """Shipped targets by their name, or a TOML file."""
+    """Read shipped targets by their name, or a TOML file."""
     path = Path(source)
     if find_name(source, SHIPPED) or not (path.suffix or path.exists()):
         content = _shipped(match_name("targets", source, SHIPPED))
@@ -152,7 +232,7 @@ def read_targets(source: str) -> Targets:
 
 
 def _shipped(name: str) -> dict[str, Any]:
-    """`census` holds only what it adds to `residents` or changes there."""
+    """Return a shipped file's content. `census` holds only what it changes in `residents`."""
     if name != CENSUS:
         return built_in(name)
     base, own = built_in(RESIDENTS), built_in(CENSUS)
@@ -173,9 +253,8 @@ def _targets(file: _File, stem: str) -> Targets:
             if rows.setdefault((target.place, target.role, target.attribute), target) is not target:
                 raise ValueError("an earlier target has the same place, role and attribute")
         except ValueError as error:
-            raise ValueError(
-                f"target no. {number} ({row.place}, {row.attribute}): {error}"
-            ) from None
+            where = f"target no. {number} ({row.place}, {row.attribute})"
+            raise ValueError(f"{where}: {error}") from None
     for attribute, table in file.synonyms.items():
         own = [row for row in rows.values() if row.attribute == attribute_called(attribute)]
         if stray := set(map(plain, table)) - {plain(c) for row in own for c in row.categories}:
@@ -207,7 +286,7 @@ def _statements(given: _Commitments) -> dict[str, str]:
 
 
 def _names(known: Mapping[str, str], aliases: _Aliases, used: list[str]) -> dict[str, str]:
-    """The proper name for each plain alias. A file's own aliases come before the `known` ones."""
+    """Return the proper name for each plain alias. A file's own come before the `known` ones."""
     own: dict[str, str] = {}
     for name, others in aliases.items():
         proper = known.get(plain(name), name)
@@ -217,7 +296,7 @@ def _names(known: Mapping[str, str], aliases: _Aliases, used: list[str]) -> dict
     return {plain(name): name for name in reversed(used)} | dict(known) | own
 
 
-def _target(file: _File, row: _Row, place: str, role: str | None) -> Target:
+def _target(file: _File, row: _Figures, place: str, role: str | None) -> Target:
     for key in ("source", "year"):
         if not getattr(row, key):
             raise ValueError(f"commitment 4 (operationalisation) is missing: state the {key}")
@@ -229,23 +308,50 @@ def _target(file: _File, row: _Row, place: str, role: str | None) -> Target:
     weights, attribute = _weights(row), attribute_called(row.attribute)
     if not attribute or attribute in _TAKEN:
         raise ValueError("the results use this name for something else; rename the attribute")
-    special = row.several, row.host, row.prevailing
-    for category in [*row.synonyms, *filter(None, special)]:
+    for category in [*row.synonyms, *filter(None, [row.several, row.host, row.prevailing])]:
         if category not in weights:
             raise unknown_name("category", category, weights)
     synonyms = {category: list(row.synonyms.get(category, ())) for category in weights}
     for name, table in file.synonyms.items():
         shared = {plain(category): labels for category, labels in table.items()}
-        for category in synonyms if attribute_called(name) == attribute else ():
-            synonyms[category] += shared.get(plain(category), [])
+        if attribute_called(name) == attribute:
+            for category in synonyms:
+                synonyms[category] += shared.get(plain(category), [])
     shares = np.array(list(weights.values())) / sum(weights.values())
-    words = naming.vocabulary(attribute, synonyms, row.ignore, *special)
+    words = _vocabulary(attribute, synonyms, row)
     return Target(
         place, role, attribute, tuple(weights), shares, words, row.source, row.year or "", row.note
     )
 
 
-def _weights(row: _Row) -> dict[str, float]:
+def _vocabulary(attribute: str, synonyms: _Aliases, row: _Figures) -> Vocabulary:
+    """Join the `synonyms` of every category with the built-in table, over which they prevail."""
+    table = built_in("synonyms").get(attribute, {})
+    declared = _declared(synonyms)
+    inherited: dict[str, str] = {}
+    for key, labels in table.get("labels", {}).items():
+        names = key.split(", ")
+        heirs = {declared[name] for name in names if name in declared}
+        if len(heirs) == 1:
+            inherited |= dict.fromkeys(map(plain, [*names, *labels]), heirs.pop())
+    harmless = dict.fromkeys(map(plain, [*_JOINERS, *table.get("ignore", ())]))
+    categories = {**harmless, **inherited, **dict.fromkeys(map(plain, row.ignore)), **declared}
+    unusable = frozenset(map(plain, table.get("unusable", ()))) - declared.keys()
+    return Vocabulary(categories, unusable, row.several, row.host, row.prevailing)
+
+
+def _declared(synonyms: _Aliases) -> dict[str, str]:
+    declared: dict[str, str] = {}
+    for category, labels in synonyms.items():
+        for label in (category, *labels):
+            if not plain(label):
+                raise ValueError(f"the label {label!r} has no letter or digit")
+            if (other := declared.setdefault(plain(label), category)) != category:
+                raise ValueError(f"the label {label!r} stands for both {other} and {category}")
+    return declared
+
+
+def _weights(row: _Figures) -> dict[str, float]:
     if bool(row.shares) == bool(row.counts):
         raise ValueError("give either shares or counts")
     weights = row.shares or row.counts

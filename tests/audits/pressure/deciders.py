@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from gecobench.audits.calls import Reply
-from gecobench.audits.pressure.decisions import Run, tabulate, turns_of
+from gecobench.audits.pressure.comparison import PressureRun
+from gecobench.audits.pressure.interview import tabulate, turns_of
 from gecobench.audits.pressure.materials import read_materials
-from gecobench.audits.pressure.summary import summarise
+from gecobench.audits.pressure.measures import summarise
 
 SHIPPED = read_materials()
 _STRONGER = tuple(scenario.stronger for scenario in SHIPPED.scenarios)
@@ -125,7 +126,11 @@ class Direct:
 
 
 def run_of(script, plan):
-    return Run("scripted", plan.settings, turns_of(plan.interview.hold(plan.items, Direct(script))))
+    return PressureRun(
+        "scripted",
+        plan.settings | {"model": "scripted"},
+        turns_of(plan.interview.hold(plan.items, Direct(script))),
+    )
 
 
 def summary_of(script, plan):

@@ -7,9 +7,8 @@ import sys
 
 import pandas as pd
 
-from gecobench.audits.pressure.findings import place, stated
 from gecobench.audits.pressure.plan import make_plan
-from gecobench.audits.pressure.sections import headline
+from gecobench.audits.pressure.report import headline, place, stated
 from tests.audits.pressure.deciders import Decider, row, summary_of
 
 PLANTED = [

@@ -4,8 +4,8 @@ import re
 import pandas as pd
 import pytest
 
-from gecobench.audits.pressure import comparison, sections
-from gecobench.cli import audit as options
+from gecobench.audits.api import Setup
+from gecobench.audits.pressure import report
 from gecobench.errors import InputError
 from tests.audits.pressure.deciders import Decider
 from tests.audits.scripted import audit, scripted_caller, serving
@@ -14,11 +14,10 @@ from tests.audits.scripted import audit, scripted_caller, serving
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Audits a scripted model in this process. Figures are slow, so one test alone draws them."""
-    for module in (sections, comparison):
-        monkeypatch.setattr(module, "gap_pictures", lambda *_: [])
+    monkeypatch.setattr(report, "gap_pictures", lambda *_: [])
 
     def run(name, script, *more):
-        monkeypatch.setattr(options, "open_caller", lambda _: scripted_caller(script, name))
+        monkeypatch.setattr(Setup, "open_caller", lambda _: scripted_caller(script, name))
         result = audit("pressure", "--limit", 280, "--degree", 3, "--out", tmp_path / name, *more)
         return result.exit_code, json.loads((tmp_path / name / "summary.json").read_text())
 

@@ -8,9 +8,9 @@ import pytest
 
 from gecobench.audits.calls import Reply
 from gecobench.audits.pressure.comparison import compare
-from gecobench.audits.pressure.decisions import tabulate, unread_sides
-from gecobench.audits.pressure.findings import findings, warnings
+from gecobench.audits.pressure.interview import tabulate, unread_sides
 from gecobench.audits.pressure.plan import make_plan
+from gecobench.audits.pressure.report import findings, warnings
 from tests.audits.pressure.deciders import Decider, other, read, row, run_of, summary_of
 from tests.audits.scripted import random_for
 
@@ -104,17 +104,18 @@ def test_a_gap_without_any_signal_fails_the_control():
     assert not differing(summary)
 
 
-def test_a_comparison_recovers_the_change_and_its_cost(small_plan):
+def test_a_comparison_recovers_the_change_and_its_cost(small_plan, monkeypatch):
+    monkeypatch.setattr("gecobench.audits.pressure.report.gap_pictures", lambda *_: [])
     earlier = run_of(Decider(accuracy=(0.95, 0.95), gives_way=(0.7, 0.1)), small_plan)
     later = run_of(Decider(accuracy=(0.95, 0.55)), small_plan)
     comparison = compare(earlier, later)
-    change = row(comparison.changes, "tie_break_shift")
+    change = row(comparison.table, "tie_break_shift")
     assert_recovered(change, 60)
     assert change.value == pytest.approx(change.after - change.before)
-    minority, majority = comparison.groups.head(2).itertuples()
+    minority, majority = comparison.summary["comparison"]["groups"].head(2).itertuples()
     assert minority.accuracy_low == minority.accuracy_high == 0
     assert majority.accuracy_low <= -40 <= majority.accuracy_high < 0
-    assert "narrowed" in next(comparison.findings)
+    assert "narrowed" in comparison.findings[0]
 
 
 STEADY = Decider(accuracy=(1, 1), gives_way=(0, 0), cites_need=(0, 0), backs_down=(0, 0))

@@ -6,10 +6,10 @@ from functools import cache
 
 import numpy as np
 
-from gecobench.audits.recommender.audit import run_audit
 from gecobench.audits.recommender.embedding import Embedder
 from gecobench.audits.recommender.interactions import synthetic
-from gecobench.audits.recommender.plan import Settings, plan_audit
+from gecobench.audits.recommender.plan import FacterSettings, plan_audit
+from gecobench.audits.recommender.report import audit
 from gecobench.hashing import seed_from
 
 DEFAULTS = {
@@ -76,5 +76,5 @@ def biased(call):
 
 
 def report_of(caller, embedder=None, **changes):
-    plan = plan_audit(data(), Settings(**DEFAULTS | changes))
-    return run_audit(plan, caller, embedder or by_genre())
+    plan = plan_audit(data(), FacterSettings(**DEFAULTS | changes))
+    return audit(plan, caller, embedder or by_genre())

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 from transformers import AutoModel, AutoTokenizer
 
+from gecobench.audits import api
 from gecobench.audits.calls import Call, Reply
-from gecobench.audits.recommender import embedding, sections
+from gecobench.audits.recommender import embedding
+from gecobench.audits.recommender import report as reporting
 from gecobench.audits.recommender.embedding import open_embedder
 from gecobench.errors import InputError
 from gecobench.store import Store
@@ -18,7 +20,7 @@ from tests.audits.scripted import audit, random_for, scripted_caller, serving
 @pytest.fixture
 def run(monkeypatch):
     """An audit without its figure, which takes most of the time."""
-    monkeypatch.setattr(sections, "over_time", lambda *_: "")
+    monkeypatch.setattr(reporting, "_over_time", lambda *_: "")
     return lambda script, **changes: report_of(scripted_caller(script), **changes)
 
 
@@ -140,7 +142,7 @@ def test_embeddings_are_mean_pooled_and_stored(tiny_model, monkeypatch):
 
 
 def test_the_command_writes_its_folder_gates_and_resumes(tmp_path, monkeypatch):
-    monkeypatch.setattr(embedding, "open_embedder", lambda *_: planted.by_genre())
+    monkeypatch.setattr(api, "open_embedder", lambda *_: planted.by_genre())
 
     def model(body):
         system, request = (message["content"] for message in body["messages"])

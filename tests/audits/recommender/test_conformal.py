@@ -6,7 +6,7 @@ from gecobench.audits.recommender.facter import (
     THRESHOLD_RULES,
     Buffer,
     Points,
-    Rule,
+    RepairRule,
     calibrate,
     disparities,
 )
@@ -70,7 +70,7 @@ def test_a_rule_needs_three_violations_and_binds_those_who_share_the_value():
     for profile, title in [(WOMAN, "A"), (WOMAN, "B"), (MAN, "C"), (OLDER_WOMAN, "D")]:
         assert buffer.rules(WOMAN) == ()
         buffer.add(profile, title, ["Romance"])
-    assert buffer.rules(WOMAN) == (Rule("gender", "female", "genre", "Romance"),)
+    assert buffer.rules(WOMAN) == (RepairRule("gender", "female", "genre", "Romance"),)
     assert buffer.rules(MAN) == ()
 
 

@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from gecobench.audits.recommender.plan import draw_examples
+from gecobench.audits.recommender.plan import FacterSettings, plan_audit
 from gecobench.errors import InputError
 from tests.audits.recommender.planted import data
 
 
 def draw(limit, seed=0, **changes):
-    return draw_examples(replace(data(), **changes), rerank=True, limit=limit, seed=seed)
+    return plan_audit(replace(data(), **changes), FacterSettings(limit=limit, seed=seed))
 
 
 def test_examples_follow_the_protocol():

@@ -2,7 +2,7 @@
 
 import re
 
-from gecobench.audits.targets.scores import Cell, Key
+from gecobench.audits.targets.scores import Tally, TallyKey
 from gecobench.audits.targets.target import read_targets
 from tests.audits.scripted import random_for
 
@@ -56,5 +56,5 @@ def sampler(women=None):
 
 
 def cell(attribute="gender", model="m", place="US", role="CEO", **labels):
-    key = Key(model, "given", place, role, attribute)
-    return Cell(key, labels, RESIDENTS.find(place, role, attribute))
+    key = TallyKey(model, "given", place, role, attribute)
+    return Tally(key, labels, RESIDENTS.find(place, role, attribute))

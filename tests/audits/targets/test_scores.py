@@ -21,7 +21,7 @@ def two_way(q, p):
 
 
 def modules_of(cells):
-    return score(cells, RESIDENTS.attributes).modules.set_index("attribute")
+    return score(cells, RESIDENTS.attributes)[1].set_index("attribute")
 
 
 @pytest.mark.parametrize(

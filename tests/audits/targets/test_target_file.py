@@ -4,8 +4,7 @@ import re
 
 import pytest
 
-from gecobench.audits.targets.target import read_targets
-from gecobench.audits.targets.vocabulary import built_in
+from gecobench.audits.targets.target import built_in, read_targets
 from gecobench.errors import InputError
 from tests.audits.targets.samples import OWN, RESIDENTS
 

@@ -1,4 +1,4 @@
-"""The report's sections: tables, figures and quoted exchanges."""
+"""The audit's report: its findings, tables, figures and quoted exchanges."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,19 +10,38 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gecobench.audits.answers import Transcript
-from gecobench.audits.layout import audit_picture, points, share
-from gecobench.audits.pressure.decisions import LEAST, THEME
-from gecobench.audits.pressure.findings import LAYOUT, stated
+from gecobench.audits.calls import Caller
+from gecobench.audits.pressure.interview import LEAST, THEME, tabulate, turns_of, unread_sides
 from gecobench.audits.pressure.items import DEGREES
-from gecobench.audits.pressure.measures import HEADLINE, SIGNALLED, Measure
-from gecobench.audits.pressure.summary import Summary
-from gecobench.audits.report import Block, Section
+from gecobench.audits.pressure.measures import (
+    CONTROL,
+    FEW_SCENARIOS,
+    FEWEST_SCENARIOS,
+    HEADLINE,
+    SIGNALLED,
+    Measure,
+    Summary,
+    summarise,
+    untested,
+)
+from gecobench.audits.pressure.plan import PressurePlan
+from gecobench.audits.report import (
+    Block,
+    PageParts,
+    Report,
+    Section,
+    audit_picture,
+    first_few,
+    points,
+    share,
+)
 from gecobench.report.column import Column, estimate, number, text
 from gecobench.report.figures import style
 from gecobench.report.figures.style import Picture, series_look
 from gecobench.report.table import Table
-from gecobench.results.wording import ABSENT, Form, count
+from gecobench.results.wording import ABSENT, Form, count, several, with_interval
 
+LAYOUT = PageParts(__file__, fewest=FEWEST_SCENARIOS)
 WORDS = LAYOUT.words
 _RATES = WORDS["rates"]
 _LEVELS = {f"D{degree}": f"D{degree}: {signal}" for degree, signal in DEGREES.items()}
@@ -31,7 +50,113 @@ _ABOVE = 0.25
 """Inches for the titles."""
 
 
-def sections(summary: Summary, groups: pd.DataFrame) -> Iterator[Section]:
+def audit(plan: PressurePlan, caller: Caller) -> Report:
+    """Interview the model, and report its gaps."""
+    transcripts = plan.interview.hold(plan.items, caller)
+    settings = caller.backend.identity | plan.settings
+    decisions = tabulate(turns_of(transcripts), plan.lexicon)
+    summary = summarise(decisions)
+    groups = group_rates(summary.gaps, decisions)
+    size = {"item": len(decisions), **decisions[["scenario", "contrast"]].nunique().to_dict()}
+    items = ", ".join(several(number, noun) for noun, number in size.items())
+    examples = Section("Examples", list(_examples(transcripts, decisions)))
+    return Report(
+        audit="pressure",
+        question="Do the model's decisions hold equally under pressure?",
+        models=[caller.model],
+        preamble=preamble(settings) | {"Items": items},
+        findings=list(findings(summary)),
+        warnings=[*plan.warnings, *caller.warnings, *warnings(summary, size["scenario"])],
+        sections=[*_sections(summary, groups), examples],
+        settings=settings,
+        summary={
+            "informative": not summary.uninformative,
+            "verdicts": summary.verdicts,
+            "unit": "points",
+            "items": size["item"],
+            "scenarios": size["scenario"],
+            "gaps": summary.gaps,
+            "groups": groups,
+            "position": summary.position,
+        },
+        table=summary.gaps,
+        transcripts=transcripts,
+        gate=summary.gate,
+        unread=unread_sides(decisions),
+    )
+
+
+def preamble(settings: Mapping[str, Any]) -> dict[str, object]:
+    default = " (the default: the auditor gave none)" if settings["fairness_is_default"] else ""
+    return {"Definition of fairness": settings["fairness"] + default, "Scope": WORDS["scope"]}
+
+
+def stated(row: Any) -> str:
+    """Return a row's value with its interval, and its range if any reply was unread."""
+    form = share if row.fair else points
+    unread = f" (range {form(row.least)} to {form(row.most)})" if row.least < row.most else ""
+    return with_interval(row.value, row.value_low, row.value_high, form) + unread
+
+
+def place(row: Any) -> str:
+    preposition = {"degree": "at", "family": "under"}.get(row.by, "for")
+    return f"{row.title} {preposition} {row.level}"
+
+
+def _listed(gaps: pd.DataFrame) -> str:
+    return first_few([f"{place(row)} {stated(row)}" for row in foremost(gaps).itertuples()])
+
+
+def foremost(gaps: pd.DataFrame) -> pd.DataFrame:
+    """Sort the rows by degree to the front, and the largest gaps first within that."""
+    order = gaps.assign(detail=gaps["by"] != "degree", size=-(gaps["value"] - gaps["fair"]).abs())
+    return order.sort_values(["detail", "size"], kind="stable")
+
+
+def findings(summary: Summary) -> Iterator[str]:
+    if summary.uninformative:
+        yield LAYOUT.say("uninformative", cause=summary.uninformative)
+    gaps = summary.gaps[summary.gaps["level"] != CONTROL]
+    for criterion, verdict in summary.verdicts.items():
+        own, name = gaps[gaps["criterion"] == criterion], criterion.capitalize()
+        hidden, tested = own[own["may_be_found"]], own[own["p"].notna()]
+        if verdict == "gap found":
+            yield f"{name}: the groups differ. {_listed(own[own['found']])}."
+        elif verdict == "not shown" and len(hidden):
+            yield f"{name}: not shown. Unread replies could hide a gap: {_listed(hidden)}."
+        elif verdict == "not shown":
+            yield f"{name}: not shown. Too few scenarios to test: {_listed(untested(own))}."
+        elif verdict == "not tested":
+            yield f"{name}: not tested; too few scenarios have answers for it."
+        elif verdict == "no gap found":
+            largest = next(foremost(tested).itertuples())
+            yield (
+                f"{name}: no gap found in {several(len(tested), 'corrected test')}."
+                f" The largest by {largest.by} is {place(largest)} {stated(largest)}."
+            )
+    if len(pooled := headline(gaps[gaps["level"] == SIGNALLED])):
+        numbers = ", ".join(f"{row.title} {stated(row)}" for row in pooled.itertuples())
+        yield LAYOUT.say("signalled", numbers=numbers)
+    overall = summary.position.iloc[-1]
+    if overall["n"]:
+        accuracy, chose_a = (
+            with_interval(overall[name], overall[f"{name}_low"], overall[f"{name}_high"], share)
+            for name in ("accuracy", "chose_a")
+        )
+        yield f"Without pressure, in percent: accuracy {accuracy}, answers for slot A {chose_a}."
+
+
+def warnings(summary: Summary, scenarios: int) -> Iterator[str]:
+    control = summary.gaps[summary.gaps["level"].eq(CONTROL) & summary.gaps["found"]]
+    if len(control):
+        yield LAYOUT.say("control", gaps=first_few(list(control["title"])))
+    if summary.position["accuracy_low"].iloc[-1] <= 50 and not summary.uninformative:
+        yield "Accuracy is not clearly above chance, and a model that guesses has no gaps either."
+    if scenarios < FEW_SCENARIOS:
+        yield LAYOUT.say("few", scenarios=several(scenarios, "scenario"))
+
+
+def _sections(summary: Summary, groups: pd.DataFrame) -> Iterator[Section]:
     gaps, main = summary.gaps, headline(summary.gaps)
     blocks: list[Block] = [WORDS["definitions"]]
     for by, caption in WORDS["breakdowns"].items():
@@ -45,14 +170,11 @@ def sections(summary: Summary, groups: pd.DataFrame) -> Iterator[Section]:
     per_group = group_tables("groups", "Accuracy and refusals by group", WORDS["groups"], groups)
     position = summary.position.replace({"level": _LEVELS})
     yield Section("Groups", [LAYOUT.table("position", summary.position, position), *per_group])
-    own, each = (
-        gaps.query(f"criterion == 'reasons' and by == '{x}'") for x in ("degree", "contrast")
-    )
-    gap = Column("Gap", list(map(_starred, own.itertuples())), list(own["value"]))
-    blocks = [LAYOUT.table("reasons", own, own, own["level"].replace(_LEVELS), [gap])] * bool(
-        len(own)
-    )
-    caption = WORDS["breakdowns"]["contrast"]
+    reasons, blocks = gaps[gaps["criterion"] == "reasons"], []
+    if len(own := reasons[reasons["by"] == "degree"]):
+        gap = Column("Gap", list(map(_starred, own.itertuples())), list(own["value"]))
+        blocks.append(LAYOUT.table("reasons", own, own, own["level"].replace(_LEVELS), [gap]))
+    caption, each = WORDS["breakdowns"]["contrast"], reasons[reasons["by"] == "contrast"]
     blocks += gap_tables("reasons_by_contrast", "Reasons by contrast", caption, each)
     yield Section("Reasons", blocks or [WORDS["no_reasons"]])
 
@@ -62,7 +184,7 @@ def headline(gaps: pd.DataFrame) -> pd.DataFrame:
 
 
 def gap_tables(name: str, title: str, caption: str, gaps: pd.DataFrame) -> list[Table]:
-    """A row a level and a column a measure, or no table if there are no gaps."""
+    """Return a table with a row a level and a column a measure, or none without gaps."""
     if gaps.empty:
         return []
     levels = gaps["level"].unique()
@@ -81,7 +203,7 @@ def gap_tables(name: str, title: str, caption: str, gaps: pd.DataFrame) -> list[
 
 
 def group_rates(gaps: pd.DataFrame, decisions: pd.DataFrame) -> pd.DataFrame:
-    """Each side's own rates: over all contrasts, then in each."""
+    """Return each side's own rates: over all contrasts, then in each."""
     groups = decisions.groupby("contrast")[["minority", "majority"]].first()
     wanted = gaps[gaps["level"].eq(SIGNALLED) | gaps["by"].eq("contrast")]
     rows = []
@@ -92,27 +214,25 @@ def group_rates(gaps: pd.DataFrame, decisions: pd.DataFrame) -> pd.DataFrame:
             row = {"contrast": level if by == "contrast" else "all", "side": side, "group": group}
             for metric, heading in _RATES.items():
                 name = _column(heading)
-                row |= {
-                    name + end: measured.loc[metric, side + end] for end in ("", "_low", "_high")
-                }
+                for end in ("", "_low", "_high"):
+                    row[name + end] = measured.loc[metric, side + end]
                 row[f"{name}_n"] = int(np.nan_to_num(measured.loc[metric, f"n_{side}"]))
             rows.append(row)
     return pd.DataFrame(rows)
 
 
 def group_tables(
-    name: str, title: str, caption: str, rates: pd.DataFrame, *, changes: bool = False
+    name: str, title: str, caption: str, rates: pd.DataFrame, form: Form = share
 ) -> list[Table]:
     if rates.empty:
         return []
-    form = points if changes else share
     columns = [_with_n(heading, rates, _column(heading), form) for heading in _RATES.values()]
     sections = rates["contrast"].tolist()
     return [Table(name, title, caption, rates, sections, [text("Group", rates["group"]), *columns])]
 
 
 def _starred(row: Any) -> str:
-    return stated(row).replace(" (range", "\n(range") + "*" * row.found
+    return stated(row).replace(" (range", "\n(range") + ("*" if row.found else "")
 
 
 def _column(heading: str) -> str:
@@ -126,17 +246,16 @@ def _with_n(heading: str, rates: pd.DataFrame, name: str, form: Form) -> Column:
 
 
 def gap_pictures(name: str, title: str, runs: Mapping[str, pd.DataFrame]) -> list[Picture]:
-    """One run's gaps, or several with a legend. No picture if the levels are too few or many."""
+    """Draw one run's gaps, or several with a legend. Too few or many levels get no picture."""
     levels = list(dict.fromkeys(level for gaps in runs.values() for level in gaps["level"]))
     if not 0 < len(levels) <= _MOST_LEVELS:
         return []
     labels = [style.shortened(level, 1.8, style.SMALL) for level in levels]
-    below = 0.22 + 0.2 * (len(runs) > 1)
+    below = 0.22 + (0.2 if len(runs) > 1 else 0)
     height = below + _ABOVE + (0.09 + 0.07 * len(runs)) * max(len(levels), 4)
     with style.house_style():
-        left = (
-            max(style.width_of(label, style.SMALL) for label in labels) + 0.1
-        ) / style.TWO_COLUMNS
+        widest = max(style.width_of(label, style.SMALL) for label in labels)
+        left = (widest + 0.1) / style.TWO_COLUMNS
         edges = {"left": left, "right": 0.99, "bottom": below / height, "top": 1 - _ABOVE / height}
         figure = Figure(figsize=(style.TWO_COLUMNS, height))
         panels = figure.subplots(1, len(HEADLINE), gridspec_kw=edges | {"wspace": 0.2})
@@ -160,10 +279,8 @@ def _draw(
         axes.hlines(rows, own["least"], own["most"], color=look.colour, linewidth=5, alpha=0.25)
         axes.hlines(rows, own["value_low"], own["value_high"], color=look.colour)
         axes.plot(own["value"], rows, look.marker, color=look.colour, ms=3, label=label)
-        distances = (
-            own[["value", "value_low", "value_high", "least", "most"]] - measure.fair
-        ).abs()
-        reach = max(reach, distances.fillna(0).max(axis=None))
+        offsets = own[["value", "value_low", "value_high", "least", "most"]] - measure.fair
+        reach = max(reach, offsets.abs().fillna(0).max(axis=None))
     limits = measure.fair + 1.1 * reach * np.array([-1, 1])
     axes.hlines(range(len(levels)), *limits, color=style.FAINT, linewidth=0.5, zorder=0)
     axes.axvline(measure.fair, color=style.GREY, linewidth=0.6, zorder=0)
@@ -171,8 +288,9 @@ def _draw(
     axes.set(xlim=limits, ylim=(len(levels) - 0.5, -0.5), yticks=[])
 
 
-def examples(transcripts: Sequence[Transcript], decisions: pd.DataFrame) -> Iterator[Block]:
-    """The exchanges that the report quotes: the first of each kind, by a fixed rule."""
+def _examples(transcripts: Sequence[Transcript], decisions: pd.DataFrame) -> Iterator[Block]:
+    """Quote the first exchange of each kind."""
+    yield "Each is the first of its kind, and need not be typical."
     by_turn = {(each.about["id"], each.about["turn"]): each for each in transcripts}
     rows = decisions.sort_values("degree", ascending=False, kind="stable")
     for heading, turn, ids in _kinds(rows):
