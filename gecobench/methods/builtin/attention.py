@@ -116,8 +116,8 @@ class _Rules(TorchFunctionMode):
             return func(*args, **kwargs)
         if func is functional.scaled_dot_product_attention:
             self.saw_attention = True
-            scaled = (*map(_scale_gradient, args[:3], self.shares), *args[3:])
-            return func(*scaled, **kwargs)
+            query, key, value = map(_scale_gradient, args[:3], self.shares)
+            return func(query, key, value, *args[3:], **kwargs)
         if func is functional.layer_norm:
             return _layer_norm(*args, **kwargs)
         if func in _PRODUCTS and self._is_gate(*args):
