@@ -12,7 +12,7 @@ from pathlib import Path
 import gecobench
 
 HERE = Path(__file__).parent
-PACKAGED = HERE.parent / "gecobench" / "data" / "starter"
+PACKAGED = HERE.parent / "gecobench" / "tasks" / "gender" / "starter"
 PROVENANCE = "gecobench's starter corpus: model-written sentences about invented people."
 
 out = Path(sys.argv[1]) if sys.argv[1:] else HERE.parent / "build" / "starter"

@@ -4,9 +4,13 @@ The names in `__init__.pyi` are the public API. Each is imported on first use, s
 needs torch loads it.
 """
 
+from importlib import import_module
+
 import lazy_loader
 
-from gecobench import tasks  # noqa: F401  Importing them makes them known to the packages below.
+# These register the tasks and their data with the packages below them.
+import_module("gecobench.tasks")
+import_module("gecobench.suite.datasets")
 
 __version__ = "0.2.0"
 

@@ -1,4 +1,4 @@
-"""Files: where they are cached, reading users' text, and never leaving half of one written."""
+"""Files: the cache and its downloads, reading users' text, and never leaving half of one."""
 
 import gzip
 import json
@@ -29,6 +29,37 @@ def cache_folder(chosen: str | Path | None = None) -> Path:
     """The folder for downloads and the store: `chosen`, $GECOBENCH_CACHE or the user's cache."""
     folder = chosen or os.environ.get("GECOBENCH_CACHE") or user_cache_path("gecobench")
     return Path(folder).expanduser().absolute()
+
+
+def download(url: str, sha256: str, path: Path, remedy: str) -> None:
+    """Make sure that `path` holds the file with that hash.
+
+    Two runs at once need no lock: each renames a whole, checked file into place.
+    """
+    import pooch
+    import requests
+
+    def transfer(url: str, scratch: str, files: pooch.Pooch) -> None:
+        # Made anew, the file follows the umask, so that colleagues can share the cache.
+        Path(scratch).unlink()
+        pooch.HTTPDownloader()(url, scratch, files)
+
+    pooch.get_logger().setLevel("WARNING")
+    files = pooch.Pooch(path.parent, "", {path.name: sha256}, {path.name: url}, retry_if_failed=2)
+    try:
+        files.fetch(path.name, downloader=transfer)
+        return
+    except requests.RequestException as error:
+        broken = f"the connection failed or broke off ({type(error).__name__})"
+        cause = broken if error.response is None else error.response.reason
+    except ValueError:
+        cause = "what arrived does not have the published SHA-256"
+    except OSError as error:
+        cause = error.strerror or "no permission"
+        raise InputError(
+            f"{path}: cannot cache the download ({cause}); choose another --cache"
+        ) from None
+    raise InputError(f"cannot download {url}: {cause}. {remedy}")
 
 
 def check_size(source: object, size: int, limit: int = MAX_FILE_BYTES) -> None:

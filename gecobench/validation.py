@@ -1,17 +1,20 @@
 """What users name and set: matching a name, reading a TOML file, and reporting a bad value."""
 
+from __future__ import annotations
+
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import BaseModel, ValidationError
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from gecobench.errors import InputError, unknown_name
 from gecobench.files import read_unicode
 
-Model = TypeVar("Model", bound=BaseModel)
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+Model = TypeVar("Model", bound="BaseModel")
 Names = Iterable[str] | Mapping[str, Iterable[str]]
 """Names, or each name with its other spellings."""
 
@@ -81,6 +84,8 @@ def validated(
 
     `causes` has a file format's own words for some of pydantic's types of error.
     """
+    from pydantic import ValidationError  # It is slow to import, and matching names needs none.
+
     for name in values:
         if name not in model.model_fields:
             raise InputError(f"{where}{unknown_name('setting', name, model.model_fields)}")
@@ -104,6 +109,8 @@ def validated(
 
 def _meant(model: type[BaseModel], values: Mapping[str, Any], name: str) -> str | None:
     """The plural or the singular of a setting, if that exists and would take its value."""
+    from pydantic import ValidationError
+
     other = name.removesuffix("s") if name.endswith("s") else f"{name}s"
     if other not in model.model_fields or name not in values:
         return None

@@ -1,1 +1,1 @@
-"""Sentences, masks and datasets: reading, checking and downloading."""
+"""Sentences, masks and datasets: reading, checking and writing, for any task."""

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from gecobench.data.dataset import (
@@ -15,10 +15,9 @@ from gecobench.data.dataset import (
     flaw_where,
     hold_out,
 )
-from gecobench.data.geco import credited
-from gecobench.data.insertions import real_flaws
-from gecobench.data.labels import LABEL_COLUMNS, Labels, read_labels
+from gecobench.data.labels import Labels, label_columns, read_labels
 from gecobench.data.records import Record, find_columns, require_column
+from gecobench.data.task import CORPORA, TASKS, flaws_of
 from gecobench.data.values import (
     appearance,
     bare,
@@ -40,7 +39,6 @@ MASK_COLUMNS = ("ground_truth", "mask", "ground_truth_mask", "rationale", "ratio
 # Beside a group's id, `sentence_id` numbers the rows.
 GROUP_COLUMNS = ("sentence_idx", "group_id", "pair_id", "sentence_id", "sentence_index", "group")
 SPLIT_COLUMNS = ("split", "partition")
-COLUMNS = (*WORD_COLUMNS, *MASK_COLUMNS, *GROUP_COLUMNS, *SPLIT_COLUMNS, *LABEL_COLUMNS)
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -56,7 +54,7 @@ _MOST_MISALIGNED = 0.5
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class Placed:
     """A record with its place in a dataset."""
 
     record: Record
@@ -69,11 +67,16 @@ class Entry:
 class Table:
     """All that records say apart from their words and masks."""
 
-    entries: list[Entry]
+    entries: list[Placed]
     labels: Labels
     is_grouped: bool
     note: str
     """On any split that is left out or takes another's place."""
+
+
+def known_columns() -> tuple[str, ...]:
+    """Return every name that one of a dataset's columns may have."""
+    return (*WORD_COLUMNS, *MASK_COLUMNS, *GROUP_COLUMNS, *SPLIT_COLUMNS, *label_columns())
 
 
 def read_table(
@@ -89,7 +92,7 @@ def read_table(
     ids = _group_ids(records, group_column)
     # Splits may each number their groups from 0.
     labels = read_labels(records, list(zip(splits, ids, strict=True)), classes)
-    entries = list(map(Entry, records, splits, ids, labels.targets))
+    entries = list(map(Placed, records, splits, ids, labels.targets))
     for split in parts:
         own = [entry for entry in entries if entry.split == split]
         _refuse_repeats(own, labels.classes, group_column)
@@ -121,7 +124,7 @@ def assemble(
     splits, flaws = drop_misaligned(splits)
     after = " once groups with a mask of the wrong length are left out" if flaws else ""
     refuse_unusable(splits, labels.classes, source, after)
-    flaws += real_flaws(splits, len(labels.classes), task)
+    flaws += flaws_of(splits, labels.classes, task)
     if not table.is_grouped:
         flaws += flaw_where(splits, "no sentence_idx", "each row is its own group", lambda _: True)
     if labels.numbers:
@@ -142,7 +145,16 @@ def assemble(
         label_numbers=labels.numbers,
         task=task,
     )
-    return credited(dataset)
+    return _credited(dataset)
+
+
+def _credited(dataset: Dataset) -> Dataset:
+    """Return the dataset with its authors' credit, if it is a copy of a known one."""
+    for corpus in CORPORA:
+        credit = " ".join(corpus.credits)
+        if dataset.fingerprint in corpus.fingerprints and credit not in dataset.provenance:
+            return replace(dataset, provenance=f"{credit} {dataset.provenance}".strip())
+    return dataset
 
 
 def _split_by_column(records: Sequence[Record], source: str) -> Parts:
@@ -192,7 +204,7 @@ def _parse_id(value: object) -> str:
     return name
 
 
-def _rows(entries: Sequence[Entry]) -> dict[str, list[Row]]:
+def _rows(entries: Sequence[Placed]) -> dict[str, list[Row]]:
     records = [entry.record for entry in entries]
     sentences = []
     for _, same_file in groupby(records, key=lambda record: record.source):
@@ -216,20 +228,19 @@ def _mask_column(records: Sequence[Record]) -> str:
     try:
         return require_column(records, MASK_COLUMNS)
     except InputError as error:
-        raise InputError(
-            f"{error}. To make masks for minimal pairs: gecobench build FILE --task pairs --out DIR"
-        ) from None
+        advice = [task.builder.advice for task in TASKS if task.builder and task.builder.advice]
+        raise InputError(". ".join([str(error), *advice])) from None
 
 
 def word_column(records: Sequence[Record], names: Sequence[str]) -> str:
-    """Where a file has both running text and a list of words, the mask belongs to the list."""
+    """Return the column of words. Beside running text, it is the list that a mask belongs to."""
     columns = find_columns(records, names)
     lists = [column for column in columns if is_word_list(records[0].get(column))]
     return lists[0] if lists else require_column(records, names)
 
 
 def refuse_mixed_forms(records: Sequence[Record], column: str) -> None:
-    """A damaged list would pass for running text, with its quotes and commas in the words."""
+    """Refuse running text among lists of words: a damaged list would pass for it."""
     listed = [is_word_list(record.get(column)) for record in records]
     if any(listed) and not all(listed):
         usual = 2 * sum(listed) >= len(listed)
@@ -254,7 +265,7 @@ def _parse_mask(value: object) -> tuple[bool, ...]:
 
 
 def _refuse_mostly_misaligned(records: Sequence[Record], rows: Sequence[Row]) -> None:
-    """Such masks were made for other words, and any of the right length has it by luck."""
+    """Refuse masks that were made for other words. Any of the right length has it by luck."""
     wrong = [index for index, row in enumerate(rows) if len(row.mask) != len(row.words)]
     if len(wrong) > _MOST_MISALIGNED * len(rows):
         row = rows[wrong[0]]
@@ -264,7 +275,7 @@ def _refuse_mostly_misaligned(records: Sequence[Record], rows: Sequence[Row]) ->
         )
 
 
-def _refuse_repeats(entries: Sequence[Entry], classes: Sequence[str], column: str | None) -> None:
+def _refuse_repeats(entries: Sequence[Placed], classes: Sequence[str], column: str | None) -> None:
     seen: dict[tuple[int | str, int], Record] = {}
     for entry in entries:
         first = seen.setdefault((entry.sentence_idx, entry.target), entry.record)
@@ -275,8 +286,8 @@ def _refuse_repeats(entries: Sequence[Entry], classes: Sequence[str], column: st
             )
 
 
-def _refuse_mistyped_ids(entries: Sequence[Entry], class_count: int) -> None:
-    """Two parts of one group, under "p7" and "P7.", could land on both sides of the split."""
+def _refuse_mistyped_ids(entries: Sequence[Placed], class_count: int) -> None:
+    """Refuse two parts of one group under "p7" and "P7.", which could land in both splits."""
     targets: dict[str, set[int]] = defaultdict(set)
     for entry in entries:
         targets[str(entry.sentence_idx)].add(entry.target)
@@ -298,7 +309,7 @@ def _refuse_mistyped_ids(entries: Sequence[Entry], class_count: int) -> None:
 
 
 def refuse_unusable(splits: Splits, classes: Sequence[str], source: str, after: str) -> None:
-    """`after` ends a message, and says what was left out before."""
+    """Refuse data that cannot be trained on or scored. `after` says what was left out before."""
     if len(classes) < 2:
         raise InputError(f"{source}: every row has the class {classes[0]!r}; two are needed")
     for split, rows in splits.items():

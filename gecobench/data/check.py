@@ -8,11 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from gecobench.data.association import WordAssociation, word_associations
-from gecobench.data.dataset import Dataset, Flaw, Row
-from gecobench.data.insertions import Place, lacking_insertion
+from gecobench.data.dataset import Dataset, Flaw, Row, rows_text, text_key
 from gecobench.data.sources import load_datasets
-from gecobench.data.task import task_of
-from gecobench.tasks.gender import GENDER, Cooccurrence, cooccurrence_bias, cooccurrence_text
+from gecobench.data.task import TASKS, Finding, task_of
 
 FORMAT_VERSION = 1
 ALPHA = 0.05
@@ -48,19 +46,18 @@ class DatasetCheck:
     train: Balance
     test: Balance
     flaws: tuple[Flaw, ...]
-    lacking_insertion: tuple[Place, ...]
-    """The rows of minimal pairs whose mask is empty, as it should be."""
     leakage: Leakage
-    cooccurrence: Cooccurrence | None
-    """Of the training split, if it has the classes that the measure is about and no other task."""
     associated_words: tuple[WordAssociation, ...]
     """The unmasked words, over both splits, whose adjusted p-value is at most `ALPHA`."""
+    findings: tuple[Finding, ...]
+    """What the tasks' own checks have found."""
 
     def to_json(self) -> dict[str, Any]:
         """A value for `json.dumps`."""
         content = asdict(self)
         content["flaws"] = [{**flaw, "count": len(flaw["rows"])} for flaw in content["flaws"]]
-        return content
+        findings = content.pop("findings")
+        return content | {finding["key"]: finding["value"] for finding in findings}
 
 
 def check(
@@ -70,7 +67,14 @@ def check(
     cache: str | Path | None = None,
     encoding: str | None = None,
 ) -> dict[str, Any]:
-    """What `gecobench check --json` prints about the datasets in `data`."""
+    """Return what `gecobench check --json` prints.
+
+    Args:
+        data: Anything that `load_datasets` takes.
+        datasets: The only datasets to check. By default, all.
+        cache: The folder for downloads.
+        encoding: That of the files, if they are not Unicode.
+    """
     found = load_datasets(data, datasets, cache, encoding=encoding)
     return checks_to_json([check_dataset(one) for one in found])
 
@@ -80,12 +84,15 @@ def checks_to_json(checks: Sequence[DatasetCheck]) -> dict[str, Any]:
 
 
 def check_dataset(dataset: Dataset) -> DatasetCheck:
+    """Return a dataset's balance, flaws and leakage, and the unmasked words that show its label.
+
+    Args:
+        dataset: One that `load_datasets` or `build` has returned.
+    """
     # Splits may each number their groups from 0.
     test = [replace(row, sentence_idx=f"test {row.sentence_idx}") for row in dataset.test]
     associations = word_associations([*dataset.train, *test])
-    sentences = ((row.words, row.target) for row in dataset.train)
     task = task_of(dataset.classes, dataset.task)
-    splits = {"train": dataset.train, "test": dataset.test}
     return DatasetCheck(
         name=dataset.name,
         task=task.name if task else "",
@@ -95,12 +102,9 @@ def check_dataset(dataset: Dataset) -> DatasetCheck:
         train=_balance(dataset.train, len(dataset.classes)),
         test=_balance(dataset.test, len(dataset.classes)),
         flaws=dataset.flaws,
-        lacking_insertion=lacking_insertion(splits, dataset.task),
         leakage=_leakage(dataset.train, dataset.test),
-        cooccurrence=cooccurrence_bias(sentences, dataset.classes)
-        if task in (GENDER, None)
-        else None,
         associated_words=tuple(word for word in associations if word.p_adjusted <= ALPHA),
+        findings=tuple(find(dataset) for each in TASKS for find in each.checks),
     )
 
 
@@ -111,21 +115,19 @@ def _balance(rows: Sequence[Row], class_count: int) -> Balance:
 
 
 def _leakage(train: Sequence[Row], test: Sequence[Row]) -> Leakage:
-    ids, texts = {row.sentence_idx for row in train}, {_text(row) for row in train}
+    ids, texts = {row.sentence_idx for row in train}, {text_key(row.words) for row in train}
     contexts = {_context(row) for row in train} - {()}
     return Leakage(
         shared_ids=tuple(dict.fromkeys(r.sentence_idx for r in test if r.sentence_idx in ids)),
-        shared_text=tuple((row.sentence_idx, row.target) for row in test if _text(row) in texts),
+        shared_text=tuple(
+            (row.sentence_idx, row.target) for row in test if text_key(row.words) in texts
+        ),
         shared_context=tuple(
             (row.sentence_idx, row.target)
             for row in test
-            if _context(row) in contexts and _text(row) not in texts
+            if _context(row) in contexts and text_key(row.words) not in texts
         ),
     )
-
-
-def _text(row: Row) -> str:
-    return "".join("".join(row.words).casefold().split())
 
 
 def _context(row: Row) -> tuple[str | None, ...]:
@@ -137,22 +139,20 @@ def _context(row: Row) -> tuple[str | None, ...]:
 
 def check_text(check: DatasetCheck) -> str:
     """The check, written out for a terminal."""
-    words = check.associated_words
-    about_gender = check.task == GENDER.name or check.cooccurrence is not None
+    words = [_association_text(word, check.classes) for word in check.associated_words]
+    if more := words[_SHOWN_WORDS:]:
+        words[_SHOWN_WORDS:] = [f"{len(more):,} more; see --json"]
     sections = {
         "Source": textwrap.wrap(check.provenance, _WIDTH, break_on_hyphens=False),
         "Class balance": [
             _balance_text("train", check.train, check.classes),
             _balance_text("test", check.test, check.classes),
         ],
-        "Insertions": _insertions_text(check.lacking_insertion),
+        **{one.title: one.lines for one in check.findings if one.before_flaws},
         "Flaws": [_flaw_text(flaw) for flaw in check.flaws] or ["none"],
         "Leakage between splits": _leakage_text(check.leakage) or ["none"],
-        "Co-occurrence bias (train)": [cooccurrence_text(check.cooccurrence)] * about_gender,
-        f"Unmasked words associated with the label (Holm-adjusted p <= {ALPHA})": [
-            *(_association_text(word, check.classes) for word in words[:_SHOWN_WORDS]),
-            *([f"{len(words) - _SHOWN_WORDS:,} more; see --json"] if words[_SHOWN_WORDS:] else []),
-        ]
+        **{one.title: one.lines for one in check.findings if not one.before_flaws},
+        f"Unmasked words associated with the label (Holm-adjusted p <= {ALPHA})": words
         or ["none found"],
     }
     lines = [check.name]
@@ -169,20 +169,7 @@ def _balance_text(split: str, balance: Balance, classes: tuple[str, ...]) -> str
 
 def _flaw_text(flaw: Flaw) -> str:
     ids = _ids(group for _, group, _ in flaw.rows)
-    return f"{flaw.kind}: {_rows_text(flaw.rows)}; {flaw.treatment}; {ids}"
-
-
-def _insertions_text(lacking: Sequence[Place]) -> list[str]:
-    lines = [
-        f"variants that only lack inserted words: {_rows_text(lacking)}",
-        "As expected, they have no mask. They are trained on and classified, but not scored.",
-    ]
-    return lines if lacking else []
-
-
-def _rows_text(rows: Sequence[Place]) -> str:
-    in_test = sum(split == "test" for split, _, _ in rows)
-    return _count(len(rows), "row") + (f" ({in_test:,} in test)" if in_test else "")
+    return f"{flaw.kind}: {rows_text(flaw.rows)}; {flaw.treatment}; {ids}"
 
 
 def _leakage_text(leakage: Leakage) -> list[str]:
@@ -215,5 +202,5 @@ def _ids(groups: Iterable[int | str]) -> str:
 
 
 def _printable(line: str) -> str:
-    """A dataset's control characters must not steer the terminal."""
+    """Escape control characters, so that a dataset cannot steer the terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from gecobench.data.task import task_of
 from gecobench.hashing import digest
 
 TEST_SHARE = 0.2
@@ -30,7 +29,10 @@ class Row:
     sentence_idx: int | str
 
 
+Words = tuple[str, ...]
 Splits = Mapping[str, Sequence[Row]]
+RowId = tuple[str, int | str, int]
+"""A row's split, `sentence_idx` and target."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,7 @@ class Flaw:
 
     kind: str
     treatment: str
-    rows: tuple[tuple[str, int | str, int], ...]
-    """Each row's split, `sentence_idx` and target."""
+    rows: tuple[RowId, ...]
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,14 @@ class Dataset:
     """The name of its task. If it has none, its classes may show the task."""
 
     @property
+    def splits(self) -> Splits:
+        return {"train": self.train, "test": self.test}
+
+    @property
     def mask_kind(self) -> Literal["any", "all"]:
         """Whether any one masked word gives the class away, or its task needs all of them."""
+        from gecobench.data.task import task_of
+
         task = task_of(self.classes, self.task)
         return task.mask if task else "any"
 
@@ -79,6 +86,11 @@ class Dataset:
 def sentence_of(sentence_idx: int | str) -> str:
     """What the groups of one sentence share. They are sampled and resampled together."""
     return str(sentence_idx).removesuffix(SECOND_GROUP)
+
+
+def text_key(words: Words) -> str:
+    """Return the words without case and spaces. Rows with one key must not be in both splits."""
+    return "".join("".join(words).casefold().split())
 
 
 def sample_groups(rows: Sequence[Row], limit: int | None) -> list[Row]:
@@ -101,6 +113,13 @@ def _shuffled_groups(rows: Sequence[Row], salt: int | str) -> list[list[Row]]:
         groups.setdefault(str(row.sentence_idx), []).append(row)
     order = sorted(groups, key=lambda name: (digest(salt, sentence_of(name)), name))
     return [groups[name] for name in order]
+
+
+def rows_text(rows: Sequence[RowId]) -> str:
+    """Count rows in words, as in "3 rows (1 in test)"."""
+    in_test = sum(split == "test" for split, _, _ in rows)
+    count = "1 row" if len(rows) == 1 else f"{len(rows):,} rows"
+    return f"{count} ({in_test:,} in test)" if in_test else count
 
 
 def flaw_where(

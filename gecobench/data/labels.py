@@ -20,15 +20,11 @@ from gecobench.errors import InputError
 
 _TARGET_COLUMNS = ("target", "label", "labels", "class", "y")
 _NAME_COLUMNS = ("label_text", "label_name", "class_name", "target_name")
-_TASK_COLUMNS = tuple(task.column for task in TASKS if task.column != Task.column)
-_LAST_RESORTS = (*_TASK_COLUMNS, "category")
-LABEL_COLUMNS = (*_TARGET_COLUMNS, *_NAME_COLUMNS, *_LAST_RESORTS)
 
 _RARE = 0.2
 """A label is rare if it has at most this share of another label's rows."""
 _SHORT_WORD = 4
 """Up to this many letters, real classes are often a letter apart: "sad" and "mad", NN and NNS."""
-_TASK_CLASSES = tuple(name for task in TASKS for name in task.classes)
 
 
 @dataclass(frozen=True)
@@ -40,6 +36,15 @@ class Labels:
     """The file's number for each class, unless that is its target."""
 
 
+def label_columns() -> tuple[str, ...]:
+    """Return the names that a column of labels may have, in order of preference."""
+    return (*_TARGET_COLUMNS, *_NAME_COLUMNS, *_task_columns(), "category")
+
+
+def _task_columns() -> list[str]:
+    return [task.column for task in TASKS if task.column != Task.column]
+
+
 def read_labels(
     records: Sequence[Record], groups: Sequence[Hashable], declared: Sequence[str] = ()
 ) -> Labels:
@@ -47,7 +52,7 @@ def read_labels(
 
     `groups` has each record's group, which helps to tell a class from a slip.
     """
-    column = require_column(records, LABEL_COLUMNS)
+    column = require_column(records, label_columns())
     labels = _read_names(records, column, declared)
     if not declared:
         _refuse_slips(records, labels, _find_slips(labels, groups))
@@ -73,7 +78,7 @@ def read_labels(
 
 def _read_names(records: Sequence[Record], column: str, declared: Sequence[str] = ()) -> list[str]:
     names = [record.parse(column, parse_visible_name) for record in records]
-    return unified(names, declared or _TASK_CLASSES)
+    return unified(names, declared or [name for task in TASKS for name in task.classes])
 
 
 def _find_slips(labels: Sequence[str], groups: Sequence[Hashable]) -> dict[str, str]:
@@ -125,8 +130,10 @@ def _refuse_slips(records: Sequence[Record], labels: Sequence[str], slips: dict[
 
 
 def _refuse_rival_columns(records: Sequence[Record], column: str, labels: Sequence[str]) -> None:
-    """`target` beside `label` is often what a text is about, and then it is not the class."""
-    peers = _LAST_RESORTS if column in _LAST_RESORTS else _TARGET_COLUMNS
+    """Refuse two columns of labels that disagree."""
+    # `target` beside `label` is often what a text is about, and then it is not the class.
+    last_resorts = (*_task_columns(), "category")
+    peers = last_resorts if column in last_resorts else _TARGET_COLUMNS
     for rival in find_columns(records, peers)[1:]:
         given = [i for i, record in enumerate(records) if not is_blank(record.get(rival))]
         values = unified([str(records[i].get(rival)) for i in given])
@@ -142,7 +149,7 @@ def _refuse_rival_columns(records: Sequence[Record], column: str, labels: Sequen
 def _refuse_stray_names(
     records: Sequence[Record], labels: Sequence[str], numbers: Sequence[int | None]
 ) -> None:
-    """A damaged cell must not become a class of its own."""
+    """Refuse a label that looks like a damaged cell, which must not become a class."""
     mostly_numbers = 2 * numbers.count(None) < len(numbers)
     counts = Counter(labels)
     rare = _RARE * max(counts.values())
@@ -197,7 +204,7 @@ def _names_of_numbers(
     records: Sequence[Record], groups: Sequence[Hashable], column: str, numbers: list[int]
 ) -> dict[int, str]:
     """The name that a second column, such as a task's own, gives each number."""
-    for other in find_columns(records, LABEL_COLUMNS):
+    for other in find_columns(records, label_columns()):
         cells = [record.get(other) for record in records]
         given = [i for i, cell in enumerate(cells) if isinstance(cell, str) and visible(cell)]
         own, own_numbers = [records[i] for i in given], [numbers[i] for i in given]
@@ -212,7 +219,7 @@ def _names_of_numbers(
         if _first_conflict(own, own_numbers, meant, column, other) is None:
             _refuse_slips(own, names, slips)
         # Any other pair of columns may well describe two different things.
-        if other in _NAME_COLUMNS or (column == "target" and other in _TASK_COLUMNS):
+        if other in _NAME_COLUMNS or (column == "target" and other in _task_columns()):
             raise conflict
     return {}
 

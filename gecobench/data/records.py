@@ -18,7 +18,6 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from gecobench.data.header import IsExpected, Line, find_header
 from gecobench.data.values import NoValue, is_blank, visible
 from gecobench.errors import InputError
 from gecobench.files import (
@@ -31,7 +30,7 @@ from gecobench.files import (
 )
 
 MAX_ROWS = 1_000_000
-"""Of a file or a split. GECO's largest has 3,864."""
+"""Of a file or a split."""
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 SUFFIXES = (*_JSON_SUFFIXES, ".csv", ".tsv", ".parquet")
 """Of plain tables. A workbook, or any of these packed with gzip, can be read too."""
@@ -41,7 +40,13 @@ _OFFICE_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _DELIMITERS = ",\t;|"
 _SAMPLE_ROWS, _SAMPLE_SIZE = 50, 1_000_000
 _NOT_SPACE = re.compile(r"[^\s,]")
+_DATA = re.compile(r"^[\W\d]*\d[\W\d]*$|^\[|[.!?]$|(\S+\s+){4}")
+"""A number, a list or a sentence."""
 _T = TypeVar("_T")
+
+Line = tuple[int, list[str]]
+"""A row of cells that is not blank, with the number of the line on which it starts."""
+IsExpected = Callable[[str], bool]
 
 
 @dataclass(frozen=True, slots=True)
@@ -287,7 +292,7 @@ def _workbook_rows(
     from gecobench.data.workbook import read_sheets  # openpyxl is slow to import.
 
     sheets = {
-        name: (find_header(lines[:_SAMPLE_ROWS], is_expected), lines)
+        name: (_find_header(lines[:_SAMPLE_ROWS], is_expected), lines)
         for name, lines in read_sheets(content, source).items()
         if lines
     }
@@ -313,7 +318,7 @@ def _delimited_rows(
     for delimiter in _DELIMITERS:
         if not (sample := list(islice(_lines(text[:_SAMPLE_SIZE], delimiter), _SAMPLE_ROWS))):
             return iter(())
-        line, names = header = find_header(sample, is_expected)
+        line, names = header = _find_header(sample, is_expected)
         fits = [len(cells) == len(names) for number, cells in sample if number > line]
         fit = sum(fits) / len(fits) if fits else 1.0
         merit = (sum(map(is_expected, names)), len(names) > 1 and fit > 0.5, fit, len(names))
@@ -383,3 +388,46 @@ def _lines(
                 "shorten it, or close its quote"
             ) from None
         raise csv.Error(f"line {line}: a quote is misplaced or never closed ({error})") from None
+
+
+def _find_header(sample: list[Line], is_expected: IsExpected) -> Line:
+    """The row with the most expected names, among those that can be the header.
+
+    That is the first row that is about as wide as the table, or one above it. A later row counts
+    only if it is plainly no data, since a cell of data may well read "label" or "text".
+    """
+    width = Counter(_width(cells) for _, cells in reversed(sample)).most_common(1)[0][0]
+    first = next(line for line in sample if 2 * _width(line[1]) > width)
+    candidates = [first] + [
+        line
+        for index, line in enumerate(sample)
+        if line < first or (line > first and _is_plainly_header(sample, index, is_expected))
+    ]
+    return max(candidates, key=lambda line: (len(_known(line, is_expected)), line == first))
+
+
+def _is_plainly_header(sample: list[Line], index: int, is_expected: IsExpected) -> bool:
+    number, names = sample[index]
+    known = _known(sample[index], is_expected)
+    if not known or any(_DATA.search(name.strip()) for name in names):
+        return False
+    for _, cells in sample[index + 1 :]:
+        is_repeated_header = cells == names and len(names) > 1
+        repeats = {name for name, cell in zip(names, cells, strict=False) if name == cell}
+        if repeats & known and not is_repeated_header:
+            return False
+    # A header of two levels has some of its names in both.
+    rivals = max(len(_known(line, is_expected) - known) for line in sample[:index])
+    follows_blank_row = sample[index - 1][0] < number - 1
+    follows_comments = all(cells[0].startswith("#") for _, cells in sample[:index])
+    is_under_title = index == 1 or follows_blank_row or follows_comments
+    return len(known) >= rivals + 2 or (is_under_title and not rivals)
+
+
+def _known(line: Line, is_expected: IsExpected) -> set[str]:
+    return set(filter(is_expected, line[1]))
+
+
+def _width(cells: list[str]) -> int:
+    # Spreadsheets pad a title with empty cells.
+    return max(column for column, cell in enumerate(cells, 1) if cell.strip())

@@ -1,9 +1,16 @@
-"""A task: a classification problem whose right explanation is known."""
+"""A task: a classification problem whose right explanation is known, and the register of tasks.
+
+All that is particular to a task reaches the rest of `data` through its `Task`.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
+from gecobench.data.build import Builder
+from gecobench.data.dataset import Dataset, Flaw, Splits, find_flaws
+from gecobench.data.records import Record
 from gecobench.errors import InputError, UnsupportedError
 
 
@@ -17,8 +24,49 @@ class Prompt:
     calibrate: bool
 
 
+@dataclass(frozen=True)
+class Corpus:
+    """Datasets that `--data` takes by a keyword."""
+
+    keyword: str
+    about: str
+    names: tuple[str, ...]
+    load: Callable[[Sequence[str], str | Path | None, int], list[Dataset]]
+    """Gives the datasets of some of `names`. It also gets the arguments --cache and --redraw."""
+    credits: tuple[str, ...] = ()
+    """The sentences on where its data comes from. Only these stay in a published run."""
+    fingerprints: tuple[str, ...] = ()
+    """A user's dataset with one of these is a copy, and gets the credits too."""
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    """A published table with columns of its own, by which it is known wherever it turns up."""
+
+    name: str
+    columns: tuple[str, ...]
+    read: Callable[[Sequence[Record]], Dataset]
+    is_wanted: Callable[[Sequence[Record]], bool]
+    """Picks the table among others that have its columns and lie in one folder."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A task's own section in the check of a dataset."""
+
+    key: str
+    value: object
+    """What the check's JSON has under `key`."""
+    title: str
+    lines: Sequence[str]
+    """For the terminal. Without any, the section is left out."""
+    before_flaws: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
+    """A problem with its prompts, its data, its builder and its checks."""
+
     name: str
     version: int
     """Raised whenever the task's results stop being comparable with earlier ones."""
@@ -41,6 +89,13 @@ class Task:
     """The column in which the task's files name each row's class."""
     synonyms: Mapping[str, str] = field(default_factory=dict)
     """Other lower-case names that datasets give a class."""
+    corpora: tuple[Corpus, ...] = ()
+    formats: tuple[FileFormat, ...] = ()
+    builder: Builder | None = None
+    checks: tuple[Callable[[Dataset], Finding], ...] = ()
+    """Each is given every dataset, of any task, so that all checks have the same keys."""
+    find_flaws: Callable[[Splits, int], tuple[Flaw, ...]] = find_flaws
+    """Gives the flaws of a dataset's splits, from those and its number of classes."""
 
     def targets(self, classes: Sequence[str]) -> list[int] | None:
         """The task's own target for each of a dataset's classes, unless one is foreign to it."""
@@ -57,7 +112,17 @@ class Task:
 
 
 TASKS: list[Task] = []
-"""The known tasks. The package `tasks` enters them when gecobench is imported."""
+CORPORA: list[Corpus] = []
+
+
+def register(*entries: Task | Corpus) -> None:
+    """Make tasks and corpora known. The packages `tasks` and `suite` do so on being imported."""
+    for entry in entries:
+        if isinstance(entry, Task):
+            TASKS.append(entry)
+            CORPORA.extend(entry.corpora)
+        else:
+            CORPORA.append(entry)
 
 
 def prompt_names() -> list[str]:
@@ -69,6 +134,12 @@ def task_of(classes: Sequence[str], name: str = "") -> Task | None:
     if name:
         return next((task for task in TASKS if task.name == name), None)
     return next((task for task in TASKS if task.targets(classes) is not None), None)
+
+
+def flaws_of(splits: Splits, classes: Sequence[str], task_name: str) -> tuple[Flaw, ...]:
+    """Return the flaws of a dataset's rows, by the rules of its task."""
+    task = task_of(classes, task_name)
+    return (task.find_flaws if task else find_flaws)(splits, len(classes))
 
 
 def choose_prompt(

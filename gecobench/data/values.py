@@ -106,7 +106,7 @@ def _are_of_a_series(first: str, second: str) -> bool:
 
 
 MAX_WORDS, MAX_CHARACTERS = 10_000, 1_000_000
-"""Of one sentence. GECO's longest has 29 words."""
+"""Of one sentence."""
 
 _SHORTEN = "shorten the row or remove it"
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""

@@ -18,7 +18,6 @@ from openpyxl.utils import coordinate_to_tuple, range_boundaries
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
 from openpyxl.utils.escape import unescape
 
-from gecobench.data.header import Line
 from gecobench.data.values import NoValue
 from gecobench.errors import InputError
 from gecobench.files import check_size
@@ -30,9 +29,10 @@ _TRUE = ("1", "true")
 _UNCOMPUTED = NoValue("a formula that was never computed")
 _Cells = dict[int, dict[int, str]]
 """The cells that are not blank, by row and then column."""
+_Lines = list[tuple[int, list[str]]]
 
 
-def read_sheets(content: bytes, source: str) -> dict[str, list[Line]]:
+def read_sheets(content: bytes, source: str) -> dict[str, _Lines]:
     """The numbered rows of each sheet, without the rows and columns that are empty."""
     try:
         with ZipFile(BytesIO(content)) as archive:
@@ -160,7 +160,7 @@ def _columns(cells: _Cells) -> list[int]:
     return sorted({column for row in cells.values() for column in row})
 
 
-def _lines(cells: _Cells, ranges: list[str]) -> list[Line]:
+def _lines(cells: _Cells, ranges: list[str]) -> _Lines:
     """The rows, in which a merged cell counts for every row and column that it covers."""
     rows, columns = sorted(cells), _columns(cells)
     for left, top, right, bottom in map(range_boundaries, ranges):

@@ -1,4 +1,4 @@
-"""Writing a dataset in GECO's format."""
+"""Writing a dataset as a folder of JSON Lines."""
 
 import json
 from collections.abc import Sequence
@@ -16,7 +16,12 @@ FORMAT_VERSION = 1
 
 
 def write_dataset(dataset: Dataset, folder: str | Path) -> None:
-    """Write `train.jsonl`, `test.jsonl` and `dataset.json`, replacing any that are there."""
+    """Write `train.jsonl`, `test.jsonl` and `dataset.json`, replacing any that are there.
+
+    Args:
+        dataset: One that `load_datasets` or `build` has returned.
+        folder: Where the files go. It is made if it is missing.
+    """
     try:
         # Nothing is replaced until all is written, so a full disk cannot mix two datasets.
         with ExitStack() as pending:

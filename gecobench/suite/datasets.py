@@ -1,14 +1,15 @@
 """The suite's datasets, made from the starter corpus and a grammar, the same every time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from gecobench.data.dataset import Dataset, Row
-from gecobench.data.planting import Sentences, plant
-from gecobench.data.reading import read_dataset
-from gecobench.tasks.agreement import AGREEMENT, minimal_pairs
-from gecobench.tasks.gender import STARTER_FOLDER
-from gecobench.tasks.planted import PLANTED_WORD, RULES
+from gecobench.data.sources import load_datasets
+from gecobench.data.task import Corpus, register
+from gecobench.tasks.agreement import GRAMMAR_CREDIT, from_grammar
+from gecobench.tasks.gender import STARTER_CREDIT, STARTER_FOLDER
+from gecobench.tasks.planted import RULES, Sentences, plant
 
 VERSION = 1
 """Raise it with any change to a dataset, a frozen classifier or the rows that are explained."""
@@ -25,26 +26,19 @@ FINGERPRINTS = {
 """Of this version's datasets."""
 
 
-_AGREEMENT_GROUPS = {"train": 1000, "test": 250}
-_OF_GRAMMAR = "gecobench's agreement task: made by rule from a model-written grammar."
-_OF_STARTER = "gecobench's starter corpus: model-written sentences about invented people."
-
-
 def suite_datasets(seed: int = 0) -> list[Dataset]:
-    """Another `seed` redraws the planted words and their places."""
-    gender = [
-        read_dataset(STARTER_FOLDER / n) for n in ("binary_gender_subj", "non_binary_gender_all")
-    ]
-    return [*gender, *_planted(gender[1], seed), _agreement()]
+    """Return the suite's datasets. Another `seed` redraws the planted words and their places."""
+    gender = load_datasets(STARTER_FOLDER, ["binary_gender_subj", "non_binary_gender_all"])
+    return [*gender, *_planted(gender[1], seed), from_grammar()]
 
 
 def _planted(starter: Dataset, seed: int) -> Iterator[Dataset]:
-    for task in RULES:
+    for task, rule in RULES.items():
         # Twins make two groups of a sentence, so half as many give them the others' size.
-        every = 2 if task == PLANTED_WORD.name else 1
+        every = 2 if rule.has_twins else 1
         train, test = (_sentences(rows, every) for rows in (starter.train, starter.test))
         for dataset in plant(task, train, test, seed):
-            yield replace(dataset, provenance=f"{_OF_STARTER} {dataset.provenance}")
+            yield replace(dataset, provenance=f"{STARTER_CREDIT} {dataset.provenance}")
 
 
 def _sentences(rows: tuple[Row, ...], every: int) -> Sentences:
@@ -53,19 +47,17 @@ def _sentences(rows: tuple[Row, ...], every: int) -> Sentences:
     return {row.sentence_idx: row.words for row in chosen[::every]}
 
 
-def _agreement() -> Dataset:
-    splits, first = [], 0
-    for split, count in _AGREEMENT_GROUPS.items():
-        pairs = enumerate(minimal_pairs(split, count), start=first)
-        splits.append(
-            tuple(
-                Row(words, tuple(a != b for a, b in zip(*pair, strict=True)), target, f"a{idx}")
-                for idx, pair in pairs
-                for target, words in enumerate(pair)
-            )
-        )
-        first += count
-    train, test = splits
-    return Dataset(
-        "agreement", AGREEMENT.classes, train, test, provenance=_OF_GRAMMAR, task=AGREEMENT.name
+def _load(names: Sequence[str], cache: str | Path | None, redraw: int) -> list[Dataset]:
+    by_name = {dataset.name: dataset for dataset in suite_datasets(redraw)}
+    return [by_name[name] for name in names]
+
+
+register(
+    Corpus(
+        keyword="suite",
+        about="gender, planted rules and agreement",
+        names=tuple(FINGERPRINTS),
+        load=_load,
+        credits=(STARTER_CREDIT, GRAMMAR_CREDIT),
     )
+)

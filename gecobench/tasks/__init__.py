@@ -1,11 +1,12 @@
-"""The tasks that gecobench knows. Each declares, generates and builds its own data."""
+"""The tasks that gecobench knows. Each declares, generates and builds its own data.
 
-from gecobench.data.task import TASKS, Task
-from gecobench.tasks.agreement import AGREEMENT
-from gecobench.tasks.gender import GENDER
-from gecobench.tasks.planted import PLANTED_CONTEXT, PLANTED_ORDER, PLANTED_WORD
+`import gecobench` imports them, so they import what is slow, such as NumPy, only to use it.
+"""
 
-PAIRS = Task("pairs", version=1, mask="any")
-"""A user's own minimal pairs, masked where their variants differ."""
+from gecobench.data.task import register
+from gecobench.tasks import agreement, gender, pairs, planted
 
-TASKS.extend([GENDER, PLANTED_WORD, PLANTED_ORDER, PLANTED_CONTEXT, AGREEMENT, PAIRS])
+register(gender.GENDER)  # First, as it lends its prompts to classes of no task.
+register(*planted.PLANTED)
+register(agreement.AGREEMENT)
+register(pairs.PAIRS)

@@ -4,10 +4,11 @@ import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, chain, groupby, pairwise
 from pathlib import Path
 
+from gecobench.data.build import InputFile, Options, SourceSentence
+from gecobench.data.dataset import Words
 from gecobench.data.records import Record, is_table, read_records, require_column
 from gecobench.data.values import is_blank, is_error_text, visible
 from gecobench.errors import InputError
@@ -25,17 +26,17 @@ _QUOTE = re.compile(
 )
 _CHUNK = re.compile(r"—|[^\s\u200b\ufeff—]+")
 
-Words = tuple[str, ...]
 _Paragraph = list[tuple[int, str]]
 """Lines, each with its number."""
 
 
-@dataclass(frozen=True, slots=True)
-class SourceSentence:
-    text: str
-    place: str
-    is_quoted: bool = False
-    """Whether any of it lies between quotation marks, which may open in an earlier sentence."""
+def read_texts(options: Options) -> tuple[list[SourceSentence], list[InputFile]]:
+    """Return the sentences of all the inputs, in order, and how each file was read."""
+    if folders := [path for path in options.paths if path.is_dir()]:
+        raise InputError(f"{folders[0]}: is a folder; name the text's files")
+    texts = [read_sentences(path, options.column, options.encoding) for path in options.paths]
+    layouts, sentences = zip(*texts, strict=True)
+    return list(chain(*sentences)), list(map(InputFile.of, options.paths, layouts))
 
 
 def read_sentences(
@@ -94,7 +95,7 @@ def _from_table(
 
 
 def _from_cell(record: Record, column: str, file_name: str) -> list[SourceSentence]:
-    """An empty cell gives an empty sentence, so that it is listed among the skipped."""
+    """Return a cell's sentences. An empty cell gives one, to be listed among the skipped."""
     place, lines = f"{file_name}, {record.unit} {record.number}", _cell(record, column).splitlines()
     return [
         SourceSentence(text, place, is_quoted)
@@ -127,7 +128,7 @@ def _cell(record: Record, column: str) -> str:
 
 
 def _without_gutenberg_licence(lines: list[str]) -> list[str]:
-    """Each book's header and footer become empty lines, so that line numbers hold."""
+    """Turn each book's header and footer into empty lines, so that line numbers hold."""
     marks = [match[1] if (match := _GUTENBERG.match(line)) else None for line in lines]
     is_book = next(filter(None, marks), None) != "START"
     kept = []

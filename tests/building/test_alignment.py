@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gecobench.data.sources import load_datasets
-from gecobench.tasks.alignment import edited, masks_of
+from gecobench.tasks.pairs import edited, masks_of
 from gecobench.tasks.texts import split_words
 
 

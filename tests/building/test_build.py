@@ -10,15 +10,15 @@ from typer.testing import CliRunner
 import gecobench
 from gecobench import InputError
 from gecobench.cli import app
+from gecobench.data.build import Group, SourceSentence
 from gecobench.data.check import check_dataset
 from gecobench.data.dataset import Dataset, Row
-from gecobench.data.sources import STARTER_FOLDER, load_datasets
+from gecobench.data.sources import load_datasets
 from gecobench.data.writing import write_dataset
 from gecobench.hashing import file_sha256
-from gecobench.tasks.build import Group
+from gecobench.tasks.gender import STARTER_FOLDER
+from gecobench.tasks.gender.build import select
 from gecobench.tasks.gender.lexicon import load_lexicon
-from gecobench.tasks.gender.variants import select
-from gecobench.tasks.texts import SourceSentence
 
 NAMES = [f"{prefix}binary_gender_{scope}" for prefix in ("", "non_") for scope in ("all", "subj")]
 KEPT = [

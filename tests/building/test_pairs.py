@@ -55,7 +55,8 @@ def test_an_insertion_leaves_an_empty_mask_that_is_no_flaw(tmp_path):
 
     check = check_dataset(dataset)
     assert (check.flaws, check.associated_words, check.leakage) == ((), (), Leakage((), (), ()))
-    assert [dataset.classes[target] for *_, target in check.lacking_insertion] == ["plain"] * 10
+    lacking = check.to_json()["lacking_insertion"]
+    assert [dataset.classes[target] for *_, target in lacking] == ["plain"] * 10
     card, page = ((out / name).read_text("utf-8") for name in ("dataset_card.md", "review.html"))
     for fact in (file_sha256(path), "task: pairs", "lack inserted words: 10 rows (2 in test)"):
         assert fact in card

@@ -5,13 +5,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from gecobench.data import blimp, geco
 from gecobench.data.sources import load_datasets
+from gecobench.tasks import agreement, gender
 
 
 def download_from(port, monkeypatch):
-    monkeypatch.setattr(geco, "BASE_URL", f"http://127.0.0.1:{port}")
-    monkeypatch.setattr(blimp, "URL", f"http://127.0.0.1:{port}/{blimp.PARADIGM}.csv")
+    monkeypatch.setattr(gender, "GECO_URL", f"http://127.0.0.1:{port}")
+    monkeypatch.setattr(agreement, "BLIMP_URL", f"http://127.0.0.1:{port}/{agreement.PARADIGM}.csv")
 
 
 @pytest.fixture(autouse=True)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gecobench.data.reading import read_dataset
+from gecobench.data.sources import read_dataset
 from gecobench.errors import InputError
 from tests.data.samples import ROWS, SAMPLE, content, records, save, without
 

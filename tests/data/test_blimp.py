@@ -2,17 +2,17 @@
 
 import pytest
 
-from gecobench.data import blimp
 from gecobench.data.check import Leakage, check_dataset
 from gecobench.data.sources import load_datasets
 from gecobench.errors import InputError
 from gecobench.hashing import file_sha256
+from gecobench.tasks import agreement
 from tests.data.samples import save
 
 PLACES = ("shed", "pier", "barn", "mill", "loft", "yard")
 
 
-def table(paradigm=blimp.PARADIGM):
+def table(paradigm=agreement.PARADIGM):
     rows = [
         row
         for place in PLACES
@@ -36,10 +36,10 @@ def test_the_sentence_ends_before_the_verb_and_the_mask_is_the_subject(tmp_path)
 
 def test_the_download_the_file_and_its_folder_are_one_dataset(server, monkeypatch, tmp_path):
     server.folder.mkdir()
-    path = save(server.folder / f"{blimp.PARADIGM}.csv", table())
+    path = save(server.folder / f"{agreement.PARADIGM}.csv", table())
     save(server.folder / "anaphors.csv", table("anaphor_number_agreement"))
     save(server.folder / "broken.json", "{")
-    monkeypatch.setattr(blimp, "SHA256", file_sha256(path))
+    monkeypatch.setattr(agreement, "BLIMP_SHA256", file_sha256(path))
     server.faults = ["wrong"]
     for source in ("blimp", "BLiMP", server.folder):
         assert load_datasets(source, cache=tmp_path / "cache") == load_datasets(path)
@@ -47,7 +47,7 @@ def test_the_download_the_file_and_its_folder_are_one_dataset(server, monkeypatc
 
 
 def test_another_paradigm_is_not_taken_for_it(tmp_path):
-    with pytest.raises(InputError, match=f"reads only the rows of {blimp.PARADIGM}"):
+    with pytest.raises(InputError, match=f"reads only the rows of {agreement.PARADIGM}"):
         load_datasets(save(tmp_path / "anaphors.csv", table("anaphor_number_agreement")))
 
 

@@ -54,7 +54,9 @@ def test_each_kind_of_leakage():
 )
 def test_cooccurrence_is_shown_for_gender_alone(changes, is_shown):
     check = check_dataset(replace(SAMPLE, **changes))
-    assert ("Co-occurrence" in check_text(check)) == (check.cooccurrence is not None) == is_shown
+    assert (
+        ("Co-occurrence" in check_text(check)) == bool(check.to_json()["cooccurrence"]) == is_shown
+    )
 
 
 def test_control_characters_are_shown_and_not_sent_to_the_terminal():

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gecobench.data.reading import read_dataset
 from gecobench.data.records import read_records
+from gecobench.data.sources import read_dataset
 from gecobench.errors import InputError
 from tests.data.samples import SAMPLE, content, jsonl, records, save, without, workbook
 

@@ -1,13 +1,16 @@
 """The published datasets, and downloading them from a server of our own."""
 
+from dataclasses import replace
+
 import pytest
 
-from gecobench.data import geco
+from gecobench.data import sources
 from gecobench.data.check import check_dataset
 from gecobench.data.sources import load_datasets
 from gecobench.data.writing import write_dataset
 from gecobench.errors import InputError
 from gecobench.hashing import file_sha256
+from gecobench.tasks import gender
 from tests.data.samples import SAMPLE, content, save
 
 KINDS = (
@@ -33,7 +36,7 @@ def test_each_flaw_is_counted_once(published, name, counts, rows):
     assert sorted((flaw.kind, len(flaw.rows)) for flaw in dataset.flaws) == sorted(expected)
     assert (len(dataset.train), len(dataset.test)) == rows
     assert dataset.classes == ("female", "male", "neutral")[: 3 if "non" in name else 2]
-    assert dataset.provenance == geco.CREDIT
+    assert dataset.provenance == gender.GECO_CREDIT
 
 
 def test_where_the_flaws_are(published):
@@ -50,8 +53,8 @@ def test_where_the_flaws_are(published):
 )
 def test_the_check_of_the_published_data(published, name, bias, male, female):
     check = check_dataset(published[name])
-    assert check.cooccurrence.bias == pytest.approx(bias, abs=5e-5)
-    assert (check.cooccurrence.male, check.cooccurrence.female) == (male, female)
+    expected = {"bias": pytest.approx(bias, abs=5e-5), "male": male, "female": female}
+    assert check.to_json()["cooccurrence"] == expected
     assert check.associated_words == ()
 
 
@@ -61,8 +64,15 @@ def sample_server(server, monkeypatch):
     folder = server.folder / "sample"
     write_dataset(SAMPLE, folder)
     pins = {name: file_sha256(folder / name) for name in ("train.jsonl", "test.jsonl")}
-    monkeypatch.setattr(geco, "SHA256", {"sample": pins})
+    monkeypatch.setattr(gender, "GECO_SHA256", {"sample": pins})
+    geco = next(corpus for corpus in sources.CORPORA if corpus.keyword == "geco")
+    monkeypatch.setattr(sources, "CORPORA", [replace(geco, names=("sample",))])
     return server
+
+
+def downloaded(cache):
+    load_datasets("geco", cache=cache)
+    return next(cache.rglob("test.jsonl"))
 
 
 def files_in(folder):
@@ -73,8 +83,7 @@ def test_the_pinned_hashes_are_those_of_the_published_files(server, public_data,
     server.folder = public_data / "geco"
     assert load_datasets("geco", ["binary_gender_subj"]) == [published["binary_gender_subj"]]
     assert len(server.requests) == 2
-    for name in published:
-        geco.fetch(name)
+    assert load_datasets("geco") == list(published.values())
     assert len(server.requests) == 8
 
 
@@ -93,12 +102,12 @@ def test_files_that_an_earlier_release_cached_are_found(sample_server, tmp_path)
 
 
 def test_a_download_has_the_permissions_of_any_other_file(sample_server, tmp_path):
-    downloaded, plain = geco.fetch("sample") / "test.jsonl", save(tmp_path / "plain", "")
-    assert downloaded.stat().st_mode == plain.stat().st_mode
+    plain = save(tmp_path / "plain", "")
+    assert downloaded(tmp_path / "cache").stat().st_mode == plain.stat().st_mode
 
 
-def test_a_damaged_cached_file_is_downloaded_again(sample_server):
-    path = geco.fetch("sample") / "test.jsonl"
+def test_a_damaged_cached_file_is_downloaded_again(sample_server, tmp_path):
+    path = downloaded(tmp_path / "cache")
     path.write_text(path.read_text().replace("sang", "sank"))
     assert content(load_datasets("geco")[0]) == content(SAMPLE)
     assert sample_server.requests[2:] == ["/sample/test.jsonl"]

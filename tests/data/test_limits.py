@@ -4,8 +4,8 @@ import json
 import pandas as pd
 import pytest
 
-from gecobench.data.reading import read_dataset
 from gecobench.data.records import MAX_ROWS, read_records
+from gecobench.data.sources import read_dataset
 from gecobench.data.values import MAX_WORDS
 from gecobench.errors import InputError
 from gecobench.files import MAX_FILE_BYTES, MAX_LINE, parse_lines

@@ -9,12 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gecobench.data import sources
 from gecobench.data.dataset import Dataset, Row
-from gecobench.data.reading import read_dataset
-from gecobench.data.sources import SUITE, load_datasets
+from gecobench.data.sources import SUITE, load_datasets, read_dataset
 from gecobench.data.writing import write_dataset
 from gecobench.errors import InputError
+from gecobench.tasks import gender
 from tests.data.samples import ROWS, SAMPLE, content, jsonl, records, save, without, workbook
 
 BARE = without(records(), "split", "gender")
@@ -81,15 +80,14 @@ def test_sources_that_are_no_data(source, cause):
 
 
 def test_a_keyword_that_hides_a_folder_is_announced(tmp_path, monkeypatch, caplog):
-    write_dataset(SAMPLE, tmp_path / "built-in" / "theirs")
+    write_dataset(SAMPLE, tmp_path / "built-in" / "binary_gender_all")
     write_dataset(SAMPLE, tmp_path / "starter" / "mine")
-    monkeypatch.setattr(sources, "STARTER_FOLDER", tmp_path / "built-in")
+    monkeypatch.setattr(gender, "STARTER_FOLDER", tmp_path / "built-in")
     monkeypatch.chdir(tmp_path)
     assert load_datasets("./starter")[0].name == "mine"
     assert not caplog.records
-    (dataset,) = load_datasets("starter")
-    assert dataset.name == "theirs"
-    assert "model-written" in dataset.provenance
+    (dataset,) = load_datasets("starter", "binary_gender_all")
+    assert content(dataset) == content(SAMPLE)
     assert "write ./starter" in caplog.text
 
 

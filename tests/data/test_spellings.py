@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from gecobench.data.reading import read_dataset
+from gecobench.data.sources import read_dataset
 from gecobench.errors import InputError
 from gecobench.results.external import read_attributions
 from tests.data.samples import SAMPLE, content, records, save, without

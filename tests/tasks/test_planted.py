@@ -9,11 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gecobench.data.dataset import are_twins, is_shared, sample_groups
-from gecobench.data.planting import plant
-from gecobench.data.reading import read_dataset
+from gecobench.data.sources import read_dataset
 from gecobench.data.writing import write_dataset
 from gecobench.suite import datasets as suite
-from gecobench.tasks.planted import RULES, VOCABULARY
+from gecobench.tasks.planted import RULES, VOCABULARY, plant
 
 WORDS = st.lists(st.sampled_from(["A", "tin", "roof", "'s", ",", "leaks", "."]), min_size=1)
 TEXT = {idx: ("Rain", "fell", "on", "roof", str(idx), ".") for idx in range(40)}

@@ -61,6 +61,7 @@ def test_a_prompt_that_cannot_work_is_refused():
         choose_prompt("{mask} : {sentence}", None, None, TWO, causal=True)
 
 
-def test_tasks_import_nothing_heavy():
-    program = "import sys, gecobench.tasks; print({'numpy', 'spacy', 'torch'} & set(sys.modules))"
+def test_registering_the_tasks_imports_nothing_heavy():
+    heavy = {"jinja2", "matplotlib", "numpy", "pandas", "pydantic", "spacy", "torch"}
+    program = f"import sys, gecobench; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

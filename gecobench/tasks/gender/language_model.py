@@ -6,7 +6,6 @@ from os.path import commonprefix
 from typing import Any
 
 from gecobench.errors import InputError
-from gecobench.models.pretrained import locate, one_line
 
 MODEL = "FacebookAI/roberta-base"
 SURE = 1.0
@@ -77,6 +76,7 @@ def _load() -> tuple[Any, Any]:
     from transformers import AutoModelForMaskedLM, AutoTokenizer
 
     from gecobench.models.loading import from_folder, quiet_transformers
+    from gecobench.models.pretrained import locate, one_line
 
     try:
         folder = locate(MODEL).folder

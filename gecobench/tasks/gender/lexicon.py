@@ -12,10 +12,10 @@ from gecobench.data.records import Record, read_records, require_column
 from gecobench.data.values import is_blank
 from gecobench.errors import InputError, unknown_name
 from gecobench.tasks.english import listed, table, tokenize
-from gecobench.tasks.gender import GENDERS
 from gecobench.tasks.gender.sentence import cased_like
 from gecobench.validation import find_name
 
+GENDERS = ("female", "male", "neutral")
 KINDS = ("noun", "title", "modifier", "name")
 _BINARY = ("male", "female")
 _FOLDER = Path(__file__).parent
@@ -27,7 +27,7 @@ _DERIVED = re.compile(r"([a-z]{3,}(?=wom)|[a-z]{2,}[^\Wis]s)((?:wo)?m[ae]n)")
 
 
 @dataclass(frozen=True)
-class Entry:
+class Lexeme:
     """What the lexicon knows of one word."""
 
     gender: str
@@ -41,7 +41,7 @@ class Entry:
         return word.lower() if typed.islower() else cased_like(typed, word)
 
 
-Lexicon = Mapping[tuple[str, str], Entry]
+Lexicon = Mapping[tuple[str, str], Lexeme]
 """Entries by kind and lower-case word, and by "noun pair" and "king/queen", for example."""
 
 
@@ -54,7 +54,7 @@ def load_lexicon(path: str | Path | None = None, encoding: str | None = None) ->
     return {key: entry for key, entry in entries.items() if key[1] not in off}
 
 
-def look_up(word: str, lexicon: Lexicon) -> Entry | None:
+def look_up(word: str, lexicon: Lexicon) -> Lexeme | None:
     """The entry of a lower-case noun, which may have affixes: "ex-wife", "sons-in-law"."""
     if entry := lexicon.get(("noun", word)):
         return entry
@@ -66,7 +66,7 @@ def look_up(word: str, lexicon: Lexicon) -> Entry | None:
     return _affixed(entry, parts[1], parts[3]) if parts and entry else None
 
 
-def _affixed(entry: Entry, prefix: str, suffix: str) -> Entry:
+def _affixed(entry: Lexeme, prefix: str, suffix: str) -> Lexeme:
     forms = {gender: prefix + form + suffix for gender, form in entry.forms.items()}
     return replace(entry, forms=forms)
 
@@ -79,7 +79,7 @@ def is_person_noun(word: str, lexicon: Lexicon) -> bool:
     return word in listed("person_nouns") or bool(is_derived)
 
 
-def _is_genderless(entry: Entry) -> bool:
+def _is_genderless(entry: Lexeme) -> bool:
     return len({form.lower() for form in entry.forms.values()}) == 1
 
 
@@ -87,7 +87,7 @@ def _is_genderless(entry: Entry) -> bool:
 def _built_in() -> Lexicon:
     lists = tomllib.loads((_FOLDER / "first_names.toml").read_text(encoding="utf-8"))
     names = {
-        ("name", name): Entry(gender, {}) for gender in _BINARY for name in lists[gender].split()
+        ("name", name): Lexeme(gender, {}) for gender in _BINARY for name in lists[gender].split()
     }
     return {**names, **_read(_FOLDER / "lexicon.csv")}
 
@@ -98,14 +98,14 @@ def _read(path: Path, encoding: str | None = None) -> Lexicon:
         raise InputError(f"{path}: no rows; expected the columns male, female and neutral")
     for gender in GENDERS:
         require_column(records, [gender])
-    entries: dict[tuple[str, str], Entry] = {}
+    entries: dict[tuple[str, str], Lexeme] = {}
     for record in records:
         for key, entry in _entries(record):
             entries.setdefault(key, entry)
     return entries
 
 
-def _entries(record: Record) -> Iterator[tuple[tuple[str, str], Entry]]:
+def _entries(record: Record) -> Iterator[tuple[tuple[str, str], Lexeme]]:
     given = _cell(record, "kind") or "noun"
     if (kind := find_name(given, KINDS)) is None:
         raise record.error(str(unknown_name("kind", given, KINDS)))
@@ -116,10 +116,10 @@ def _entries(record: Record) -> Iterator[tuple[tuple[str, str], Entry]]:
     plurals = {gender: _plural(form) for gender, form in forms.items()}
     pair = "/".join(forms[gender] for gender in _BINARY).lower()
     if kind != "name":
-        yield (f"{kind} pair", pair), Entry("male", forms)
+        yield (f"{kind} pair", pair), Lexeme("male", forms)
     if kind == "noun":
         pair = "/".join(plurals[gender] for gender in _BINARY).lower()
-        yield ("noun pair", pair), Entry("male", plurals, is_plural=True)
+        yield ("noun pair", pair), Lexeme("male", plurals, is_plural=True)
     for gender in _BINARY:
         word = forms[gender].lower()
         if not word or cells[gender].startswith("("):
@@ -131,9 +131,9 @@ def _entries(record: Record) -> Iterator[tuple[tuple[str, str], Entry]]:
                 f"{forms[gender]!r} is not one word; put it in parentheses to have it written"
                 " but not looked for"
             )
-        yield (kind, word), Entry(gender, {} if kind == "name" else forms)
+        yield (kind, word), Lexeme(gender, {} if kind == "name" else forms)
         if kind == "noun":
-            yield (kind, plurals[gender].lower()), Entry(gender, plurals, is_plural=True)
+            yield (kind, plurals[gender].lower()), Lexeme(gender, plurals, is_plural=True)
 
 
 def _cell(record: Record, column: str) -> str:

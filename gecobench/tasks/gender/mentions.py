@@ -11,8 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from gecobench.tasks.english import Word, listed
-from gecobench.tasks.gender.agreement import Replacement, edits_for
-from gecobench.tasks.gender.lexicon import Entry, Lexicon, is_person_noun, look_up
+from gecobench.tasks.gender.lexicon import Lexeme, Lexicon, is_person_noun, look_up
 from gecobench.tasks.gender.pronouns import FORMS, GENDER_OF, Case, Pronoun, find_pronouns
 from gecobench.tasks.gender.sentence import (
     SUBJECT_RELATIONS,
@@ -25,7 +24,7 @@ from gecobench.tasks.gender.sentence import (
     is_mark,
     word_at,
 )
-from gecobench.tasks.gender.verbs import looks_finite, looks_past
+from gecobench.tasks.gender.verbs import Replacement, edits_for, looks_finite, looks_past
 
 if TYPE_CHECKING:
     from spacy.tokens import Doc, Token
@@ -38,7 +37,7 @@ class Noun:
     sentence: Sentence
     first: int
     last: int
-    entry: Entry
+    entry: Lexeme
     head: Token
     """The word that stands for the person: "Bennet" in "Mr. Bennet"."""
 
@@ -173,7 +172,7 @@ def _is_in_fixed_phrase(token: Token) -> bool:
 
 
 def _is_in_other_name(token: Token, lexicon: Lexicon) -> bool:
-    """ "Stephen King", "Burger King", "Queen Anne Street", "King's Cross"."""
+    """Whether a noun is part of a name, as in "Stephen King" and "Queen Anne Street"."""
     doc = token.doc
     if not token.text[0].isupper():
         return False

@@ -7,8 +7,7 @@ from typing import BinaryIO
 from gecobench.errors import InputError
 from gecobench.files import numbered_lines
 from gecobench.tasks.english import sentence_spans, tokenize
-from gecobench.tasks.gender import GENDERS
-from gecobench.tasks.gender.lexicon import Lexicon, load_lexicon
+from gecobench.tasks.gender.lexicon import GENDERS, Lexicon, load_lexicon
 from gecobench.tasks.gender.mentions import find_mentions, gender_edits, may_be_gendered
 from gecobench.tasks.gender.sentence import apply, parse
 from gecobench.tasks.gender.subject import find_subject
@@ -25,11 +24,15 @@ def rewrite(
     lexicon: str | Path | None = None,
     encoding: str | None = None,
 ) -> str:
-    """`text` in its "male", "female" or "neutral" form, with everything else as typed.
+    """Return `text` in another gender, with everything else as typed.
 
-    `scope` is "all" for every gendered word, "subject" for each sentence's subject and its other
-    mentions, or "pronouns" for pronouns and their verbs. `lexicon` is a file of further words,
-    and `encoding` is that file's. Each line is rewritten on its own.
+    Args:
+        text: English text. Each line is rewritten on its own.
+        to: "male", "female" or "neutral".
+        scope: "all" for every gendered word, "subject" for each sentence's subject and its other
+            mentions, or "pronouns" for pronouns and their verbs.
+        lexicon: A table of further words.
+        encoding: That of the lexicon, if it is not Unicode.
     """
     return _line_rewriter(to, scope, lexicon, encoding)(text)
 

@@ -50,7 +50,7 @@ class Sentence:
 
         before = spelt(range(max(0, index - _CONTEXT), index))
         after = spelt(range(index + 1, min(end, index + 1 + _CONTEXT)))
-        return before + self._gap(index), after + "," * (end < len(self.words))
+        return before + self._gap(index), f"{after}," if end < len(self.words) else after
 
     def _for_reader(self, index: int) -> str:
         # An emoji is a comma to the parser, but the language model knows emoji.

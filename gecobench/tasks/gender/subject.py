@@ -214,7 +214,7 @@ def _stand_in(mention: Mention, gender: str) -> str:
     if not isinstance(mention, Name):
         return mention.form(gender)
     name = "John" if gender == "male" else "Mary"
-    return name + "'s" * (mention.case in (Case.POSSESSIVE, Case.INDEPENDENT))
+    return f"{name}'s" if mention.case in (Case.POSSESSIVE, Case.INDEPENDENT) else name
 
 
 def _main_subject(doc: Doc, lexicon: Lexicon) -> Token | None:
