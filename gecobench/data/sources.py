@@ -31,9 +31,9 @@ from gecobench.errors import InputError
 from gecobench.files import check_encoding, read_unicode, unpacked_name
 from gecobench.validation import match_name
 
-BUILT_IN = "gecobench:"
+BUILT_IN_DATA = "gecobench:"
 """Before a keyword, this names the corpus even beside a user's folder of that name."""
-SUITE = f"{BUILT_IN}suite"
+SUITE = f"{BUILT_IN_DATA}suite"
 
 _SPLIT_FILE = re.compile(rf"({'|'.join(SPLIT_NAMES)})(?:-\d+-of-(\d+)(?:-\w+)?)?")
 _MAX_DESCRIPTION_BYTES = 10_000_000
@@ -62,13 +62,8 @@ def load_datasets(
         dataset = _in_memory(source)
         _choose([dataset.name], names)
         return [dataset]
+    _announce_namesake(source)
     if keyword := built_in(source):
-        if Path(source).exists():
-            logging.getLogger(__name__).warning(
-                "using the built-in %s data; for the folder of that name, write ./%s",
-                keyword,
-                source,
-            )
         corpus = next(corpus for corpus in CORPORA if corpus.keyword == keyword)
         return corpus.load(_choose(corpus.names, names), cache, redraw)
     if source == "":
@@ -77,12 +72,29 @@ def load_datasets(
 
 
 def built_in(source: object, folder: Path = Path()) -> str | None:
-    """Return the keyword of the corpus that `source` names for someone in `folder`, if any."""
+    """Return the keyword of the corpus that `source` names for someone in `folder`, if any.
+
+    A folder of that name that holds datasets comes first.
+    """
     if not isinstance(source, str):
         return None
-    keyword, path = source.lower().removeprefix(BUILT_IN), folder / source
-    is_own = keyword in ("suite", "blimp") and path.is_dir() and _dataset_folders(path)
-    return keyword if keyword in built_in_data() and not is_own else None
+    keyword, path = source.lower().removeprefix(BUILT_IN_DATA), folder / source
+    if keyword not in built_in_data() or (path.is_dir() and _dataset_folders(path)):
+        return None
+    return keyword
+
+
+def _announce_namesake(source: object) -> None:
+    """Say which is read where `source` is both a keyword and a path, and how to name the other."""
+    if not (
+        isinstance(source, str) and source.lower() in built_in_data() and Path(source).exists()
+    ):
+        return
+    if built_in(source):
+        choice = f"the built-in {source} data; for the path of that name, write ./{source}"
+    else:
+        choice = f"the folder {source}; for the built-in data, write {BUILT_IN_DATA}{source}"
+    logging.getLogger(__name__).warning("using %s", choice)
 
 
 def built_in_data() -> dict[str, str]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gecobench.data.sources import SUITE, built_in_data
+from gecobench.data.sources import BUILT_IN_DATA, SUITE, built_in_data
 from gecobench.methods.registry import BUILT_IN, NEWER, PAPER, Method, plug_in_names
 from gecobench.models.pretrained import Pretrained
 from gecobench.scoring.metrics import METRICS
@@ -51,7 +51,7 @@ class Preset:
     limit: int | str
     steps: int | str
     """Those of Integrated Gradients."""
-    data: str = "starter"
+    data: str = f"{BUILT_IN_DATA}starter"
     methods: tuple[str, ...] = GROUPS["paper"]
     """What runs unless a study names a built-in method."""
     regimes: tuple[str, ...] = PAPER_REGIMES

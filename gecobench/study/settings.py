@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from gecobench.data.sources import built_in
+from gecobench.data.sources import BUILT_IN_DATA, built_in
 from gecobench.errors import InputError
 from gecobench.study.presets import PRESETS
 from gecobench.validation import match_name, read_toml, validated
@@ -45,7 +45,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     preset: str
-    data: Any = "starter"
+    data: Any
     encoding: str | None = None
     redraw: int = Field(0, ge=0, strict=True)
     datasets: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
@@ -101,11 +101,13 @@ def _beside(folder: Path, name: str, value: Any) -> Any:
         return {key: _beside(folder, inner[key], item) for key, item in value.items()}
     if not isinstance(value, str):
         return value
+    if name == "data" and (keyword := built_in(value, folder)):
+        return BUILT_IN_DATA + keyword  # Whatever folders the working directory has.
     path = folder / Path(value).expanduser()
     is_path = {
         "out": True,
         "cache": True,
-        "data": not built_in(value, folder),
+        "data": True,
         "model": path.is_dir(),
     } | dict.fromkeys(("methods", "from", "metrics", "rank_by"), ".py:" in value)
     return str(path) if is_path.get(name) else value

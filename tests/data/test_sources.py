@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gecobench.data.dataset import Dataset, Row
-from gecobench.data.sources import SUITE, load_datasets, read_dataset
+from gecobench.data.sources import built_in, load_datasets, read_dataset
 from gecobench.data.writing import write_dataset
 from gecobench.errors import InputError
-from gecobench.tasks import gender
+from gecobench.study.settings import read_settings
 from tests.data.samples import ROWS, SAMPLE, content, jsonl, records, save, without, workbook
 
 BARE = without(records(), "split", "gender")
@@ -79,16 +79,32 @@ def test_sources_that_are_no_data(source, cause):
         load_datasets(source)
 
 
-def test_a_keyword_that_hides_a_folder_is_announced(tmp_path, monkeypatch, caplog):
-    write_dataset(SAMPLE, tmp_path / "built-in" / "binary_gender_all")
-    write_dataset(SAMPLE, tmp_path / "starter" / "mine")
-    monkeypatch.setattr(gender, "STARTER_FOLDER", tmp_path / "built-in")
+@pytest.mark.parametrize("keyword", ["starter", "geco", "suite", "blimp", "Geco"])
+def test_a_folder_of_datasets_comes_before_a_keyword(tmp_path, monkeypatch, caplog, keyword):
+    write_dataset(SAMPLE, tmp_path / keyword / "mine")
     monkeypatch.chdir(tmp_path)
-    assert load_datasets("./starter")[0].name == "mine"
+    assert load_datasets(f"./{keyword}")[0].name == "mine"
+    assert built_in(f"gecobench:{keyword}") == keyword.lower()
     assert not caplog.records
-    (dataset,) = load_datasets("starter", "binary_gender_all")
-    assert content(dataset) == content(SAMPLE)
+    assert load_datasets(keyword)[0].name == "mine"
+    assert f"write gecobench:{keyword}" in caplog.text
+
+
+def test_a_folder_without_datasets_does_not(tmp_path, monkeypatch, caplog):
+    save(tmp_path / "starter" / "notes.txt", "mine")
+    monkeypatch.chdir(tmp_path)
+    assert "model-written" in load_datasets("starter", "binary_gender_all")[0].provenance
     assert "write ./starter" in caplog.text
+
+
+def test_presets_and_study_files_are_not_misled_by_the_working_directory(tmp_path, monkeypatch):
+    for keyword in ("starter", "suite", "geco"):
+        write_dataset(SAMPLE, tmp_path / keyword)
+    study = save(tmp_path / "elsewhere" / "study.toml", 'data = "geco"')
+    monkeypatch.chdir(tmp_path)
+    assert built_in(read_settings(None, {}).data) == "starter"
+    assert built_in(read_settings(None, {"preset": "suite"}).data) == "suite"
+    assert built_in(read_settings(study, {}).data) == "geco"
 
 
 def described(folder, description, rows=BARE):
@@ -191,11 +207,3 @@ def test_splits_that_number_their_classes_differently(datasets):
     )
     with pytest.raises(InputError, match="name their classes differently"):
         load_datasets(data)
-
-
-def test_a_folder_of_data_called_suite_keeps_its_meaning(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (own,) = load_datasets("starter", "binary_gender_all")
-    write_dataset(own, tmp_path / "suite")
-    assert [each.fingerprint for each in load_datasets("suite")] == [own.fingerprint]
-    assert load_datasets(SUITE, "agreement")[0].task == "agreement"
