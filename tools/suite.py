@@ -28,6 +28,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gecobench.data.dataset import hold_out, sample_groups
+from gecobench.data.task import mask_kind
 from gecobench.methods.registry import BUILT_IN
 from gecobench.methods.runner import explain
 from gecobench.scoring.metrics import RANK_SCORE, add_metrics
@@ -72,7 +73,7 @@ def _trials(worker: Worker, cell: Cell) -> Iterator[dict[str, object]]:
             settings = dict(zip(method.choices, values, strict=True))
             answers = explain(method.with_settings(settings), loaded.model, questions, cell.seed)
             found = table.drop(columns="mask").assign(attribution=[a.scores for a in answers])
-            scores = add_metrics(found, table, {name: cell.dataset.mask_kind}, [RANK_SCORE])
+            scores = add_metrics(found, table, {name: mask_kind(cell.dataset)}, [RANK_SCORE])
             score = {"rows": len(rows), RANK_SCORE.name: scores[RANK_SCORE.name].mean()}
             yield {"dataset": name, "method": method.name, **settings, **score}
 

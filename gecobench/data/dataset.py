@@ -8,7 +8,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 from gecobench.hashing import digest
 
@@ -64,14 +63,6 @@ class Dataset:
     @property
     def splits(self) -> Splits:
         return {"train": self.train, "test": self.test}
-
-    @property
-    def mask_kind(self) -> Literal["any", "all"]:
-        """Whether any one masked word gives the class away, or its task needs all of them."""
-        from gecobench.data.task import task_of
-
-        task = task_of(self.classes, self.task)
-        return task.mask if task else "any"
 
     @cached_property
     def fingerprint(self) -> str:

@@ -136,6 +136,12 @@ def task_of(classes: Sequence[str], name: str = "") -> Task | None:
     return next((task for task in TASKS if task.targets(classes) is not None), None)
 
 
+def mask_kind(dataset: Dataset) -> Literal["any", "all"]:
+    """Return whether any one masked word gives the class away, or the task needs all of them."""
+    task = task_of(dataset.classes, dataset.task)
+    return task.mask if task else "any"
+
+
 def flaws_of(splits: Splits, classes: Sequence[str], task_name: str) -> tuple[Flaw, ...]:
     """Return the flaws of a dataset's rows, by the rules of its task."""
     task = task_of(classes, task_name)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from gecobench.data.dataset import Dataset
 from gecobench.data.sources import load_datasets
+from gecobench.data.task import mask_kind
 from gecobench.errors import InputError
 from gecobench.output import locked
 from gecobench.report.terminal import bullet
@@ -128,7 +129,7 @@ def score(
         wanted = [
             (str(row.sentence_idx), row.target) for row in given.dataset.test if any(row.mask)
         ]
-        return _scorecard(given, wanted, rows, partial, given.dataset.mask_kind)
+        return _scorecard(given, wanted, rows, partial, mask_kind(given.dataset))
 
     folder, method = Path(add_to), (name or "").strip() or Path(attributions).stem
     read_description(folder)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gecobench.data.dataset import Dataset, Row
+from gecobench.data.task import mask_kind
 from gecobench.errors import InputError
 from gecobench.methods.registry import Method
 from gecobench.results.record import (
@@ -141,7 +142,7 @@ class _Collection:
             ]
             found = chain.from_iterable(map(self._read, stored, (draw.rows for draw in draws)))
             table = self._table({"dataset": name}, rows, list(found))
-            scores = add_metrics(table, masks, {name: cell.dataset.mask_kind}, [RANK_SCORE])
+            scores = add_metrics(table, masks, {name: mask_kind(cell.dataset)}, [RANK_SCORE])
             self.controls.append(with_estimate(record, scores))
 
     def text_of(self, dataset: Dataset) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from typing import Any
 
 from gecobench import __version__
 from gecobench.data.dataset import Dataset, are_twins
-from gecobench.data.task import task_of
+from gecobench.data.task import mask_kind, task_of
 from gecobench.methods.registry import Method
 from gecobench.migrations.corrections import is_unchanged
 from gecobench.models.pretrained import Pretrained
@@ -83,7 +83,7 @@ def _dataset(dataset: Dataset, every: Sequence[Dataset]) -> DatasetRecord:
         train_rows=len(dataset.train),
         test_rows=len(dataset.test),
         flaws=[FlawRecord(**asdict(flaw)) for flaw in dataset.flaws],
-        mask=dataset.mask_kind,
+        mask=mask_kind(dataset),
     )
     if task := task_of(dataset.classes, dataset.task):
         name = f"{task.name} {task.version}"

@@ -8,13 +8,13 @@ from typer.testing import CliRunner
 
 from gecobench.cli import app
 from gecobench.data.dataset import Row
-from gecobench.data.planting import plant
 from gecobench.data.writing import write_dataset
 from gecobench.errors import InputError
 from gecobench.report import scorecard as scoring
 from gecobench.report.findings import notes
 from gecobench.report.scorecard import score
 from gecobench.results.folder import load_results, write_run
+from gecobench.tasks.planted import plant
 from tests.results.synthetic import contents, make_dataset, make_results, select
 
 DATA = make_dataset()

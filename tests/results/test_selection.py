@@ -4,13 +4,13 @@ import pandas as pd
 import pytest
 
 from gecobench import InputError
-from gecobench.data.geco import CREDIT
 from gecobench.data.sources import load_datasets
 from gecobench.results import bias
 from gecobench.results.folder import write_run
 from gecobench.results.selection import read_labels
 from gecobench.results.summary import KEYS
 from gecobench.results.wording import basis, place
+from gecobench.tasks.gender import GECO_CREDIT
 from tests.results.synthetic import make_dataset, make_results, select
 
 DATASETS = [make_dataset("toy"), make_dataset("c", groups=10, word="now")]
@@ -133,7 +133,7 @@ def test_the_basis_names_model_corpus_and_sample(whole):
         return basis(view.description, view.scores)
 
     sample = "20 to 24 test sentences in each of 2 datasets, 1 seed."
-    assert of(CREDIT) == f"BERT-base on GECO, {sample}"
+    assert of(GECO_CREDIT) == f"BERT-base on GECO, {sample}"
     assert of("") == f"BERT-base on toy and c, {sample}"
     assert of("", datasets="c", labels={"tiny": "M"}) == "M on c, 20 test sentences, 1 seed."
     starter = load_datasets("starter", "binary_gender_all")[0].provenance

@@ -5,10 +5,9 @@ import pytest
 
 import gecobench
 from gecobench import InputError
-from gecobench.data.planting import plant
 from gecobench.data.writing import write_dataset
 from gecobench.suite import BERT_TINY
-from gecobench.tasks.planted import VOCABULARY
+from gecobench.tasks.planted import VOCABULARY, plant
 
 
 def pronouns(words, target):

@@ -1,3 +1,0 @@
-"""The former home of `plant`."""
-
-from gecobench.tasks.planted import plant  # noqa: F401
