@@ -1,4 +1,3 @@
-from .api.building import build as build
 from .api.export import export as export
 from .api.study import run as run
 from .audits.api import audit_pressure as audit_pressure
@@ -20,6 +19,7 @@ from .results.combining import combine as combine
 from .results.folder import load_results as load_results
 from .results.folder import publish as publish
 from .results.results import Results as Results
+from .tasks.building import build as build
 from .tasks.gender.rewriter import rewrite as rewrite
 
 __version__: str

@@ -312,8 +312,7 @@ def build_command(
     ] = "",
 ) -> None:
     """Build datasets with masks from text, or from your own minimal pairs."""
-    from gecobench.api.building import build
-    from gecobench.tasks.build import summary
+    from gecobench.tasks.building import build, summary
 
     result = build(
         inputs,

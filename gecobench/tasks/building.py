@@ -1,19 +1,23 @@
-"""A build's folder: its datasets, its review page, its skipped sentences and its card."""
+"""`build`: from a user's files to a folder of datasets, with their card and review page."""
 
 import json
+import os
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from textwrap import indent
 
-from gecobench.data.build import Build
+from gecobench.data.build import Build, Options
 from gecobench.data.check import check_dataset, check_text
+from gecobench.data.task import TASKS, flaws_of
 from gecobench.data.writing import FILES, dataset_files
 from gecobench.errors import InputError
 from gecobench.files import replacing
 from gecobench.output import Output, check_inputs, check_ours
 from gecobench.pages import template
+from gecobench.validation import match_name
 
 CARD, REVIEW, SKIPPED = "dataset_card.md", "review.html", "skipped.jsonl"
 FORMAT_VERSION = 1
@@ -23,13 +27,68 @@ _CHECKS = "Results of `gecobench check`"
 _SKIPPED_START = re.compile(rb'\{"format_version": \d+, "place": |$')
 
 
+def build(
+    inputs: str | Path | Iterable[str | Path],
+    *,
+    out: str | Path,
+    task: str = "gender",
+    column: str | None = None,
+    encoding: str | None = None,
+    lexicon: str | Path | None = None,
+    max_tokens: int | None = None,
+    seed: int = 0,
+    provenance: str = "",
+) -> Build:
+    """Write a task's datasets to `out`, with a card, a review page and the skipped sentences.
+
+    Args:
+        inputs: Files of text, or tables with a column of it. For "gender" they may be two-class
+            datasets instead (folders, or "geco"), which get a neutral variant. For "pairs" they
+            are tables with text, a label and a pair id.
+        out: The folder to write.
+        task: "gender", "planted-word", "planted-order", "planted-context" or "pairs".
+        column: The column of text, unless it is text, sentence, content or body.
+        encoding: That of the inputs and the lexicon, if they are not Unicode.
+        lexicon: For "gender", a table of further words.
+        max_tokens: Longer sentences are skipped. By default 30, or 500 in pairs.
+        seed: Decides the split into train and test, and what is planted where.
+        provenance: A sentence on who wrote the text. It is shown wherever results are.
+    """
+    builders = {each.name: each.builder for each in TASKS if each.builder}
+    task, folder = match_name("task", task, list(builders)), Path(out).expanduser()
+    builder = builders[task]
+    names = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    if not names:
+        raise InputError("no input given")
+    if lexicon is not None and not builder.takes_lexicon:
+        raise InputError(f"--lexicon lists gendered words, which the task {task} does not use")
+    options: Options = Options(
+        inputs=names,
+        out=folder,
+        column=column,
+        encoding=encoding,
+        lexicon=lexicon,
+        max_tokens=builder.max_tokens if max_tokens is None else max_tokens,
+        seed=seed,
+        provenance=provenance,
+        check_out=lambda datasets: _check_destination(folder, datasets, options.paths),
+    )
+    result = builder.build(options)
+    datasets = [
+        replace(one, flaws=flaws_of(one.splits, one.classes, one.task)) for one in result.datasets
+    ]
+    result = replace(result, datasets=tuple(datasets))
+    _save(result, task, folder, options.paths)
+    return result
+
+
 def summary(result: Build) -> str:
     """How many sentences were kept, and how many skipped for each reason."""
     skipped = [f"{count:>7,}  skipped: {reason}" for reason, count in result.reasons]
     return "\n".join([f"{len(result.groups):>7,}  kept", *skipped])
 
 
-def check_destination(
+def _check_destination(
     folder: Path, datasets: Iterable[str], inputs: Iterable[Path] = ()
 ) -> list[str]:
     """Refuse a folder where building `datasets` would lose anything. Return our files in it."""
@@ -71,9 +130,9 @@ def _lists_skipped(path: Path) -> bool:
         return bool(_SKIPPED_START.match(file.read(100)))
 
 
-def save(result: Build, task: str, folder: Path, inputs: Iterable[Path]) -> None:
+def _save(result: Build, task: str, folder: Path, inputs: Iterable[Path]) -> None:
     """Write the datasets, the review page, the skipped sentences and the card."""
-    ours = check_destination(folder, (dataset.name for dataset in result.datasets), inputs)
+    ours = _check_destination(folder, (dataset.name for dataset in result.datasets), inputs)
     try:
         if not all(dataset.train and dataset.test for dataset in result.datasets):
             raise _too_few(result, folder)
