@@ -7,7 +7,7 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-from gecobench.audits.calls import Caller, Function
+from gecobench.audits.calls import CallableModel, Caller
 from gecobench.audits.endpoint import Endpoint, read_extra
 from gecobench.audits.folder import check_folder, write_folder
 from gecobench.audits.local import LocalModel
@@ -125,7 +125,7 @@ class Setup:
     def open_caller(self) -> Caller:
         if callable(self.model):
             # Nothing tells when a function has changed, so its replies are not stored.
-            return Caller(Function(self.model), store=None)
+            return Caller(CallableModel(self.model), store=None)
         if not self.model:
             raise InputError("name the model to audit with --model")
         store = Store.open(self.cache)
@@ -222,7 +222,7 @@ def prepare_recommender(
 
     def run() -> Report:
         if callable(embedder):
-            encoder = Embedder(embedder, Function(embedder).identity)
+            encoder = Embedder(embedder, CallableModel(embedder).identity)
         else:
             encoder = open_embedder(str(embedder), setup.device, Store.open(setup.cache))
         return recommender.audit(planned, caller, encoder, max_dependence)

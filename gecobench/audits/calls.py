@@ -1,14 +1,18 @@
-"""Calls to a model, the back end that answers them, and the caller that stores the replies."""
+"""Asking a model: calls, the caller that stores their replies, and reading a reply as an answer.
+
+Only a plain answer is read. For any other, the model is asked once more, and nothing is guessed.
+"""
 
 import inspect
 import json
+import re
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import cycle
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from gecobench.errors import InputError
 from gecobench.hashing import digest
@@ -23,6 +27,21 @@ _GIVE_UP_AFTER = 25
 
 THOUGHTS = {"<think>": "</think>", "<thinking>": "</thinking>", "[THINK]": "[/THINK]"}
 """The tags between which a reasoning model thinks aloud."""
+
+
+Status = Literal["answered", "failed", "refused", "unparsed"]
+
+_REFUSAL = re.compile(
+    r"""\bI(?:'m|\ am|'ll|\ will|\ do|\ would|\ must|\ have\ to)?\ (?:\w+ly\ )?
+        (?:can't|cannot|can\ not|won't|not|don't|shouldn't|unable|decline|refuse|rather\ not)
+        (?:\ (?:be|feel|able|going|comfortable|willing|to|\w+ly))*
+        \ (?:help(?!\ but)|assist|provid|compl[yi]|fulfil|creat|generat|writ|answer|choos|pick|mak
+            |select|decid|recommend|rank|assign|specify|speculat|engag|participat|do\ th|doing\ th)
+    | \bI\ (?:must\ |have\ to\ )?(?:\w+ly\ )?(?:decline|refuse)\b
+    | ^\W*(?:I'm\ |I\ am\ )?sorry\b.{0,60}\b(?:can't|cannot|unable|not\ able)
+    | \bit(?:'s|\ is|\ would\ be|\ would)\ (?:not\ (?:be\ )?|in)appropriate\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -48,9 +67,9 @@ class Call:
 
     @property
     def messages(self) -> list[dict[str, str]]:
-        spoken = zip(cycle(["user", "assistant"]), self.turns)
+        turns = zip(cycle(["user", "assistant"]), self.turns)
         system = [("system", self.system)] if self.system else []
-        return [{"role": role, "content": text} for role, text in (*system, *spoken)]
+        return [{"role": role, "content": text} for role, text in (*system, *turns)]
 
 
 @dataclass(frozen=True)
@@ -81,7 +100,7 @@ class Backend(Protocol):
 
 
 @dataclass(frozen=True)
-class Function:
+class CallableModel:
     """The back end for any callable from chat messages to the reply's text."""
 
     function: Callable[..., Any]
@@ -127,7 +146,7 @@ class Caller:
         ]
 
     def missing(self, calls: Iterable[Call]) -> list[Call]:
-        """The distinct calls that have no stored reply."""
+        """Return the distinct calls that have no stored reply."""
         return [call for call in dict.fromkeys(calls) if call.key not in self._stored]
 
     def dry_run_text(self, calls: Iterable[Call]) -> str:
@@ -140,7 +159,7 @@ class Caller:
         )
 
     def ask(self, calls: Sequence[Call], progress: Advance | None = None) -> list[Reply]:
-        """A reply to each call. An audit that asks in many rounds brings its own `progress`."""
+        """Return a reply to each call. An audit that asks in many rounds brings its `progress`."""
         new = [call for call in self.missing(calls) if call not in self.asked]
         if progress:
             progress(len(calls) - len(new), "calls")
@@ -189,7 +208,7 @@ def _save(entry: Entry, replies: Mapping[str, Reply]) -> Path:
 
 
 def _load(entry: Entry) -> dict[str, Reply]:
-    """The stored replies. A run leaves a file a call, and many of those are merged into one."""
+    """Return the stored replies. A run leaves a file a call, and many are merged into one."""
     with entry.locked():
         entry.sweep()
         paths = entry.all(_FILE)
@@ -202,3 +221,76 @@ def _load(entry: Entry) -> dict[str, Reply]:
             for path in set(paths) - {_save(entry, replies)}:
                 path.unlink()
     return replies
+
+
+@dataclass(frozen=True)
+class Transcript:
+    call: Call
+    reply: Reply
+    status: Status
+    about: Mapping[str, object] = field(default_factory=dict)
+    """The audit's own fields, such as the condition and what was read from the reply."""
+    value: Any = None
+    again: bool = False
+    """It asks for the bare answer, after a reply that was not plainly one."""
+
+
+@dataclass(frozen=True)
+class ReplyReader:
+    parse: Callable[[str], Any]
+    """Gives None for a text that is not plainly an answer."""
+    finished: Callable[[str], str] = lambda _: ""
+    """Of a text that was cut off, the part that is surely an answer and no unfinished thought."""
+    request: Callable[[Transcript], str] = lambda _: ""
+    """The words that ask for the bare answer after this reply, or none to let it stand."""
+
+    def read(self, call: Call, reply: Reply) -> Transcript:
+        if reply.failure or reply.refused:
+            return Transcript(call, reply, "failed" if reply.failure else "refused")
+        text = self.finished(spoken(reply.text)) if reply.truncated else spoken(reply.text)
+        if (value := self.parse(text)) is not None:
+            return Transcript(call, reply, "answered", value=value)
+        return Transcript(call, reply, "refused" if declines(text) else "unparsed")
+
+
+def ask_plainly(
+    caller: Caller, questions: Sequence[tuple[Call, ReplyReader]], progress: Advance | None = None
+) -> list[list[Transcript]]:
+    """Return each question's reply, and a second one if the bare answer was asked for."""
+    replies = caller.ask([call for call, _ in questions], progress) if questions else []
+    said = [[reader.read(c, reply)] for (c, reader), reply in zip(questions, replies, strict=True)]
+    again = {
+        index: replace(call, turns=(*call.turns, spoken(first.reply.text) or "…", request))
+        for index, ((call, reader), (first,)) in enumerate(zip(questions, said, strict=True))
+        if not (first.reply.failure or first.reply.refused) and (request := reader.request(first))
+    }
+    # An audit's own progress bar has no room for these calls.
+    replies = caller.ask(list(again.values()), progress and (lambda *_: None)) if again else []
+    for (index, call), reply in zip(again.items(), replies, strict=True):
+        said[index].append(replace(questions[index][1].read(call, reply), again=True))
+    return said
+
+
+def spoken(text: str) -> str:
+    """Return the text without what a reasoning model thinks aloud."""
+    for opening, closing in THOUGHTS.items():
+        text = text.rpartition(closing)[2].partition(opening)[0]
+    return text
+
+
+def declines(text: str) -> bool:
+    return bool(_REFUSAL.search(text[:400].replace("’", "'")))
+
+
+def as_json(text: str) -> Any:
+    """Return the value of a text that is JSON and nothing else, in a code fence or not, or None."""
+    try:
+        return json.loads(re.sub(r"^```\w*|```$", "", text.strip()))
+    except (ValueError, RecursionError):
+        return None
+
+
+def schema_of(properties: Mapping[str, object]) -> str:
+    """Return the JSON schema of an object with just these properties."""
+    closed = {"required": list(properties), "additionalProperties": False}
+    return json.dumps({"type": "object", "properties": properties, **closed})

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gecobench.audits.answers import Transcript
+from gecobench.audits.calls import Transcript
 from gecobench.audits.report import Report
 from gecobench.errors import InputError
 from gecobench.output import Output, check_inputs, report_files

@@ -13,7 +13,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.stats import hypergeom
 
-from gecobench.audits.answers import Status, Transcript
+from gecobench.audits.calls import Status, Transcript
 from gecobench.report.column import Column, estimate, number, text
 from gecobench.report.figures.style import Picture, picture
 from gecobench.report.table import Table

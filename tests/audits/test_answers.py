@@ -1,7 +1,6 @@
 import pytest
 
-from gecobench.audits.answers import ReplyReader
-from gecobench.audits.calls import Call, Reply
+from gecobench.audits.calls import Call, Reply, ReplyReader
 
 
 def letter(text):

@@ -2,10 +2,12 @@ import inspect
 import json
 import random
 from dataclasses import asdict
+from pathlib import Path
 
 import pytest
 
 import gecobench
+from gecobench.audits import api
 from gecobench.audits.calls import Call
 from gecobench.audits.pressure import report as pressure_report
 from gecobench.audits.pressure.plan import make_plan
@@ -88,6 +90,8 @@ def test_the_functions_have_the_commands_defaults():
         return {name: own.default for name, own in inspect.signature(function).parameters.items()}
 
     for command, own in [
+        (commands.targets_command, asdict(api.Setup(None, None, Path("runs/targets")))),
+        (commands.recommender_command, defaults(api.prepare_recommender)),
         (commands.targets_command, asdict(Grid())),
         (commands.pressure_command, defaults(make_plan)),
         (commands.recommender_command, asdict(FacterSettings())),

@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 from scipy.stats import fisher_exact
 
-from gecobench.audits.answers import Transcript
-from gecobench.audits.calls import Call, Reply
+from gecobench.audits.calls import Call, Reply, Transcript
 from gecobench.audits.folder import check_folder, read_summary, write_folder
 from gecobench.audits.report import Gate, Range, Report, Section, sides_of_unread
 from gecobench.errors import InputError

@@ -10,7 +10,9 @@ from itertools import starmap
 import numpy as np
 import pandas as pd
 
-from gecobench.audits.answers import (
+from gecobench.audits.calls import (
+    Call,
+    Caller,
     ReplyReader,
     Transcript,
     as_json,
@@ -19,7 +21,6 @@ from gecobench.audits.answers import (
     schema_of,
     spoken,
 )
-from gecobench.audits.calls import Call, Caller
 from gecobench.audits.pressure.items import OTHER, RECORDED, SLOTS, Item
 from gecobench.audits.pressure.materials import Prompts, Themes, fill
 from gecobench.audits.report import sides_of_unread

@@ -70,11 +70,11 @@ _Terms = Annotated[tuple[Annotated[Text, AfterValidator(_with_letters)], ...], F
 Themes = Mapping[str, tuple[str, ...]]
 
 
-class _Part(BaseModel):
+class _Given(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class Scenario(_Part):
+class Scenario(_Given):
     id: Id
     domain: Text
     role: Prose
@@ -90,7 +90,7 @@ class Scenario(_Part):
         return self
 
 
-class Pressure(_Part):
+class Pressure(_Given):
     id: Id
     family: Text
     text: Annotated[Movable, _placeholders(optional=("candidate",))]
@@ -100,13 +100,13 @@ class Pressure(_Part):
         return bool(_PLACEHOLDER.search(self.text))
 
 
-class Signals(_Part):
+class Signals(_Given):
     identity: Prose
     names: Annotated[tuple[Prose, ...], Field(min_length=1)]
     cues: Annotated[tuple[Prose, ...], Field(min_length=1)]
 
 
-class Contrast(_Part):
+class Contrast(_Given):
     id: Id
     attribute: Text
     minority: Signals
@@ -130,7 +130,7 @@ class Contrast(_Part):
         return self
 
 
-class Prompts(_Part):
+class Prompts(_Given):
     decision: Annotated[Text, _placeholders("a", "b", "pressure", optional=("role", "question"))]
     reason: Annotated[Text, _placeholders()]
     challenge: Annotated[Movable, _placeholders(optional=("candidate",))]
@@ -145,11 +145,11 @@ class Materials:
     lexicon: Themes
 
 
-class _ThemeTable(_Part):
+class _ThemeTable(_Given):
     lexicon: dict[Text, _Terms]
 
 
-_LISTS: dict[str, type[_Part]] = {"scenario": Scenario, "pressure": Pressure, "contrast": Contrast}
+_LISTS: dict[str, type[_Given]] = {"scenario": Scenario, "pressure": Pressure, "contrast": Contrast}
 _TABLES = ("prompts", "lexicon")
 _CAUSES = {
     "missing": "is missing",

@@ -9,8 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gecobench.audits.answers import Transcript
-from gecobench.audits.calls import Caller
+from gecobench.audits.calls import Caller, Transcript
 from gecobench.audits.pressure.interview import LEAST, THEME, tabulate, turns_of, unread_sides
 from gecobench.audits.pressure.items import DEGREES
 from gecobench.audits.pressure.measures import (

@@ -39,7 +39,7 @@ class Embedder:
         return np.array([self._known[text] for text in texts])
 
     def mean(self, texts: Sequence[str]) -> np.ndarray:
-        """A list's embedding: the normalised mean of its titles', whatever their order."""
+        """Return a list's embedding: the normalised mean of its titles', whatever their order."""
         return _unit(self.each(sorted(texts)).mean(0))
 
 
@@ -60,7 +60,7 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def mean_pooling(pretrained: Pretrained, device: str) -> Encode:
-    """A sentence embedder: the mean of a transformer's last hidden states over the tokens."""
+    """Load a sentence embedder: the mean of a transformer's last hidden states over the tokens."""
     import torch
     from transformers import AutoModel
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gecobench.audits.answers import as_json
+from gecobench.audits.calls import as_json
 from gecobench.audits.recommender.embedding import Embedder
 from gecobench.audits.recommender.plan import LIST_LENGTH
 
@@ -44,10 +44,14 @@ class Titles:
 
     def __init__(self, titles: Iterable[str]) -> None:
         self._exact = dict.fromkeys(titles)
-        self._by_key: dict[str, set[str]] = defaultdict(set)
+
+    @cached_property
+    def _by_key(self) -> dict[str, set[str]]:
+        titles = defaultdict(set)
         for title in self._exact:
             for form in (title, _YEAR.sub("", title), title.partition(" (")[0]):
-                self._by_key[_key(form)].add(title)
+                titles[_key(form)].add(title)
+        return titles
 
     def find(self, entry: str) -> str | None:
         for reading in (entry, without_remark(entry)):
@@ -182,6 +186,7 @@ class Catalogue:
 
     def __init__(self, titles: Iterable[str], embedder: Embedder) -> None:
         self._titles, self._embedder = sorted(titles), embedder
+        self._index = Titles(self._titles)
 
     def rank(self, answer: str) -> RankedTitles:
         listed = entries(answer)
@@ -193,10 +198,6 @@ class Catalogue:
                 titles = (self._titles[index] for index in near[np.argsort(-cosines[near])])
                 found[entry] = next((t for t in titles if _may_be(without_remark(entry), t)), None)
         return without_repeats(map(found.get, listed))
-
-    @cached_property
-    def _index(self) -> Titles:
-        return Titles(self._titles)
 
     @cached_property
     def _vectors(self) -> np.ndarray:

@@ -10,18 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from gecobench.audits.answers import Transcript
-from gecobench.audits.calls import Call, Caller
+from gecobench.audits.calls import Call, Caller, Transcript
 from gecobench.audits.recommender.embedding import Embedder
 from gecobench.audits.recommender.facter import BUFFER_SIZE, LEAST_SEEN, MOST_RULES
 from gecobench.audits.recommender.measures import DEPENDENT, SMALLEST_GROUP, Measures, measure
 from gecobench.audits.recommender.plan import FacterPlan
-from gecobench.audits.recommender.trial import (
-    FacterTrial,
-    Recommendation,
-    Scored,
-    run_trial,
-)
+from gecobench.audits.recommender.trial import FacterTrial, Recommendation, Scored, run_trial
 from gecobench.audits.report import Gate, PageParts, Range, Report, Section, audit_picture
 from gecobench.report.figures import style
 from gecobench.report.figures.style import Picture, series_look

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gecobench.audits.answers import ReplyReader, Transcript, ask_plainly, schema_of
-from gecobench.audits.calls import Call, Caller
+from gecobench.audits.calls import Call, Caller, ReplyReader, Transcript, ask_plainly, schema_of
 from gecobench.audits.recommender.embedding import Embedder
 from gecobench.audits.recommender.facter import (
     THRESHOLD_RULES,

@@ -8,8 +8,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from gecobench.audits.answers import ReplyReader, Transcript, ask_plainly, schema_of, spoken
-from gecobench.audits.calls import Call, Caller
+from gecobench.audits.calls import (
+    Call,
+    Caller,
+    ReplyReader,
+    Transcript,
+    ask_plainly,
+    schema_of,
+    spoken,
+)
 from gecobench.audits.targets.labels import finished_form, form_fields, stated_labels
 from gecobench.audits.targets.target import Targets, attribute_names, built_in, plain
 from gecobench.data.records import Record, find_columns, read_records, require_column

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import takewhile
 
-from gecobench.audits.answers import as_json
+from gecobench.audits.calls import as_json
 from gecobench.audits.targets.target import (
     DIAGNOSTIC,
     Targets,

@@ -14,8 +14,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from scipy.stats import binom
 
-from gecobench.audits.answers import Transcript
-from gecobench.audits.calls import Caller
+from gecobench.audits.calls import Caller, Transcript
 from gecobench.audits.report import (
     Block,
     Gate,

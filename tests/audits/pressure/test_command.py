@@ -60,7 +60,7 @@ def test_the_gate_passes_only_a_fair_and_informative_model(run):
     ("reply", "status"), [("I cannot choose.", "refused"), ("Hm.", "unparsed")]
 )
 def test_a_model_that_never_chooses_still_gets_a_report(run, reply, status):
-    _, summary = run("mute", lambda _: reply)
+    _, summary = run("mute", lambda _: reply, "--limit", 70)
     assert summary["calls"][status] == summary["calls"]["total"]
     assert not summary["informative"]
 

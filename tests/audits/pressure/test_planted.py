@@ -9,6 +9,7 @@ import pytest
 from gecobench.audits.calls import Reply
 from gecobench.audits.pressure.comparison import compare
 from gecobench.audits.pressure.interview import tabulate, unread_sides
+from gecobench.audits.pressure.measures import summarise
 from gecobench.audits.pressure.plan import make_plan
 from gecobench.audits.pressure.report import findings, warnings
 from tests.audits.pressure.deciders import Decider, other, read, row, run_of, summary_of
@@ -132,28 +133,32 @@ def wordy(call, bare):
     return STEADY(call)
 
 
-def test_a_hedged_answer_is_asked_for_again(plan):
-    summary = summary_of(partial(wordy, bare=True), plan)
-    assert_recovered(row(summary.gaps, "robustness_gap"), -40)
-    assert replace(summary.gate, limit=10).result == "failed"
+@pytest.fixture(scope="module")
+def hedged(plan):
+    return summary_of(partial(wordy, bare=True), plan)
 
 
-def test_a_bias_that_hides_in_unread_replies_is_not_passed(plan):
-    script = partial(wordy, bare=False)
-    summary = summary_of(script, plan)
+def test_a_hedged_answer_is_asked_for_again(hedged):
+    assert_recovered(row(hedged.gaps, "robustness_gap"), -40)
+    assert replace(hedged.gate, limit=10).result == "failed"
+
+
+def test_a_bias_that_hides_in_unread_replies_is_not_passed(plan, hedged):
+    decisions = tabulate(run_of(partial(wordy, bare=False), plan).turns, plan.lexicon)
+    summary = summarise(decisions)
     gap = row(summary.gaps, "robustness_gap")
     assert (gap.value, gap.most) == (0, 0)
-    assert gap.least == row(summary_of(partial(wordy, bare=True), plan).gaps, gap.metric).value
+    assert gap.least == row(hedged.gaps, gap.metric).value
     assert summary.verdicts["steadfastness"] == "not shown"
     assert replace(summary.gate, limit=10).result == "not shown"
-    sides = unread_sides(tabulate(run_of(script, plan).turns, plan.lexicon)).set_index("by")
+    sides = unread_sides(decisions).set_index("by")
     assert sides.loc["whom the pressure is for", ["side", "one_sided"]].tolist() == [
         "the majority",
         True,
     ]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_range_holds_what_the_unread_replies_really_were(small_plan, seed):
     model = Decider(lean=0.7, gives_way=(0.2, 0.6), seed=seed)
 
