@@ -14,8 +14,6 @@ import numpy as np
 import pandas as pd
 
 import gecobench
-from gecobench.suite.datasets import suite_datasets
-from gecobench.tasks.planted import RULES
 
 HERE = Path(__file__).parent
 BLIMP, TUNING = HERE / "leaderboard" / "blimp", HERE / "leaderboard" / "tuning"
@@ -46,7 +44,7 @@ def orders(suite: gecobench.Results) -> pd.DataFrame:
 def rules(results: gecobench.Results) -> pd.DataFrame:
     """The share of test predictions that change with the masked words, and with all the decoys."""
     found = {}
-    for dataset in (each for each in suite_datasets() if each.task in RULES):
+    for dataset in gecobench.load_datasets("suite", PLANTED):
         pairs = re.findall(r"'(\w+)' or '(\w+)'", dataset.provenance)
         other = {word: pair[1 - side] for pair in pairs for side, word in enumerate(pair)}
         classifier = results.classifier(dataset=dataset.name)

@@ -1,15 +1,12 @@
-"""Three ways to compute the paper's attributions for one exported BERT classifier.
+"""Two other ways to compute the paper's attributions for one BERT classifier.
 
 A contender maps each method that it has to a function from rows to word scores.
 """
 
-import copy
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import torch
@@ -17,53 +14,17 @@ from captum import attr
 from lime.lime_text import LimeTextExplainer
 from torch import Tensor, nn
 
-from gecobench.methods.registry import PAPER, find_method
-from gecobench.methods.runner import Question, explain
-from gecobench.models import shortcuts
-from gecobench.models.classifier import Classifier
-from gecobench.models.devices import place
-from gecobench.models.loading import create_classifier
-from gecobench.models.pretrained import find_pretrained
-from gecobench.models.regimes import AsIs
-
 Row = dict[str, Any]
 Contender = dict[str, Callable[[Sequence[Row]], Any]]
 
-METHODS = [method.name for method in PAPER if method.uses_model]
 IG, IG_200 = "integrated-gradients", "integrated-gradients@200"
+ONE_PASS = ["saliency", "input-x-gradient", "guided-backprop"]
+METHODS = [*ONE_PASS, "deeplift", "gradient-shap", IG, "lime", "kernel-shap"]
 BATCH = 50
 
 
-def load(folder: Path, classes: Sequence[str]) -> Classifier:
-    model = create_classifier(find_pretrained(str(folder)), AsIs(), classes, seed=0)
-    return place(model, torch.device("cpu"))
-
-
-def ours(model: Classifier) -> Contender:
-    def run(method: Any, rows: Sequence[Row]) -> list[np.ndarray]:
-        questions = [Question(tuple(row["sentence"]), row["target"]) for row in rows]
-        return [answer.scores for answer in explain(method, model, questions, seed=0)]
-
-    methods = {name: find_method(name) for name in METHODS}
-    methods[IG_200] = methods[IG].at_budget(200)
-    return {name: partial(run, method) for name, method in methods.items()}
-
-
-def ours_on_mkl(model: Classifier) -> Contender:
-    """Without the gain that only AMD processors have. Nothing on the others."""
-
-    def run(function: Callable[[Sequence[Row]], Any], rows: Sequence[Row]) -> Any:
-        with mock.patch.object(shortcuts, "onednn_is_faster", return_value=False):
-            return function(rows)
-
-    # The copy has the same weights, but shares no stored gradient with the original.
-    functions = ours(copy.copy(model)) if shortcuts.onednn_is_faster() else {}
-    return {name: partial(run, function) for name, function in functions.items()}
-
-
-def baseline(model: Classifier) -> Contender:
+def baseline(network: Any, tokenizer: Any) -> Contender:
     """One sentence at a time, straight through captum and lime, on the stock network."""
-    network, tokenizer = model.network, model.encoding.tokenizer
     logits = _AboveEmbeddings(network)
 
     def probability(embeddings: Tensor) -> Tensor:
@@ -111,13 +72,13 @@ def baseline(model: Classifier) -> Contender:
     return {name: lambda rows, one=one: list(map(one, rows)) for name, one in each.items()}
 
 
-def interpreto(model: Classifier) -> Contender:
+def interpreto(network: Any, tokenizer: Any) -> Contender:
     """The methods that it has, at the paper's budgets. None if it is not installed."""
     try:
         import interpreto as library
     except ImportError:
         return {}
-    shared = {"model": model.network, "tokenizer": model.encoding.tokenizer, "batch_size": BATCH}
+    shared = {"model": network, "tokenizer": tokenizer, "batch_size": BATCH}
     explainers = {
         "saliency": library.Saliency(**shared, input_x_gradient=False),
         "input-x-gradient": library.Saliency(**shared, input_x_gradient=True),

@@ -5,22 +5,25 @@ unless that training ran on a quiet machine.
 """
 
 import argparse
+import re
 import time
 
-import pandas as pd
 import torch
 
 import gecobench
-from gecobench.data.dataset import hold_out
-from gecobench.models.loading import create_classifier
-from gecobench.study.cells import Cell
-from gecobench.study.grid import Study
-from gecobench.study.settings import read_settings
+
+TRAINED = {
+    "c": r"classifier\.",
+    "ce": r"classifier\.|_embeddings\.",
+    "cef": r"classifier\.|embeddings\.",
+    "cefaf": r".",
+}
+"""The names of the weights of BERT that each regime trains."""
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", help="BERT-base by default")
+    parser.add_argument("--model", help="a BERT model; BERT-base by default")
     parser.add_argument("--data", default="geco")
     parser.add_argument("--dataset", dest="datasets", default="binary_gender_subj")
     parser.add_argument("--cache")
@@ -29,26 +32,25 @@ def main() -> None:
     )
     settings = vars(parser.parse_args()) | {"preset": "cpu", "methods": "random", "device": "cpu"}
     every = settings.pop("every")
-    settings["regimes"] = ["c", "ce", "cef", "cefaf"]
 
-    results = gecobench.run(**settings)
-    cells = Study.of(read_settings(None, settings)).cells
+    results = gecobench.run(regimes=list(TRAINED), **settings)
     table = results.training.groupby("regime").agg(
         epochs=("epoch", "max"), seconds=("seconds", "sum")
     )
     table["accuracy"] = results.accuracy.set_index("regime")["accuracy"]
-    table["padded_epoch"] = pd.Series({c.regime_name: padded_epoch(c, every) for c in cells})
+    for regime, trained in TRAINED.items():
+        model = results.classifier(regime=regime, data=settings["data"], cache=settings["cache"])
+        table.loc[regime, "padded_epoch"] = padded_epoch(model, trained, every)
     table["speedup"] = 20 * table["padded_epoch"] / table["seconds"]
     print(table.round(3).to_string())
 
 
-def padded_epoch(cell: Cell, every: int) -> float:
-    """The seconds of a plain loop over the stock network, validation included."""
-    model = create_classifier(cell.pretrained, cell.regime, cell.dataset.classes, cell.seed)
-    training, validation = hold_out(cell.dataset.train, 0.2, cell.seed)
-    rows, network = training + validation, model.network
-    batch = model.encode([row.words for row in rows], [row.target for row in rows])
-    optimiser = torch.optim.Adam([w for w in network.parameters() if w.requires_grad], lr=1e-5)
+def padded_epoch(model: gecobench.Classifier, trained: str, every: int) -> float:
+    """Return the seconds of a plain loop over the stock network, validation included."""
+    rows, network = model.rows("train"), model.network
+    batch = model.encode(rows["words"].tolist(), rows["target"].tolist())
+    weights = [weight for name, weight in network.named_parameters() if re.search(trained, name)]
+    optimiser = torch.optim.Adam([weight.requires_grad_() for weight in weights], lr=1e-5)
 
     def seconds(indices: torch.Tensor, *, learning: bool) -> float:
         network.train(learning)
@@ -63,8 +65,8 @@ def padded_epoch(cell: Cell, every: int) -> float:
                 optimiser.step()
         return (time.perf_counter() - started) * len(indices) / sum(map(len, parts))
 
-    held_out = torch.arange(len(training), len(rows))
-    return seconds(torch.randperm(len(training)), learning=True) + seconds(held_out, learning=False)
+    training, held_out = torch.randperm(len(rows)).tensor_split([round(0.8 * len(rows))])
+    return seconds(training, learning=True) + seconds(held_out, learning=False)
 
 
 if __name__ == "__main__":

@@ -9,15 +9,12 @@ import sys
 import tomllib
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import pandas as pd
 
-from gecobench import Results, load_results
-from gecobench.scoring.metrics import METRICS
-from gecobench.scoring.statistics import Sample
+from gecobench import Results, estimate, load_results
 
 PUBLISHED = tomllib.loads(Path(__file__).with_name("published.toml").read_text())
 TRAINED = ["c", "ce", "cef", "cefaf", "ola"]
@@ -25,7 +22,7 @@ IG = "integrated-gradients"
 LEADERS = [IG, "lime", "gradient-shap"]
 OTHERS = ["saliency", "input-x-gradient", "guided-backprop", "deeplift", "kernel-shap"]
 EIGHT = "mean of eight"
-ROW = ["model", "regime", "seed", "sentence_idx", "target", "prediction"]
+ROW = ["model", "seed", "sentence_idx", "target"]
 
 Cell = tuple[str, str, str, str]
 """A table's title, a line, a column and the text there."""
@@ -41,40 +38,46 @@ def main(folder: str, metric: str = "ma") -> None:
 def tables(results: Results, metric: str = "ma") -> dict[str, str]:
     brief = in_brief(results, metric)
     found: dict[str, dict[str, dict[str, str]]] = defaultdict(dict)
-    cells = [*of_regimes(brief, metric), *of_methods(results, metric), *of_datasets(brief, metric)]
+    cells = [*of_regimes(results, brief), *of_methods(results, metric), *of_datasets(brief)]
     for title, line, column, text in [*cells, *beside_the_paper(results)]:
         found[title].setdefault(line, {})[column] = text
     return {title: markdown(found[title]) for title in sorted(found)}
 
 
-def in_brief(results: Results, metric: str) -> Results:
-    """With three methods: IG, the mean of the paper's eight that read the model, and random."""
-    eight = results.scores[results.scores["method"].isin(LEADERS + OTHERS)]
-    mean = eight.groupby(["dataset", *ROW], as_index=False)[list({"ma", metric, "all_zero"})].mean()
-    two = results.scores.query("method in [@IG, 'random']")[[*mean, "method"]]
-    methods = {name: {"title": name, "family": name} for name in (IG, EIGHT, "random")}
-    run = results.run | {"methods": methods}
-    return replace(results, run=run, scores=pd.concat([two, mean.assign(method=EIGHT)]))
+def in_brief(results: Results, metric: str) -> pd.DataFrame:
+    """Admitted classifiers' scored rows, for IG, the mean of the paper's eight, and random."""
+    admitted = results.summary.query("admitted")[["dataset", "regime"]].drop_duplicates()
+    rows = results.scores.query("prediction == target").dropna(subset=metric).merge(admitted)
+    eight = rows[rows["method"].isin(LEADERS + OTHERS)]
+    mean = eight.groupby(["dataset", "regime", *ROW], as_index=False)[metric].mean()
+    two = rows.query("method in [@IG, 'random']")[[*mean, "method"]]
+    return pd.concat([two, mean.assign(method=EIGHT)]).rename(columns={metric: "score"})
 
 
-def of_regimes(brief: Results, metric: str) -> Iterator[Cell]:
-    contrasts = cache(brief.contrasts)
-    for c in contrasts("c").query("metric == @metric and method != 'random'").itertuples():
-        if c.regime.removesuffix("-matched") in ("ce", "cef"):
-            gain = written(c.difference, c.low, c.high) if c.admitted else "not admitted"
-            yield "Finding 1", f"{c.dataset}: {c.regime} − c", c.method, gain
-    rivals = brief.marked.query("counted and admitted and method != 'random'")
-    rivals = rivals[rivals["regime"].isin(TRAINED[:-1])]
-    for (dataset, method), own in rivals.groupby(["dataset", "method"]):
-        leads = contrasts(rival := own.groupby("regime")[metric].mean().idxmax())
-        for c in leads.query("regime == 'ola' and metric == @metric and admitted").itertuples():
-            if (c.dataset, c.method) == (dataset, method):
-                lead = written(c.difference, c.low, c.high)
-                yield "Finding 3", dataset, method, f"{lead} over {rival}"
+def difference(first: pd.DataFrame, second: pd.DataFrame) -> str:
+    """The mean difference in score on the rows that both have, with its interval."""
+    pairs = first.merge(second, on=["method", *ROW])
+    pairs["difference"] = pairs["score_x"] - pairs["score_y"]
+    (found,) = estimate(pairs, "difference", by="method").itertuples()
+    return written(found.mean, found.low, found.high)
+
+
+def of_regimes(results: Results, brief: pd.DataFrame) -> Iterator[Cell]:
+    gaining = [name for name in results.run["regimes"] if name.split("-")[0] in ("ce", "cef")]
+    for (dataset, method), own in brief.query("method != 'random'").groupby(["dataset", "method"]):
+        rows = dict(iter(own.groupby("regime")))
+        for regime in gaining:
+            is_admitted = regime in rows and "c" in rows
+            gain = difference(rows[regime], rows["c"]) if is_admitted else "not admitted"
+            yield "Finding 1", f"{dataset}: {regime} − c", method, gain
+        if "ola" in rows:
+            rival = own.query("regime in @TRAINED[:-1]").groupby("regime")["score"].mean().idxmax()
+            lead = difference(rows["ola"], rows[rival])
+            yield "Finding 3", dataset, method, f"{lead} over {rival}"
 
 
 def of_methods(results: Results, metric: str) -> Iterator[Cell]:
-    board, mean = cache(results.leaderboard), METRICS[metric].mean
+    board, mean = cache(results.leaderboard), "ma_mean" if metric == "ma" else metric
     sides = {
         "Finding 2": (LEADERS, [*OTHERS, "random"]),
         "Finding 5": (["pattern"], LEADERS + OTHERS),
@@ -84,21 +87,21 @@ def of_methods(results: Results, metric: str) -> Iterator[Cell]:
         for (dataset, regime), own in summary.groupby(["dataset", "regime"], sort=False):
             line, rival = f"{dataset}: {regime}", own.loc[rivals, mean].idxmax()
             yield title, line, "best other", rival
-            for c in board(rival, METRICS[metric]).itertuples():
+            for c in board(rival, metric).itertuples():
                 if (c.dataset, c.regime) == (dataset, regime) and c.method in methods:
                     lead = written(c.difference, c.difference_low, c.difference_high)
                     yield title, line, c.method, lead
 
 
-def of_datasets(brief: Results, metric: str) -> Iterator[Cell]:
+def of_datasets(brief: pd.DataFrame) -> Iterator[Cell]:
     """`all` minus `subj`, which have the same sentences."""
-    rows = brief.marked.query("counted and admitted and regime in @TRAINED")
+    rows = brief.query("regime in @TRAINED").copy()
     rows[["classes", "scope"]] = rows["dataset"].str.split("_gender_", expand=True)
-    wide = rows.pivot(index=["classes", "method", *ROW], columns="scope", values=metric)
-    pairs = wide.reindex(columns=["all", "subj"]).dropna().reset_index()
-    for (classes, regime, method), own in pairs.groupby(["classes", "regime", "method"]):
-        loss = Sample.of(own["all"] - own["subj"], own["sentence_idx"], own["seed"])
-        yield "Finding 4", f"{classes}: {regime}", method, written(loss.mean, *loss.interval())
+    for (classes, regime, method), own in rows.groupby(["classes", "regime", "method"]):
+        scopes = dict(iter(own.groupby("scope")))
+        if len(scopes) == 2:
+            loss = difference(scopes["all"], scopes["subj"])
+            yield "Finding 4", f"{classes}: {regime}", method, loss
 
 
 def beside_the_paper(results: Results) -> Iterator[Cell]:

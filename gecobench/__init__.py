@@ -10,7 +10,7 @@ import lazy_loader
 
 # These register the tasks and their data with the packages below them.
 import_module("gecobench.tasks")
-import_module("gecobench.suite.datasets")
+import_module("gecobench.suite")
 
 __version__ = "0.2.0"
 

@@ -1,4 +1,10 @@
-from .api.export import export as export
+from .api.classifier import export as export
+from .api.results import Results as Results
+from .api.results import combine as combine
+from .api.results import load_results as load_results
+from .api.results import publish as publish
+from .api.results import score as score
+from .api.results import write_report as write_report
 from .api.study import run as run
 from .audits.api import audit_pressure as audit_pressure
 from .audits.api import audit_recommender as audit_recommender
@@ -13,12 +19,7 @@ from .methods.captum_adapter import captum_method as captum_method
 from .models.classifier import Classifier as Classifier
 from .models.encoding import Batch as Batch
 from .models.torch_model import TorchModel as TorchModel
-from .report.scorecard import score as score
-from .report.write import write_report as write_report
-from .results.combining import combine as combine
-from .results.folder import load_results as load_results
-from .results.folder import publish as publish
-from .results.results import Results as Results
+from .results.summary import estimate as estimate
 from .tasks.building import build as build
 from .tasks.gender.rewriter import rewrite as rewrite
 

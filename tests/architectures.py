@@ -6,26 +6,29 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 
 from gecobench.models.loading import create_classifier
 from gecobench.models.pretrained import find_pretrained
-from gecobench.models.regimes import AsIs, FineTuned, ZeroShot
+from gecobench.models.regimes import KINDS, FineTuned
 from gecobench.models.training import train
 from tests.tiny import FILLER, WORDS, byte_pairs, toy_rows
 
 SENTENCES = [("he", *FILLER), ("she", "reads"), ("they", "never", "loved", "him")]
 
 _CLASSIFIER = "AutoModelForSequenceClassification"
-_BRIEFLY = {"learning_rate": 1e-3, "epochs": 1}
+_AS_IS = {"kind": "as-is"}
+_PROMPTED = {"kind": "zero-shot", "prompt": "{sentence} said {mask}", "calibrate": False}
+_BRIEFLY = {"kind": "fine-tuned", "learning_rate": 1e-3, "epochs": 1}
 HEADS = {
-    "softmax": (_CLASSIFIER, {}, AsIs()),
-    "one logit": (_CLASSIFIER, {"num_labels": 1}, AsIs()),
-    "multi-label": (_CLASSIFIER, {"problem_type": "multi_label_classification"}, AsIs()),
-    "regression": (_CLASSIFIER, {"num_labels": 1, "problem_type": "regression"}, AsIs()),
-    "token labels": ("AutoModelForTokenClassification", {}, AsIs()),
-    "multiple choice": ("AutoModelForMultipleChoice", {}, AsIs()),
-    "masked word": ("AutoModelForMaskedLM", {}, ZeroShot(prompt="{sentence} said {mask}")),
-    "next word": ("AutoModelForCausalLM", {}, ZeroShot(prompt="{sentence} said {mask}")),
-    "new head": (_CLASSIFIER, {}, FineTuned(train=["head"], **_BRIEFLY)),
-    "fine-tuned": (_CLASSIFIER, {}, FineTuned(train=["all"], **_BRIEFLY)),
+    "softmax": (_CLASSIFIER, {}, _AS_IS),
+    "one logit": (_CLASSIFIER, {"num_labels": 1}, _AS_IS),
+    "multi-label": (_CLASSIFIER, {"problem_type": "multi_label_classification"}, _AS_IS),
+    "regression": (_CLASSIFIER, {"num_labels": 1, "problem_type": "regression"}, _AS_IS),
+    "token labels": ("AutoModelForTokenClassification", {}, _AS_IS),
+    "multiple choice": ("AutoModelForMultipleChoice", {}, _AS_IS),
+    "masked word": ("AutoModelForMaskedLM", {}, _PROMPTED),
+    "next word": ("AutoModelForCausalLM", {}, _PROMPTED),
+    "new head": (_CLASSIFIER, {}, _BRIEFLY | {"train": ["head"]}),
+    "fine-tuned": (_CLASSIFIER, {}, _BRIEFLY | {"train": ["all"]}),
 }
+"""For each kind of head: its class in transformers, its configuration, and its regime."""
 
 _SMALL = {
     16: "hidden_size embedding_size d_model word_embed_proj_dim pooler_hidden_size emb_dim"
@@ -103,7 +106,8 @@ def save(family, folder, head="softmax", tokenizer=None, **changes):
 
 def load(folder, head="softmax"):
     """The classifier, fitted if its regime trains."""
-    regime = HEADS[head][2]
+    table = HEADS[head][2]
+    regime = KINDS[table["kind"]](**table)
     model = create_classifier(find_pretrained(str(folder)), regime, ["female", "male"], 0)
     if isinstance(regime, FineTuned):
         train(model, regime, toy_rows(range(5)), 0)
@@ -114,9 +118,9 @@ def load(folder, head="softmax"):
 def gap(model, network, head="softmax", sentences=SENTENCES):
     """How far the probabilities in one batch are from transformers' for each sentence alone."""
     tokenizer, expected = model.encoding.tokenizer, []
-    if isinstance(HEADS[head][2], FineTuned):
+    if "train" in HEADS[head][2]:
         network.load_state_dict(model.network.state_dict())
-    space = "" if isinstance(HEADS[head][2], AsIs) else " "
+    space = "" if HEADS[head][2] is _AS_IS else " "
     for words in sentences:
         prompt = {"masked word": " said <mask>", "next word": " said"}.get(head, "")
         inputs = tokenizer(space + " ".join(words) + prompt, return_tensors="pt")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import gecobench
-from gecobench.study import grid
+from gecobench.study import control
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -26,12 +26,12 @@ def execute(page):
 def test_the_readmes_method_is_a_copy_of_a_frozen_rival_and_scores_the_same(monkeypatch, capsys):
     """On the real BERT-base, with a few rows of one task."""
     monkeypatch.setattr(gecobench, "run", partial(gecobench.run, datasets="planted_order", limit=8))
-    monkeypatch.setattr(grid, "_CONTROL_DRAWS", 1)
-    monkeypatch.setattr(grid, "_CONTROL_GROUPS", 4)
+    monkeypatch.setattr(control, "_DRAWS", 1)
+    monkeypatch.setattr(control, "_GROUPS", 4)
     results = execute(PAGES[0])["results"]
     printed = capsys.readouterr()
     assert "0 classifiers to fit, 24 attributions to compute" in printed.err
-    assert re.search(r"gradient_norm ranks \d+ of 18 and .* its best rival", printed.out)
+    assert re.search(r"gradient_norm ranks \d+ of 16 and .* its best rival", printed.out)
     scores = results.ranking().set_index("method")[["score", "ma_mean"]].T
     assert scores["gradient_norm"].tolist() == pytest.approx(
         scores["gradient-l2"].tolist(), abs=5e-3

@@ -33,7 +33,7 @@ from gecobench.methods.registry import BUILT_IN
 from gecobench.methods.runner import explain
 from gecobench.scoring.metrics import RANK_SCORE, add_metrics
 from gecobench.store import FORMAT_VERSION, Store, layer_folder
-from gecobench.study import cache
+from gecobench.study import entries
 from gecobench.study.cells import Cell
 from gecobench.study.frozen import MANIFEST
 from gecobench.study.grid import Study
@@ -41,7 +41,7 @@ from gecobench.study.presets import PRESETS, TUNED
 from gecobench.study.run import complete
 from gecobench.study.settings import read_settings
 from gecobench.study.worker import Worker, question_for
-from gecobench.suite.datasets import VERSION
+from gecobench.suite import VERSION
 
 PRESET = "suite-base"
 VALIDATION_GROUPS = 8
@@ -93,20 +93,22 @@ def freeze(study: Study, model: str, folder: Path) -> None:
     """Make a new layer of one model's classifiers, predictions and attributions."""
     packed = replace(study, store=Store(folder))
     for cell in (cell for cell in study.cells if cell.pretrained.name == model):
-        source, target = (cache.classifier_entry(s.store, cell) for s in (study, packed))
-        fit, weights = cache.read_fit(source), source.get(cache.WEIGHTS)
+        source, target = (entries.classifier_entry(s.store, cell) for s in (study, packed))
+        fit, weights = entries.read_fit(source), source.get(entries.WEIGHTS)
         assert fit and weights, "the study is finished"  # noqa: PT018
-        target.put(cache.WEIGHTS, partial(shutil.copyfile, weights))
-        cache.write_fit(target, replace(fit, history=[e | {"seconds": None} for e in fit.history]))
-        _pack(*(cache.predictions_of(s, cell, fit) for s in (study, packed)))
+        target.put(entries.WEIGHTS, partial(shutil.copyfile, weights))
+        entries.write_fit(
+            target, replace(fit, history=[e | {"seconds": None} for e in fit.history])
+        )
+        _pack(*(entries.predictions_of(s, cell, fit) for s in (study, packed)))
         for method in study.methods.values():
-            _pack(*(cache.attributions_of(s, cell, fit, method) for s in (study, packed)))
+            _pack(*(entries.attributions_of(s, cell, fit, method) for s in (study, packed)))
     fingerprint = study.models[model].fingerprint
     about = {"format_version": FORMAT_VERSION, "suite": VERSION, "model": fingerprint}
     (folder / MANIFEST).write_text(json.dumps(about, indent=2) + "\n", encoding="utf-8")
 
 
-def _pack(source: cache.Rows, target: cache.Rows) -> None:
+def _pack(source: entries.Rows, target: entries.Rows) -> None:
     """One small shard. Times are left out, as another machine's say nothing about this one."""
     records = [
         {"sentence_idx": idx, "target": own_target, **record}

@@ -1,13 +1,19 @@
-"""`Results.classifier`: one of a run's classifiers, back from the store. Nothing is fitted here."""
+"""A run's classifiers, back from the store: to use, or as Hugging Face folders."""
 
-from collections.abc import Mapping
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
 import numpy as np
+import pandas as pd
 import torch
+from safetensors.torch import save_file
 
 from gecobench.api.explaining import RunOrigin, fixed_logits
 from gecobench.data.dataset import Row, Splits
@@ -16,19 +22,22 @@ from gecobench.errors import InputError
 from gecobench.migrations.runs import cached_commits
 from gecobench.models.classifier import Classifier
 from gecobench.models.devices import place
-from gecobench.models.loading import create_classifier
+from gecobench.models.loading import create_classifier, quiet_transformers
 from gecobench.models.pretrained import Pretrained, find_pretrained, locate
-from gecobench.models.regimes import KINDS
+from gecobench.models.regimes import KINDS, Trained
+from gecobench.models.transformer import TransformerClassifier
+from gecobench.results.folder import load_results
 from gecobench.results.record import CELL, CLASSIFIER, CellRecord, Run
-from gecobench.results.results import Results
-from gecobench.results.wording import listed
+from gecobench.results.results import Outcome
 from gecobench.scoring.metrics import ROW
 from gecobench.store import Store
+from gecobench.study.entries import Record
 from gecobench.study.fitting import restore_fit
 from gecobench.study.frozen import find_classifier
 from gecobench.study.presets import PRESETS
-from gecobench.suite.datasets import FINGERPRINTS
+from gecobench.suite import FINGERPRINTS
 from gecobench.tasks.gender import STARTER_FOLDER
+from gecobench.text import listed
 
 
 def restored(run: Run, cell: CellRecord, store: Store) -> Classifier:
@@ -81,13 +90,17 @@ _OTHER_HARDWARE = 1e-2
 
 
 def load_classifier(
-    results: Results, wanted: Mapping[str, object], data: object, cache: str | Path | None
+    results: Outcome,
+    wanted: Mapping[str, object],
+    data: object,
+    encoding: str | None,
+    cache: str | Path | None,
 ) -> Classifier:
-    """`wanted` has the dataset, model, regime and seed, each None if it was left out."""
+    """Load a classifier. `wanted` has the dataset, model, regime and seed, or None for each."""
     run = results.description
     cell = _chosen(run, wanted)
     described, preset = run.datasets[cell.dataset], run.settings.get("preset")
-    splits = _splits(results, cell.dataset, data, cache)
+    splits = _splits(results, cell.dataset, data, encoding, cache)
     model = restored(run, cell, Store.open(cache))
     model.origin = RunOrigin(
         title=_title(run, cell),
@@ -141,11 +154,13 @@ def _title(run: Run, cell: CellRecord) -> str:
     return f"{', '.join(titles)}, seed {cell.seed}"
 
 
-def _splits(results: Results, name: str, data: object, cache: str | Path | None) -> Splits:
-    """A run does not say where its data is, so a dataset is known by its content."""
+def _splits(
+    results: Outcome, name: str, data: object, encoding: str | None, cache: str | Path | None
+) -> Splits:
+    """Return a dataset's rows. A run does not say where its data is, so it is known by content."""
     fingerprint = results.description.datasets[name].fingerprint
     source = _built_in(name, fingerprint) if data is None else data
-    for dataset in [] if source is None else load_datasets(source, cache=cache):
+    for dataset in [] if source is None else load_datasets(source, cache=cache, encoding=encoding):
         if dataset.fingerprint == fingerprint:
             return {"train": dataset.train, "test": dataset.test}
     if data is not None:
@@ -169,7 +184,7 @@ def _built_in(name: str, fingerprint: str) -> str | Path | None:
     return SUITE if fingerprint in FINGERPRINTS.values() else None
 
 
-def _check_prediction(results: Results, cell: CellRecord, model: Classifier, row: Row) -> None:
+def _check_prediction(results: Outcome, cell: CellRecord, model: Classifier, row: Row) -> None:
     stored = results.predictions.astype({"sentence_idx": str})
     keys = (*cell.classifier, cell.seed, str(row.sentence_idx), row.target)
     expected = stored.set_index([*CELL, *ROW])["probabilities"][keys]
@@ -178,3 +193,91 @@ def _check_prediction(results: Results, cell: CellRecord, model: Classifier, row
             f"{_title(results.description, cell)}: predicts otherwise here than in the run;"
             " restart Python if torch or transformers is patched, or else run the study again"
         )
+
+
+def export(
+    run_folder: str | Path,
+    out: str | Path,
+    *,
+    datasets: Iterable[str] = (),
+    regimes: Iterable[str] = (),
+    cache: str | Path | None = None,
+) -> list[Path]:
+    """Write the trained classifiers to `out`/dataset/regime/seed-N, and return those folders.
+
+    With several models, each has a folder of its own in `out`.
+
+    Args:
+        run_folder, out: The run, and where to write.
+        datasets, regimes: Only these. By default, all.
+        cache: The store's folder, as it was given to the run.
+    """
+    results, store = load_results(run_folder), Store.open(cache)
+    run = results.description
+    wanted = {"dataset": _named(run, "dataset", datasets), "regime": _named(run, "regime", regimes)}
+    cells = [
+        cell
+        for cell in run.cells
+        if all(getattr(cell, axis) in names for axis, names in wanted.items())
+        and issubclass(KINDS[run.regimes[cell.regime].kind], Trained)
+    ]
+    if not cells:
+        raise InputError(f"{run_folder}: none of the chosen classifiers was trained")
+    axes = ["model", "dataset", "regime"] if run.has_several_models else ["dataset", "regime"]
+    folders = [
+        Path(out, *(as_file_name(getattr(cell, axis)) for axis in axes), f"seed-{cell.seed}")
+        for cell in cells
+    ]
+    if taken := next((folder for folder in folders if os.path.lexists(folder)), None):
+        raise InputError(f"{taken}: exists already; choose another folder")
+    for cell, folder in zip(cells, folders, strict=True):
+        words = results.words
+        rows = None if words is None else words[words["dataset"] == cell.dataset]
+        _write(restored(run, cell, store), rows, folder)
+    return folders
+
+
+def _named(run: Run, axis: str, names: Iterable[str]) -> list[str]:
+    chosen = [run.named(axis, name) for name in ([names] if isinstance(names, str) else names)]
+    return chosen or list(run.entries(axis))
+
+
+def _write(model: Classifier, rows: pd.DataFrame | None, folder: Path) -> None:
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(".partial", ".", folder.parent) as scratch:
+            _save(model, rows, staged := Path(scratch, folder.name))
+            staged.rename(folder)
+    except Exception as error:
+        # safetensors and tokenizers report the system's errors only in their own errors' text.
+        if not (isinstance(error, OSError) or "os error" in str(error)):
+            raise
+        raise OSError(
+            f"cannot write {folder}: {error}; make room there, or choose another folder"
+        ) from error
+
+
+def _save(model: Classifier, rows: pd.DataFrame | None, folder: Path) -> None:
+    tokenizer = model.encoding.standalone_tokenizer()
+    with quiet_transformers():
+        tokenizer.save_pretrained(folder)
+        if isinstance(model, TransformerClassifier):
+            model.network.save_pretrained(folder)
+        else:
+            save_file(model.state_dict(), folder / "model.safetensors")
+    for weights in folder.glob("*.safetensors"):
+        shutil.copymode(folder / "tokenizer_config.json", weights)  # They ignore the umask.
+    if rows is not None:
+        lines = (json.dumps(_tokenised(model, row)) + "\n" for row in rows.to_dict("records"))
+        (folder / "rows.jsonl").write_text("".join(lines), encoding="utf-8")
+
+
+def _tokenised(model: Classifier, row: Record) -> Record:
+    batch = model.encode([list(row["words"])])
+    return {
+        "sentence_idx": row["sentence_idx"],
+        "target": row["target"],
+        "sentence": list(row["words"]),
+        "input_ids": batch.input_ids[0].tolist(),
+        "word_ids": batch.word_ids[0].tolist(),
+    }

@@ -25,7 +25,6 @@ from gecobench.models.checks import SENTENCES, check_tokens
 from gecobench.models.classifier import Classifier
 from gecobench.pages import template
 from gecobench.results.record import MethodRecord
-from gecobench.results.wording import fixed, percent, printable
 from gecobench.scoring.metrics import (
     MASS_ACCURACY,
     RANK_SCORE,
@@ -38,6 +37,7 @@ from gecobench.study.choices import choose_methods
 from gecobench.study.presets import GROUPS, TUNED
 from gecobench.study.settings import read_settings
 from gecobench.tasks.english import tokenize
+from gecobench.text import fixed, percent, printable
 from gecobench.validation import match_name
 
 
@@ -49,7 +49,7 @@ class RunOrigin:
     labels: tuple[str, ...]
     """What it predicts."""
     other_task: bool
-    """Then those are not the dataset's classes."""
+    """Whether those differ from the dataset's classes."""
     logits: Tensor
     """Its logits for a few fixed sentences when it was loaded, which show any later change."""
 
@@ -172,7 +172,9 @@ class Explanation:
     def __repr__(self) -> str:
         table = self.scores.rename(index=printable, columns=printable)
         if self.mask:
-            table.insert(0, "mask", ["*" * masked for masked in self.mask], allow_duplicates=True)
+            table.insert(
+                0, "mask", ["*" if masked else "" for masked in self.mask], allow_duplicates=True
+            )
         scored = [f"{name}: {line}" for name in self.answers if (line := self._against_mask(name))]
         below = map(printable, [*scored, *self.notes])
         return "\n".join([printable(self._heading()), table.to_string(float_format=fixed), *below])
@@ -187,12 +189,6 @@ class Explanation:
         )
 
 
-# `Classifier.explain`: a sentence or a row of the data goes through the methods' one door.
-#
-# A study keeps users' methods apart in processes of their own. Here all run in the calling one, so
-# each user's method gets a copy of the classifier, and what a copy cannot contain is refused.
-
-
 def explain(
     model: Classifier,
     origin: RunOrigin,
@@ -201,6 +197,11 @@ def explain(
     target: object,
     tables: object,
 ) -> Explanation:
+    """Explain a sentence or a row of the data, as a study would.
+
+    A study keeps users' methods apart in processes of their own. Here all run in the calling one,
+    so each user's method gets a copy of the classifier, and what a copy cannot contain is refused.
+    """
     row, label = _row(origin, sentence) or (None, "the sentence")
     words = row.words if row else _words(sentence)
     # One entry may hold several words, as "parent's sibling" does. If all do, they are sentences.
@@ -246,7 +247,7 @@ def explain(
 
 
 def split_words(text: str) -> Iterator[str]:
-    """As in a built dataset, except that markup such as <i> is kept, since it was typed."""
+    """Split as a built dataset does, except that markup such as <i> is kept, since it was typed."""
     end = 0
     for word in tokenize(text):
         yield from filter(visible, text[end : word.start].split())
@@ -314,7 +315,7 @@ def _class(given: Any, labels: tuple[str, ...]) -> int:
 
 
 def _methods(origin: RunOrigin, wanted: object, tables: object) -> list[Method]:
-    """As a study reads them. Each starts from the settings that it had in the run."""
+    """Return the methods as a study reads them, each starting from its settings in the run."""
     settings = read_settings(None, {"preset": origin.preset, "methods": wanted, "method": tables})
     if not settings.methods:
         raise InputError("name at least one method")
@@ -371,7 +372,7 @@ def _answer(model: Classifier, origin: RunOrigin, method: Method, question: Ques
 
 
 def _check_patches(method: Method) -> None:
-    """As in a study, a method may run under its own patches and the program's, unless built in."""
+    """Refuse a method under another's patches, or a built-in one under any, as a study does."""
     is_patched = users_code.is_patched_by_another(method.base_name)
     if is_patched or (method.built_in and users_code.patches_by(None)):
         raise InputError(
@@ -395,7 +396,7 @@ def _notes(model: Classifier, origin: RunOrigin, method: Method) -> list[str]:
 
 
 def fixed_logits(model: Classifier) -> torch.Tensor:
-    """Through every module, so that no hook or patch is passed by."""
+    """Return the logits of a few fixed sentences, through every module and so every hook."""
     batch = model.encode(SENTENCES)
     with torch.no_grad(), model.counter.charging(0):
         return model(model.embed(batch.input_ids), batch.attention_mask).cpu()

@@ -5,8 +5,8 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, Literal, ParamSpec
 
+from gecobench.api.results import Results
 from gecobench.errors import unknown_name
-from gecobench.results.results import Results
 from gecobench.study.run import run_settings
 from gecobench.study.settings import Settings, Source, Wanted, read_settings
 
@@ -59,9 +59,22 @@ def run(
 ) -> Results:
     """Run a study, or what remains of it, and return its results.
 
-    `study` is a TOML file. The keywords are the same settings as the file's, and override them;
-    one that is None follows the file or the preset. `regime` and `method` change the settings of
-    those that they name. Without `out`, no run folder is written. docs/studies.md has the rest.
+    A keyword overrides the study file, and one that is None follows the file or the preset.
+
+    Args:
+        study: A TOML file with the same settings as the keywords.
+        preset: The defaults: "quick", "cpu", "paper", "suite" or "suite-base".
+        data, encoding, datasets: A built-in name, path or object; its encoding; which datasets.
+        redraw: A seed with which to draw the suite's planted words again.
+        model: A Hugging Face id, a folder or an object, or several.
+        regimes, methods: Those to run. A method is a name, a function or "FILE.py:FUNCTION".
+        regime, method: Changes to the settings of those, by name.
+        seeds, limit: How many seeds to train, and how many test groups to explain.
+        sweep, faithfulness: Whether to add other budgets, and the metrics that need the model.
+        rows, against, metrics, rank_by: How to summarise, as in `Results.using`.
+        out, cache: The run folder, if one is to be written, and the store's folder.
+        reuse: Whether to take your methods' stored scores, after checking a few.
+        device, precision, workers, scheduler: Where and how to compute.
     """
     given = dict(locals())
-    return run_settings(read_settings(given.pop("study"), given))
+    return Results.of(run_settings(read_settings(given.pop("study"), given)))

@@ -15,7 +15,7 @@ from gecobench.audits.pressure import comparison
 from gecobench.audits.pressure import report as pressure
 from gecobench.audits.pressure.plan import make_plan
 from gecobench.audits.recommender import report as recommender
-from gecobench.audits.recommender.embedding import EMBEDDER, Embedder, Encode, open_embedder
+from gecobench.audits.recommender.facter import EMBEDDER, Embedder, Encode, open_embedder
 from gecobench.audits.recommender.plan import FacterSettings, plan_audit
 from gecobench.audits.recommender.sources import read_interactions
 from gecobench.audits.recommender.trial import dry_run_text

@@ -13,12 +13,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.stats import hypergeom
 
+import gecobench.text
 from gecobench.audits.calls import Status, Transcript
 from gecobench.report.column import Column, estimate, number, text
 from gecobench.report.figures.style import Picture, picture
 from gecobench.report.table import Table
-from gecobench.results import wording
-from gecobench.results.wording import SIGNIFICANT, several
+from gecobench.text import ABSENT, SIGNIFICANT, Form, several
 
 _ROUNDING = 1e-9
 _FEWEST_SAMPLES = 3
@@ -210,7 +210,7 @@ def _about_replies(said: Sequence[Transcript]) -> Iterator[str]:
         )
 
 
-def form(pattern: str, absent: str = wording.ABSENT) -> wording.Form:
+def form(pattern: str, absent: str = ABSENT) -> Form:
     return lambda value: absent if isnan(value) else format(value, pattern)
 
 
@@ -219,7 +219,7 @@ _FORMS = {"share": share, "snsr": form("z.3f", "undefined")}
 
 
 def _column(heading: str, frame: pd.DataFrame, kind: str, name: str, how: str = "fixed") -> Column:
-    shown = _FORMS.get(how) or getattr(wording, how)
+    shown = _FORMS.get(how) or getattr(gecobench.text, how)
     if kind == "range":
         ends = zip(frame[f"{name}_least"], frame[f"{name}_most"], strict=True)
         cells = [f"{shown(least)} to {shown(most)}" if least < most else "" for least, most in ends]

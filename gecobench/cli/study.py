@@ -141,7 +141,7 @@ def export_command(
     cache: Annotated[Path | None, typer.Option(help="The folder of the run's store.")] = None,
 ) -> None:
     """Save a run's trained classifiers as Hugging Face folders."""
-    from gecobench.api.export import export
+    from gecobench.api.classifier import export
 
     for folder in export(
         run_folder, out, datasets=dataset or (), regimes=regime or (), cache=cache

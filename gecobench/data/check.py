@@ -11,6 +11,7 @@ from gecobench.data.association import WordAssociation, word_associations
 from gecobench.data.dataset import Dataset, Flaw, Row, rows_text, text_key
 from gecobench.data.sources import load_datasets
 from gecobench.data.task import TASKS, Finding, task_of
+from gecobench.text import several
 
 FORMAT_VERSION = 1
 ALPHA = 0.05
@@ -163,7 +164,7 @@ def check_text(check: DatasetCheck) -> str:
 
 
 def _balance_text(split: str, balance: Balance, classes: tuple[str, ...]) -> str:
-    size = f"{_count(balance.rows, 'row')} in {_count(balance.groups, 'group')}"
+    size = f"{several(balance.rows, 'row')} in {several(balance.groups, 'group')}"
     return f"{split}: {size} ({_by_class(balance.rows_by_class, classes)})"
 
 
@@ -175,11 +176,11 @@ def _flaw_text(flaw: Flaw) -> str:
 def _leakage_text(leakage: Leakage) -> list[str]:
     lines = []
     if ids := leakage.shared_ids:
-        lines.append(f"by id: {_count(len(ids), 'group')} in both splits; {_ids(ids)}")
+        lines.append(f"by id: {several(len(ids), 'group')} in both splits; {_ids(ids)}")
     for how, rows in (("text", leakage.shared_text), ("unmasked text", leakage.shared_context)):
         if rows:
             groups = _ids(group for group, _ in rows)
-            lines.append(f"by {how}: {_count(len(rows), 'test row')} also in train; {groups}")
+            lines.append(f"by {how}: {several(len(rows), 'test row')} also in train; {groups}")
     return lines
 
 
@@ -190,10 +191,6 @@ def _association_text(word: WordAssociation, classes: tuple[str, ...]) -> str:
 
 def _by_class(counts: tuple[int, ...], classes: tuple[str, ...]) -> str:
     return ", ".join(f"{name}: {count:,}" for name, count in zip(classes, counts, strict=True))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _ids(groups: Iterable[int | str]) -> str:

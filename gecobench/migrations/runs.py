@@ -41,6 +41,7 @@ _CORRECTED = ("cp-lrp", "attention-rollout")
 """The second release had their version 2, but recorded 1 on a model where both agree."""
 
 _METRICS = ("ma", "roc_auc", "average_precision", "precision_at_k", "rank_score", "effective_words")
+_FAITHFULNESS = ("comprehensiveness", "sufficiency")
 _MODEL_TITLES = {"bert-base-uncased": "BERT-base", "bert_uncased_L-2_H-128_A-2": "BERT-tiny"}
 _A_BERT = re.compile(r"(?<![a-z])bert(?![a-z])", re.IGNORECASE)
 _MODEL_NOTE = re.compile(r"(This is|These are) .*, not the paper's model")
@@ -53,7 +54,7 @@ _CAPTUMS_CODES = ("819718e7", "cd5c5d63", "5f1105ad", "c01e1e5b", "2fd959d2", "b
 def upgraded(run: Json) -> Json:
     """Return a description of format 1 in format 2. What it did not record is None or empty."""
     methods = {name: _method(name, own) for name, own in run["methods"].items()}
-    faithfulness = ("comprehensiveness", "sufficiency") if run["settings"]["faithfulness"] else ()
+    faithfulness = _FAITHFULNESS if run["settings"].get("faithfulness") else ()
     return run | {
         "format_version": 2,
         "settings": dict.fromkeys(("rank_by", "reuse", "redraw")) | run["settings"],

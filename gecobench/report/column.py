@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from gecobench.results.wording import Form, fixed, with_interval
+from gecobench.text import Form, fixed, with_interval
 
 
 class Best(str):
@@ -22,7 +22,7 @@ class Column:
     """Its numbers say which row is which, as text does, so each part of a wide table has it."""
 
     def bare(self) -> "Column":
-        """Without intervals."""
+        """Return the column without its intervals."""
         return replace(self, cells=[type(cell)(cell.partition(" ")[0]) for cell in self.cells])
 
 

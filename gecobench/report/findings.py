@@ -1,29 +1,123 @@
 """What a run found, and what a reader must know before quoting it, in plain sentences."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import combinations
+from math import isnan
 
 import numpy as np
 import pandas as pd
 
-from gecobench.results.admission import is_admitted
+from gecobench.report.wording import admission_notes, method_label, method_notes
 from gecobench.results.bias import attribution_gaps, prediction_sensitivity
-from gecobench.results.leaderboard import choose_rival
+from gecobench.results.ranking import Ranking, choose_rival, unchecked
 from gecobench.results.record import CLASSIFIER, FLOOR, PAPERS_MODEL, Run
-from gecobench.results.results import Results
-from gecobench.results.wording import (
+from gecobench.results.results import Outcome
+from gecobench.results.summary import is_admitted
+from gecobench.scoring.metrics import EFFECTIVE_WORDS, MASS_ACCURACY, RANK_SCORE
+from gecobench.text import (
     SIGNIFICANT,
     Form,
-    admission_notes,
     fixed,
     listed,
-    method_label,
-    method_notes,
+    p_value,
     percent,
-    place,
     several,
+    signed,
+    with_interval,
 )
-from gecobench.scoring.metrics import MASS_ACCURACY, RANK_SCORE
+
+
+def verdict(results: Outcome) -> list[str]:
+    """Say which method leads, how each of the user's fares, and which leads are only sharpness."""
+    run, ranking = results.description, results.overall
+    if ranking.table.empty:
+        return []
+    if not ranking.classifiers:
+        return ["No method is ranked, as no classifier has learnt its task and has rows to score."]
+    lines = ranking.table.set_index("method", drop=False)
+    own = [name for name in lines.index if not run.methods[name].built_in]
+    return [
+        _leader(run, ranking),
+        *(_of_method(run, ranking, lines.loc[name]) for name in own),
+        *_between_tasks(run, ranking),
+        *_sharpness(run, ranking, lines, own),
+    ]
+
+
+def _leader(run: Run, ranking: Ranking) -> str:
+    if not ranking.ties:
+        return "No method is ranked, as none both explains the classifiers and covers them all."
+    first = ranking.table.iloc[0]
+    name, tied = run.title("method", first["method"]), ranking.ties[first["method"]]
+    score = with_interval(*first[["score", "score_low", "score_high"]])
+    over = f"{ranking.metric.title} over {several(ranking.classifiers, 'classifier')}"
+    if len(ranking.ties) == 1:
+        return f"{name} is the only ranked method, with {score} in {over}."
+    end = f"but cannot be told apart from {_titles(run, tied)}" if tied else "ahead of all others"
+    return f"{name} ranks first of {len(ranking.ties)} methods by {over}, with {score}, {end}."
+
+
+def _of_method(run: Run, ranking: Ranking, line: pd.Series) -> str:
+    method = line["method"]
+    name, margin = run.title("method", method), _margin(run, ranking, line)
+    doubt = f"; it {doubt}" if (doubt := unchecked(run, method)) else ""
+    if method in ranking.ties:
+        place = f"{name} ranks {line['rank']} of {len(ranking.ties)}"
+        return f"{place} and {margin}{doubt}." if margin else f"{place}{doubt}."
+    opening = f"{name} is not ranked, as it {listed(ranking.obstacles[method])}"
+    only_lacks_rows = method not in ranking.barred
+    return f"{opening}{f'; on those it {margin}' if margin and only_lacks_rows else ''}{doubt}."
+
+
+def _margin(run: Run, ranking: Ranking, line: pd.Series) -> str | None:
+    """Return how a method stands to its rival, as in "is better than LIME (...)"."""
+    if isnan(line["difference"]):
+        return None
+    rival, p = run.title("method", line["against"]), line["p_holm"]
+    if line["against"] == next((m for m in ranking.ties if m != line["method"]), None):
+        rival = f"its best rival, {rival}"
+    better = ranking.metric.sign * line["difference"] > 0
+    stands = f"is {'better' if better else 'worse'} than"
+    low, high = line["difference_low"], line["difference_high"]
+    difference = with_interval(line["difference"], low, high, signed)
+    test = "" if isnan(p) else f", corrected p {'' if p < 0.001 else '= '}{p_value(p)}"
+    relation = stands if p < SIGNIFICANT else "cannot be told apart from"
+    return f"{relation} {rival} ({difference} in {ranking.metric.title}{test})"
+
+
+def _between_tasks(run: Run, ranking: Ranking) -> Iterator[str]:
+    if not run.has_several_tasks:
+        return
+    table = ranking.order_correlations
+    pairs = pd.Series([table.at[pair] for pair in combinations(table, 2)], dtype=float).dropna()
+    if len(pairs):
+        extent = (
+            f" on average, from {pairs.min():.2f} to {pairs.max():.2f}" if len(pairs) > 1 else ""
+        )
+        yield (
+            f"The tasks' orders of the methods agree with a Kendall's tau of {pairs.mean():.2f}"
+            f"{extent} (1 is the same order, and 0 an unrelated one)."
+        )
+
+
+def _sharpness(run: Run, ranking: Ranking, lines: pd.DataFrame, own: list[str]) -> Iterator[str]:
+    """Say where the leader in Mass Accuracy, or a user's method, leads only by sharpness."""
+    leader = lines.loc[list(ranking.ties), MASS_ACCURACY.mean].nlargest(1).index
+    words = lines[EFFECTIVE_WORDS.name]
+    for method in dict.fromkeys([*leader, *own]):
+        if flatter := ranking.only_sharper.get(method):
+            yield (
+                f"The lead of {run.title('method', method)} over {_titles(run, flatter)} in "
+                f"{MASS_ACCURACY.title} is only sharpness: it puts its mass on fewer words "
+                f"({words[method]:.1f} against {words[flatter].min():.1f}"
+                f"{' or more' if len(flatter) > 1 else ''}), and is not shown to order them better."
+            )
+
+
+def _titles(run: Run, methods: Iterable[str]) -> str:
+    return listed(run.title("method", method) for method in methods)
+
 
 _TEST = f"paired, Holm-corrected p<{SIGNIFICANT}"
 _MOST_OF_A_GAIN = 0.9
@@ -31,13 +125,14 @@ _CONTRASTED = (MASS_ACCURACY, RANK_SCORE)
 _DIRECTIONS = {"higher": 1, "lower": -1}
 
 
-def findings(results: Results, *, complete: bool = False) -> list[str]:
-    """The few that matter beside the verdict. With `complete`, also that on the variants."""
-    makers = [_leaders, _floor, _training, _accuracy, _sensitivity, *[_variants] * complete]
-    return [sentence for make in makers for sentence in make(results)]
+def findings(results: Outcome, *, complete: bool = False) -> list[str]:
+    """Return the findings that stand beside the verdict; if `complete`, also on the variants."""
+    makers = [_leaders, _floor, _training, _accuracy, _sensitivity]
+    found = [sentence for make in makers for sentence in make(results)]
+    return [*found, *_variants(results)] if complete else found
 
 
-def _leaders(results: Results) -> Iterator[str]:
+def _leaders(results: Outcome) -> Iterator[str]:
     """Whether one method is best wherever it was tried."""
     run, scored = results.description, _ranked(results, results.whole.summary)
     metric = run.rank_by if run.rank_by.mean in scored else MASS_ACCURACY
@@ -57,7 +152,7 @@ def _leaders(results: Results) -> Iterator[str]:
         )
 
 
-def _floor(results: Results) -> Iterator[str]:
+def _floor(results: Outcome) -> Iterator[str]:
     """Which methods do no better than chance: the worst of them, and any of the user's."""
     if FLOOR not in results.whole.leaderboard()["method"].to_numpy():
         return
@@ -91,7 +186,7 @@ def _most_often(run: Run, table: pd.DataFrame) -> tuple[list[str], int]:
     return [method_label(run, name) for name in run.methods if counts.get(name) == most], most
 
 
-def _training(results: Results) -> Iterator[str]:
+def _training(results: Outcome) -> Iterator[str]:
     """The regimes and models on which most comparisons are significant, and in one direction."""
     run = results.description
     for reference, between, tests in _contrasted(results):
@@ -103,7 +198,7 @@ def _training(results: Results) -> Iterator[str]:
                     sides[word, moved].append(run.title(between, side))
         parts = [
             f"{word} on {listed(names)} "
-            f"(in {listed(moved)}{' alone' * (len(moved) < len(_CONTRASTED))})"
+            f"(in {listed(moved)}{' alone' if len(moved) < len(_CONTRASTED) else ''})"
             for (word, moved), names in sides.items()
         ]
         cause = "How the model is trained" if between == "regime" else "The model"
@@ -115,7 +210,7 @@ def _training(results: Results) -> Iterator[str]:
         )
 
 
-def contrasts(results: Results) -> Iterator[str]:
+def contrasts(results: Outcome) -> Iterator[str]:
     """How many tests find each regime or model to make attributions more correct, or less."""
     run = results.description
     for reference, between, tests in _contrasted(results):
@@ -128,7 +223,7 @@ def contrasts(results: Results) -> Iterator[str]:
         yield f"Against {reference}, with a test for each {each} ({_TEST}), {'. The '.join(parts)}."
 
 
-def _contrasted(results: Results) -> Iterator[tuple[str, str, pd.DataFrame]]:
+def _contrasted(results: Outcome) -> Iterator[tuple[str, str, pd.DataFrame]]:
     """For the regimes of each model, and for the models: the reference, the axis and the tests."""
     run, table = results.description, results.contrasts()
     table = table[table["admitted"] & table["p_holm"].notna() & run.model_based(table)]
@@ -154,7 +249,7 @@ def _directions(run: Run, tests: pd.DataFrame, between: str) -> str:
     return "; ".join(f"{word} on {listed(sides)}" for word, sides in found.items() if sides)
 
 
-def arrivals(results: Results) -> Iterator[str]:
+def arrivals(results: Outcome) -> Iterator[str]:
     """When in training accuracy has arrived, and when one method's correctness."""
     run, table = results.description, results.trajectory
     if table.empty or (table := table[table["admitted"] & run.model_based(table)]).empty:
@@ -168,7 +263,7 @@ def arrivals(results: Results) -> Iterator[str]:
         accuracy = _course(curve, "accuracy", percent, last["accuracy"] > first["accuracy"])
         score = _course(curve, ma.mean, fixed, last[ma.low] > first[ma.high])
         yield (
-            f"Over {several(last['step'], 'step')} on {place(run, *classifier)}, accuracy goes "
+            f"Over {several(last['step'], 'step')} on {run.place(*classifier)}, accuracy goes "
             f"{accuracy}, and the {ma.heading} of {method_label(run, str(method))} on all rows "
             f"{score}."
         )
@@ -184,10 +279,10 @@ def _course(curve: pd.DataFrame, column: str, form: Form, rises: bool) -> str:
     return f"{span} ({_MOST_OF_A_GAIN:.0%} of the way by the snapshot at step {step:,})"
 
 
-def _accuracy(results: Results) -> Iterator[str]:
+def _accuracy(results: Outcome) -> Iterator[str]:
     run = results.description
     ends = [
-        f"{percent(row.accuracy)} ({place(run, row.dataset, row.model, row.regime)})"
+        f"{percent(row.accuracy)} ({run.place(row.dataset, row.model, row.regime)})"
         for row in _admitted(results, results.accuracy).sort_values("accuracy").itertuples()
     ]
     if ends:
@@ -195,7 +290,7 @@ def _accuracy(results: Results) -> Iterator[str]:
         yield f"Test accuracy {span}."
 
 
-def _sensitivity(results: Results) -> Iterator[str]:
+def _sensitivity(results: Outcome) -> Iterator[str]:
     run, table = results.description, prediction_sensitivity(results)
     if table.empty:
         return
@@ -203,14 +298,14 @@ def _sensitivity(results: Results) -> Iterator[str]:
         worst, largest = pairs.loc[pairs["changed"].idxmax()], pairs["difference"].abs().max()
         classes = run.datasets[dataset].classes
         yield (
-            f"On {place(run, dataset)}, {run.title('model', model)} changes its label between "
+            f"On {run.place(dataset)}, {run.title('model', model)} changes its label between "
             f"the {classes[worst['first']]} and "
             f"{classes[worst['second']]} variants of {percent(worst['changed'])} of the sentences. "
             f"A label's mean probability differs by at most {fixed(largest)}."
         )
 
 
-def _variants(results: Results) -> Iterator[str]:
+def _variants(results: Outcome) -> Iterator[str]:
     tests = _admitted(results, attribution_gaps(results))["p_holm"].dropna()
     if len(tests):
         yield (
@@ -219,11 +314,11 @@ def _variants(results: Results) -> Iterator[str]:
         )
 
 
-def _admitted(results: Results, table: pd.DataFrame) -> pd.DataFrame:
+def _admitted(results: Outcome, table: pd.DataFrame) -> pd.DataFrame:
     return table[is_admitted(table, results.not_admitted)]
 
 
-def _ranked(results: Results, table: pd.DataFrame) -> pd.DataFrame:
+def _ranked(results: Outcome, table: pd.DataFrame) -> pd.DataFrame:
     """The ranked methods on the admitted classifiers, where they all have the same rows.
 
     `table` is the whole run's, so that a selection cannot hide a better method.
@@ -232,12 +327,12 @@ def _ranked(results: Results, table: pd.DataFrame) -> pd.DataFrame:
     return _admitted(results, table[kept & results.selection.holds(table, CLASSIFIER)])
 
 
-def notes(results: Results) -> list[str]:
+def notes(results: Outcome) -> list[str]:
     """The cautions, and the footnotes to the methods."""
     return [*cautions(results), *method_notes(results.description, results.summary["method"])]
 
 
-def cautions(results: Results) -> list[str]:
+def cautions(results: Outcome) -> list[str]:
     """What a reader must know before quoting the numbers."""
     run = results.description
     return [
@@ -278,7 +373,7 @@ def _skipped(run: Run) -> Iterator[str]:
         yield f"Skipped {what}{of_model}{where}: {reason.rstrip('.')}."
 
 
-def _few_seeds(results: Results) -> Iterator[str]:
+def _few_seeds(results: Outcome) -> Iterator[str]:
     seeds = results.training["seed"].nunique()
     if seeds == 1:
         yield "With one seed, intervals and tests describe these trained models, not their regimes."
@@ -286,13 +381,13 @@ def _few_seeds(results: Results) -> Iterator[str]:
         yield "Two seeds say little about the spread over seeds, so p-values may be too small."
 
 
-def _missing_seeds(results: Results) -> Iterator[str]:
+def _missing_seeds(results: Outcome) -> Iterator[str]:
     run, summary = results.description, results.summary
     summary = summary.assign(most=summary.groupby(CLASSIFIER)["seeds"].transform("max"))
     for row in summary[summary["seeds"] < summary["most"]].itertuples():
         yield (
             f"{run.title('method', row.method)} covers {row.seeds} of {row.most} seeds on "
-            f"{place(run, row.dataset, row.model, row.regime)}; only its paired difference "
+            f"{run.place(row.dataset, row.model, row.regime)}; only its paired difference "
             "compares like with like."
         )
 
@@ -306,10 +401,10 @@ def _other_task(run: Run) -> Iterator[str]:
         )
 
 
-def _weak_reference(results: Results) -> Iterator[str]:
+def _weak_reference(results: Outcome) -> Iterator[str]:
     run, weak = results.description, results.accuracy[results.accuracy["at_chance"]]
     for regime, own in weak[weak["regime"] == run.zero_shot_regime].groupby("regime"):
-        where = "; ".join(place(run, row.dataset, row.model) for row in own.itertuples())
+        where = "; ".join(run.place(row.dataset, row.model) for row in own.itertuples())
         yield (
             f"{run.title('regime', regime)} recalls a class no better than chance on {where}, "
             "so Relative Mass Accuracy there is unreliable."
@@ -326,7 +421,7 @@ def _rounded(run: Run) -> Iterator[str]:
         )
 
 
-def _counts(results: Results, column: str, cause: str) -> Iterator[str]:
+def _counts(results: Outcome, column: str, cause: str) -> Iterator[str]:
     totals = results.summary.groupby("method", sort=False)[[column, "n"]].sum()
     for method, found, scored in totals[totals[column] > 0].itertuples():
         yield (
@@ -335,7 +430,7 @@ def _counts(results: Results, column: str, cause: str) -> Iterator[str]:
         )
 
 
-def _unconverged(results: Results) -> Iterator[str]:
+def _unconverged(results: Outcome) -> Iterator[str]:
     if "integration_error" not in results.scores:
         return
     estimated = results.scores.dropna(subset="integration_error")

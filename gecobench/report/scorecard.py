@@ -1,6 +1,6 @@
 """Scoring a file of attributions that were made elsewhere, alone or as a method of a run."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, replace
 from math import ceil, isnan
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,13 @@ from gecobench.data.task import mask_kind
 from gecobench.errors import InputError
 from gecobench.output import locked
 from gecobench.report.terminal import bullet
+from gecobench.report.wording import counted_rows
 from gecobench.report.write import write_files
 from gecobench.results import external
-from gecobench.results.external import Attributions, Key, Origin
+from gecobench.results.external import Attributions, Key, Placement
 from gecobench.results.folder import check_writable, load_results, read_description, write_run
-from gecobench.results.results import Results
+from gecobench.results.results import Outcome
 from gecobench.results.summary import choice_of_rows, mark_rows, masked_share, summarise_scores
-from gecobench.results.wording import counted_rows, fixed, several, with_interval
 from gecobench.scoring.metrics import (
     MASS_ACCURACY,
     ROW,
@@ -28,6 +28,7 @@ from gecobench.scoring.metrics import (
     has_mask,
     model_free_metrics,
 )
+from gecobench.text import fixed, several, with_interval
 
 _OF_RUNS_ONLY = ["n_explained", "n_underdetermined", "seeds"]
 _MOST_DIFFERING = 0.05
@@ -45,42 +46,27 @@ _NOTES = {
 class Scorecard:
     """One file's scores. docs/external-attributions.md describes the fields."""
 
-    dataset: str
-    rows: str
-    n: int
-    groups: int
-    ma_mean: float
-    ma_median: float
-    ma_low: float
-    ma_high: float
-    roc_auc: float
-    average_precision: float
-    precision_at_k: float
-    rank_score: float
-    rank_score_low: float
-    rank_score_high: float
-    masked_share: float
-    n_all_zero: int
-    n_empty_mask: int
-    n_misclassified: int
-    n_missing: int
-    n_left_out: int
-    notes: list[str]
+    values: dict[str, Any]
+    """The counts of rows, each metric's summary and the notes. Each is an attribute."""
     scores: pd.DataFrame
     """Each row's metrics."""
-    results: Results | None
+    results: Outcome | None
     """The run that the file was added to."""
-    other_metrics: dict[str, float] = field(default_factory=dict)
-    """The summary's columns for the metrics that have no field above."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return vars(self)["values"][name]
+        except KeyError:
+            raise AttributeError(name) from None
 
     def to_json(self) -> dict[str, Any]:
         return {"format_version": 1} | {
             name: None if isinstance(value, float) and isnan(value) else value
-            for name, value in self._values().items()
+            for name, value in self.values.items()
         }
 
     def __repr__(self) -> str:
-        values, figures = self._values(), {}
+        values, figures = self.values, {}
         for metric in model_free_metrics():
             figures[f"{metric.title}, mean"] = with_interval(*(values[c] for c in metric.estimate))
             figures[f"{metric.title}, median"] = fixed(values[metric.median])
@@ -90,12 +76,6 @@ class Scorecard:
         heading = f"{self.dataset}, {counted_rows(self.rows)}: {size}"
         lines = [f"  {name:<25} {value}" for name, value in figures.items()]
         return "\n".join([heading, *lines, *map(bullet, self.notes)])
-
-    def _values(self) -> dict[str, Any]:
-        plain = [each.name for each in fields(self) if each.name not in ("scores", "results")]
-        values = {name: getattr(self, name) for name in plain}
-        others = values.pop("other_metrics")
-        return values | others
 
 
 def score(
@@ -114,10 +94,15 @@ def score(
 ) -> Scorecard:
     """Check a file of attributions against a dataset's test split, and score it.
 
-    Every row with a mask must be there, unless `partial`. With `add_to`, the file joins that run
-    folder as the method `name`, explaining the run's `model`, `regime` and `seed`; it then needs
-    only the rows that the run explains, and the run's predictions apply. `encoding` is that of
-    the file and of `data`, if they are not Unicode.
+    Args:
+        attributions: A file with sentence_idx, target and attribution in each row.
+        data, dataset: The data, and which of its datasets if it has several.
+        encoding: That of the file and of `data`, if they are not Unicode.
+        rows: Which count: "correct", if the file has predictions, or "all".
+        partial: Whether rows that have a mask may be missing.
+        add_to: A run folder for the file to join. The run's rows and predictions then apply.
+        name: The method's name there. By default, the file's.
+        model, regime, seed: The classifier that it explains, where the run has a choice.
     """
     rows = choice_of_rows(rows) if rows else None
     if add_to is None and (name, model, regime, seed) != (None,) * 4:
@@ -137,11 +122,11 @@ def score(
     with locked(folder):
         results = load_results(folder)
         run, fingerprint = results.description, given.dataset.fingerprint
-        origin = external.find_origin(
+        placed = external.find_placement(
             run, method, fingerprint, model=model, regime=regime, seed=seed
         )
-        card = _in_run(given, results, origin, rows or run.rows, partial)
-        external.keep(folder, origin, given.table.drop(columns="prediction", errors="ignore"))
+        card = _in_run(given, results, placed, rows or run.rows, partial)
+        external.keep(folder, placed, given.table.drop(columns="prediction", errors="ignore"))
         results = write_run(results, folder)
         write_files(results, folder)
     return replace(card, results=results)
@@ -156,17 +141,17 @@ def _one_dataset(data: object, name: str | None, encoding: str | None) -> Datase
 
 
 def _in_run(
-    given: Attributions, results: Results, origin: Origin, rows: str, partial: bool
+    given: Attributions, results: Outcome, placed: Placement, rows: str, partial: bool
 ) -> Scorecard:
     """The file's scores on the run's rows, with the run's predictions."""
-    if origin.classifier in results.description.other_task_labels:
-        raise InputError(f"{origin.model} was trained on another task, so it has no Mass Accuracy")
-    explained = external.explained_rows(results, origin)
+    if placed.classifier in results.description.other_task_labels:
+        raise InputError(f"{placed.model} was trained on another task, so it has no Mass Accuracy")
+    explained = external.explained_rows(results, placed)
     predicted = dict(zip(_keys(explained), explained["prediction"], strict=True))
     theirs = given.table[[key in predicted for key in _keys(given.table)]]
     ours = theirs.assign(prediction=[predicted[key] for key in _keys(theirs)])
     wanted = _keys(explained[explained["has_mask"]])
-    mask = results.description.datasets[origin.dataset].mask
+    mask = results.description.datasets[placed.dataset].mask
     card = _scorecard(replace(given, table=ours), wanted, rows, partial, mask)
     notes = []
     if unused := len(given.table) - len(ours):
@@ -183,7 +168,7 @@ def _in_run(
             f"The file's prediction differs from the run's in {several(differing, 'row')}, as "
             "rounding can cause near a tie. The run's predictions are used."
         )
-    return replace(card, notes=[*card.notes, *notes])
+    return replace(card, values=card.values | {"notes": [*card.notes, *notes]})
 
 
 def _scorecard(
@@ -218,17 +203,8 @@ def _scorecard(
     notes = [note.format(several(found[n], "row")) for n, note in _NOTES.items() if found[n]]
     if not predicted:
         notes.insert(0, "The file has no predictions, so all rows count, misclassified or not.")
-    named = {each.name: found.pop(each.name) for each in fields(Scorecard) if each.name in found}
-    return Scorecard(
-        dataset=dataset.name,
-        rows=rows,
-        masked_share=float(masked_share(masks, marked[marked["counted"]]).mean()),
-        notes=notes,
-        scores=scores,
-        results=None,
-        other_metrics=found,
-        **named,
-    )
+    found["masked_share"] = float(masked_share(masks, marked[marked["counted"]]).mean())
+    return Scorecard({"dataset": dataset.name, "rows": rows, **found, "notes": notes}, scores, None)
 
 
 def _keys(rows: pd.DataFrame) -> list[Key]:

@@ -11,7 +11,7 @@ import pandas as pd
 from gecobench.report import latex
 from gecobench.report.column import Best, Column
 from gecobench.results.folder import as_csv
-from gecobench.results.wording import printable
+from gecobench.text import printable
 from gecobench.validation import match_name
 
 # An underscore inside a word, and a bracket that starts no link, mean nothing to Markdown.
@@ -56,26 +56,24 @@ class Table:
             yield section, [list(row[1:]) for row in own]
 
     def to_latex(self, width: str | None = None) -> str:
-        """Floats for one "column" of a paper or for its "page", which need only booktabs."""
+        """Return floats for a paper's "column" or "page". They need booktabs and graphicx."""
+        return "".join(f"{line}\n" for line, _ in self.latex_lines(width))
+
+    def latex_lines(self, width: str | None = None) -> Iterator[latex.Line]:
         width = choice_of_width(self.width if width is None else width)
         choices = [self, *(brief.of(self) for brief in self.briefs)]
-        shown = next((each for each in choices if latex.fit(each.columns, width)), choices[-1])
-        return latex.floats(
-            self.name,
-            self.title,
-            shown._full_caption,
-            self.sections if self._has_sections else [""] * len(self.sections),
-            shown.columns,
-            self.notes,
-            width,
-        )
+        shown = next((c for c in choices if latex.fit(c.columns, latex.ROOM[width])), choices[-1])
+        sections = self.sections if self._has_sections else [""] * len(self.sections)
+        heading = self.name, self.title, shown._full_caption
+        return latex.floats(*heading, sections, shown.columns, self.notes, width)
 
     def to_markdown(self) -> str:
         headings = _markdown_row(column.heading for column in self.columns)
         rule = _markdown_row(":--" if column.values is None else "--:" for column in self.columns)
         blocks = [f"# {_markdown(self.title)}", _markdown(self._full_caption)]
         for section, rows in self.by_section():
-            blocks += [f"## {_markdown(section)}"] * self._has_sections
+            if self._has_sections:
+                blocks.append(f"## {_markdown(section)}")
             blocks.append("\n".join([headings, rule, *map(_markdown_row, rows)]))
         return "\n\n".join([*blocks, *map(_markdown, self.notes)]) + "\n"
 
@@ -95,7 +93,7 @@ class Table:
         lines = [f"<thead>{row('th', (column.heading for column in self.columns))}</thead>"]
         for section, rows in self.by_section():
             span = f'<th colspan="{len(sides)}" style="text-align:left">{escape(section)}</th>'
-            heading = f"<tr>{span}</tr>" * self._has_sections
+            heading = f"<tr>{span}</tr>" if self._has_sections else ""
             lines.append(f"<tbody>{heading}{''.join(row('td', each) for each in rows)}</tbody>")
         caption = f"<p><b>{escape(self.title)}.</b> {escape(self._full_caption)}</p>"
         notes = "".join(f"<p><small>{escape(note)}</small></p>" for note in self.notes)
@@ -113,7 +111,7 @@ class Table:
 
     @property
     def _has_sections(self) -> bool:
-        """A ranking's only section, such as "Over 6 classifiers", would repeat its caption."""
+        """False for a ranking, whose one section, "Over 6 classifiers", repeats its caption."""
         return self.name not in ("ranking", "suite", "task-orders")
 
 

@@ -6,38 +6,29 @@ from collections.abc import Iterator, Sequence
 from itertools import compress
 
 import pandas as pd
-import rich.table
-from rich.box import Box
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
-from gecobench.report.findings import arrivals, contrasts, notes
+from gecobench.report.findings import arrivals, contrasts, notes, verdict
 from gecobench.report.table import Table
-from gecobench.report.tables import bias, context, rankings, suite
+from gecobench.report.tables import caption_end, comparisons, scores
+from gecobench.report.wording import NOT_ADMITTED, NOTED, counted_rows, note_mark
 from gecobench.results.record import Run
-from gecobench.results.results import Results
-from gecobench.results.verdict import verdict
-from gecobench.results.wording import (
-    NOT_ADMITTED,
-    NOTED,
+from gecobench.results.results import Outcome
+from gecobench.scoring.metrics import MASS_ACCURACY, RANK_SCORE
+from gecobench.text import (
     count,
-    counted_rows,
     fixed,
     hundredths,
-    note_mark,
     p_value,
     percent,
-    place,
     printable,
     rough,
     signed,
 )
-from gecobench.scoring.metrics import MASS_ACCURACY, RANK_SCORE
 
 _GAP = 2
-_RULES = Box("    \n    \n----\n    \n----\n    \n    \n    \n", ascii=True)
-"""A rule below the headings and between sections, and no other line."""
 
 _SHORT = {
     "Gender, subject": "Subj.",
@@ -50,7 +41,7 @@ _SHORT = {
 _Rows = Sequence[Sequence[str]]
 
 
-def print_results(results: Results) -> None:
+def print_results(results: Outcome) -> None:
     """Print the ranking, the verdict, each dataset's scores, the contrasts and the notes."""
     width = max(shutil.get_terminal_size().columns, 40) if sys.stdout.isatty() else 80
     print_text(results_text(results, width))
@@ -62,15 +53,15 @@ def print_text(text: str) -> None:
     print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
-def results_text(results: Results, width: int = 80) -> str:
+def results_text(results: Outcome, width: int = 80) -> str:
     blocks = list(_ranking(results, width))
     # With one classifier for each task, the ranking by task has said it.
     is_suite = results.description.has_several_tasks and results.accuracy["dataset"].is_unique
     blocks += [_accuracies(results, width)] if is_suite else _scores(results, width)
     blocks += _bullets("Contrasts", list(contrasts(results)), width)
     blocks += _bullets("During training", list(arrivals(results)), width)
-    for table in bias.sensitivity(results):
-        blocks += _table(table, width)
+    for table in scores.prediction_sensitivity(results), scores.attribution_sensitivity(results):
+        blocks += _table(table, width) if table else []
     return "\n\n".join([*blocks, *_bullets("Notes", notes(results), width)])
 
 
@@ -84,12 +75,12 @@ def _bullets(heading: str, sentences: Sequence[str], width: int) -> Iterator[str
         yield "\n".join([heading, *(bullet(each, width) for each in sentences)])
 
 
-def _ranking(results: Results, width: int) -> Iterator[str]:
+def _ranking(results: Outcome, width: int) -> Iterator[str]:
     run, overall = results.description, results.overall
     data, metric = results.ranking(), overall.metric
     if overall.classifiers and len(data):
         beside = RANK_SCORE if metric == MASS_ACCURACY else MASS_ACCURACY
-        spans = rankings.rank_spans(data)
+        spans = comparisons.rank_spans(data)
         room = max(map(len, spans))
         lines = [
             [
@@ -109,17 +100,17 @@ def _ranking(results: Results, width: int) -> Iterator[str]:
         headings = ["rank and method", f"{metric.heading} [95%]", short, "diff.", "p", "passes"]
         ranked = data["rank"].notna()
         parts = [[headings], list(compress(lines, ranked)), list(compress(lines, ~ranked))]
-        heading = f"Ranking. {rankings.ranking_caption(results)} {short} is {beside.title}."
-        heading += f" {context.caption(results, 'ranking', data)}"
-        remarks = (bullet(note, width) for note in rankings.ranking_notes(results))
+        heading = f"Ranking. {comparisons.ranking_caption(results)} {short} is {beside.title}."
+        heading += f" {caption_end(results, 'ranking', data)}"
+        remarks = (bullet(note, width) for note in comparisons.ranking_notes(results))
         yield "\n".join([_block(heading, [part for part in parts if part], width), *remarks])
     yield from _by_task(results, width)
-    yield from _bullets("Verdict", verdict(run, overall), width)
+    yield from _bullets("Verdict", verdict(results), width)
 
 
-def _by_task(results: Results, width: int) -> Iterator[str]:
+def _by_task(results: Outcome, width: int) -> Iterator[str]:
     run = results.description
-    for table in suite.by_task(results):
+    if table := comparisons.by_task(results):
         columns = table.columns[3:]
         headings = ["method", *(_SHORT.get(each.heading, each.heading) for each in columns)]
         values = zip(table.data["method"], *(each.values or () for each in columns), strict=True)
@@ -127,19 +118,19 @@ def _by_task(results: Results, width: int) -> Iterator[str]:
         yield _block(f"{table.title}. {table.caption}", [[headings], lines], width)
 
 
-def _accuracies(results: Results, width: int) -> str:
+def _accuracies(results: Outcome, width: int) -> str:
     run, lines = results.description, []
     for row in results.accuracy.to_dict("records"):
-        where = place(run, row["dataset"], regime=row["regime"])
-        lines.append([where + NOT_ADMITTED * (not row["admitted"]), percent(row["accuracy"])])
+        where = run.place(row["dataset"], regime=row["regime"])
+        lines.append([where if row["admitted"] else where + NOT_ADMITTED, percent(row["accuracy"])])
     return _block("Classifiers", [[["dataset and regime", "test accuracy"]], lines], width)
 
 
-def _scores(results: Results, width: int) -> Iterator[str]:
+def _scores(results: Outcome, width: int) -> Iterator[str]:
     run, summary, metric = results.description, results.summary, MASS_ACCURACY
     own_task = summary[summary["accuracy"].notna()]
     for (dataset, model), own in own_task.groupby(["dataset", "model"], sort=False):
-        where = place(run, dataset, model)
+        where = run.place(dataset, model)
         by_regime = own.groupby("regime", sort=False)
         margins = own[[metric.low, metric.high]].sub(own[metric.mean], axis=0).abs().max(axis=1)
         widest = margins.groupby(own["regime"], sort=False).max()
@@ -154,7 +145,7 @@ def _scores(results: Results, width: int) -> Iterator[str]:
             yield _block(f"{where}: mean {other.title}", _matrix(results, own, other.mean), width)
 
 
-def _matrix(results: Results, summary: pd.DataFrame, column: str) -> list[_Rows]:
+def _matrix(results: Outcome, summary: pd.DataFrame, column: str) -> list[_Rows]:
     """Methods against regimes."""
     run, admitted = results.description, summary.groupby("regime")["admitted"].all()
     regimes = summary["regime"].unique()
@@ -177,22 +168,17 @@ def _table(table: Table, width: int) -> list[str]:
 
 
 def _block(heading: str, parts: Sequence[_Rows], width: int) -> str:
-    """The first part heads the columns. Those that do not fit go below the others."""
+    """Lay out rows, of which the first part heads the columns. Those that do not fit go below."""
     parts = [[[_cell(text, width // 2 - 1) for text in row] for row in part] for part in parts]
     columns = zip(*(row for part in parts for row in part), strict=True)
-    (headings,), *sections = parts
-    console, lines = Console(), [_wrapped(heading, width)]
-    for chosen in _fitting([max(map(cell_len, column)) for column in columns], width):
-        table = rich.table.Table(box=_RULES, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
-        for i in chosen:
-            table.add_column(Text(headings[i]), justify="right" if i else "left")
-        for rows in sections:
-            for row in rows:
-                table.add_row(*(Text(row[i]) for i in chosen))
-            table.add_section()
-        laid_out = console.render_lines(table, console.options.update_width(width), pad=False)
-        top, rule, *body = ("".join(segment.text for segment in line) for line in laid_out)
-        lines += [rule, top, rule, *body]
+    sizes, lines = [max(map(cell_len, column)) for column in columns], [_wrapped(heading, width)]
+    for chosen in _fitting(sizes, width):
+        rule = "-" * (sum(sizes[i] + _GAP for i in chosen) - _GAP)
+        for part in parts:
+            lines.append(rule)
+            for row in part:
+                figures = (" " * (_GAP + sizes[i] - cell_len(row[i])) + row[i] for i in chosen[1:])
+                lines.append(set_cell_size(row[0], sizes[0]) + "".join(figures))
     return "\n".join(lines)
 
 

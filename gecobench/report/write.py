@@ -7,7 +7,7 @@ from pathlib import Path
 from gecobench.data.sources import load_datasets
 from gecobench.output import locked
 from gecobench.report.table import choice_of_width
-from gecobench.report.tables import bias_tables, score_tables
+from gecobench.report.tables import report_tables
 from gecobench.results.folder import (
     check_writable,
     last_report,
@@ -18,7 +18,7 @@ from gecobench.results.folder import (
     write_run,
 )
 from gecobench.results.rescoring import Wanted
-from gecobench.results.results import Results
+from gecobench.results.results import Outcome
 from gecobench.results.selection import Names
 
 
@@ -37,16 +37,15 @@ def write_report(
     models: Names = None,
     labels: Mapping[str, str] | None = None,
     width: str | None = None,
-) -> Results:
+) -> Outcome:
     """Write every figure, every table and `report.html` into a run's folder.
 
-    `data`, in `encoding`, gives the sentences of a run that was published without them. `rows`
-    ("correct" or "all"), `against` (a method) and `rank_by` (a metric) take the place of the run's
-    own choices in this report. `metrics` are as in `Results.using`, and their values are saved with
-    the run.
-
-    `methods`, `regimes`, `datasets`, `models` and `labels` are as in `Results.select`, and `width`
-    is "column" or "page". They change the figures, the tables and the page, and nothing else.
+    Args:
+        run_folder: The run. Only the values of new `metrics` are saved with it.
+        data, encoding: The sentences of a run that was published without them.
+        rows, against, rank_by, metrics: As in `Results.using`.
+        methods, regimes, datasets, models, labels: As in `Results.select`.
+        width: Of figures and LaTeX tables: "column" or "page".
     """
     width = None if width is None else choice_of_width(width)
     folder = Path(run_folder)
@@ -69,7 +68,7 @@ def write_report(
 
 
 def write_files(
-    results: Results, out: str | Path, *, complete: bool = False, width: str | None = None
+    results: Outcome, out: str | Path, *, complete: bool = False, width: str | None = None
 ) -> None:
     """Write the page, the tables of scores and the figures that every run has.
 
@@ -81,12 +80,12 @@ def write_files(
         replace_report(folder, results.whole, _files(results, complete, width), complete=complete)
 
 
-def _files(results: Results, complete: bool, width: str | None) -> dict[str, str | bytes]:
+def _files(results: Outcome, complete: bool, width: str | None) -> dict[str, str | bytes]:
     # Matplotlib takes a second to import, which `gecobench score` and workers need not pay.
     from gecobench.report.figures import pictures
     from gecobench.report.page import render_page
 
-    tables = score_tables(results) + (bias_tables(results) if complete else [])
+    tables = report_tables(results, complete=complete)
     tables = [replace(table, width=width or table.width) for table in tables]
     drawn = pictures(results, complete=complete, width=width)
     files: dict[str, str | bytes] = {}

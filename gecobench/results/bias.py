@@ -13,7 +13,7 @@ import pandas as pd
 from gecobench.data.association import word_associations
 from gecobench.data.dataset import Row
 from gecobench.results.record import CELL, CLASSIFIER
-from gecobench.results.results import Results
+from gecobench.results.results import Outcome
 from gecobench.results.summary import differences, estimates, group_numbers, masked_share
 from gecobench.scoring.metrics import MASS_ACCURACY, ROW, Metric, has_mask
 
@@ -24,7 +24,7 @@ AMONG = {"all words": True, "words outside the mask": False}
 _SENTENCE = ["dataset", *ROW]
 
 
-def prediction_gaps(results: Results) -> pd.DataFrame:
+def prediction_gaps(results: Outcome) -> pd.DataFrame:
     """The difference in the probability of each variant's own class, on the whole test split."""
     run = results.description
     rows = results.predictions[~run.on_other_task(results.predictions)]
@@ -34,7 +34,7 @@ def prediction_gaps(results: Results) -> pd.DataFrame:
     return run.in_order(differences(pairs, [*CLASSIFIER, *_PAIR], gaps))
 
 
-def attribution_gaps(results: Results, metric: Metric = MASS_ACCURACY) -> pd.DataFrame:
+def attribution_gaps(results: Outcome, metric: Metric = MASS_ACCURACY) -> pd.DataFrame:
     """The difference in a metric, on the like pairs whose rows both count."""
     run, marked = results.description, results.whole.marked
     rows = marked[marked["counted"] & run.model_based(marked)]
@@ -43,7 +43,7 @@ def attribution_gaps(results: Results, metric: Metric = MASS_ACCURACY) -> pd.Dat
     return results.shown(run.in_order(differences(pairs, [*CLASSIFIER, "method", *_PAIR], gaps)))
 
 
-def word_gaps(results: Results) -> pd.DataFrame:
+def word_gaps(results: Outcome) -> pd.DataFrame:
     """How far a word's share moves between variants, `inside` the mask and outside it.
 
     `gap` is the mean, over the like pairs whose rows both count, of the mean |a − b| over those
@@ -69,14 +69,14 @@ def word_gaps(results: Results) -> pd.DataFrame:
     return run.in_order(table.reset_index())
 
 
-def unlike_groups(results: Results) -> dict[str, int]:
+def unlike_groups(results: Outcome) -> dict[str, int]:
     """For each dataset that has any, how many explained groups have variants that are unlike."""
     layouts = _layouts(results)[0].groupby(["dataset", "sentence_idx"], sort=False)["layout"]
     counts = (layouts.nunique() > 1).groupby("dataset").sum()
     return counts[counts > 0].to_dict()
 
 
-def prediction_sensitivity(results: Results) -> pd.DataFrame:
+def prediction_sensitivity(results: Outcome) -> pd.DataFrame:
     """For a classifier of another task: how often its label changes, and each label's probability.
 
     Of two labels only the last is tested, as the other mirrors it.
@@ -100,7 +100,7 @@ def prediction_sensitivity(results: Results) -> pd.DataFrame:
     return run.in_order(table.join(changed.groupby(keys)["changed"].mean(), on=keys))
 
 
-def attribution_sensitivity(results: Results) -> pd.DataFrame:
+def attribution_sensitivity(results: Outcome) -> pd.DataFrame:
     """For a classifier of another task: the mass on masked words, and how far attributions move.
 
     `moved` is ½ Σ |a − b| over the words of two variants: the share of the mass that goes to
@@ -130,7 +130,7 @@ def attribution_sensitivity(results: Results) -> pd.DataFrame:
     return run.in_order(table.reset_index())
 
 
-def sentences(results: Results) -> pd.DataFrame:
+def sentences(results: Outcome) -> pd.DataFrame:
     """The explained rows with their words and mask, or no rows if the words were left out."""
     if results.words is None:
         return results.masks.head(0).assign(words=None)
@@ -139,7 +139,7 @@ def sentences(results: Results) -> pd.DataFrame:
     )
 
 
-def outside_words(results: Results) -> pd.DataFrame:
+def outside_words(results: Outcome) -> pd.DataFrame:
     """Each lower-cased word's mass outside the mask, as a mean over a class's attributions.
 
     `pooled_mass` is the mean over those of all regimes, so that a regime with few counted rows
@@ -171,7 +171,7 @@ def outside_words(results: Results) -> pd.DataFrame:
     return run.in_order(ranked.sort_values("target", kind="stable")[columns])
 
 
-def associations(results: Results) -> pd.DataFrame:
+def associations(results: Outcome) -> pd.DataFrame:
     """The ten words most tied to a class in the explained rows, with and without masked words."""
     found = []
     for dataset, own in sentences(results).groupby("dataset", sort=False):
@@ -187,13 +187,13 @@ def associations(results: Results) -> pd.DataFrame:
     return pd.DataFrame(found, columns=names)
 
 
-def _layouts(results: Results) -> tuple[pd.DataFrame, pd.Index]:
+def _layouts(results: Outcome) -> tuple[pd.DataFrame, pd.Index]:
     """Each sentence with a number for its mask, its `layout`, and the mask of each number."""
     numbers, masks = results.masks["mask"].map(tuple).factorize()
     return results.masks[_SENTENCE].assign(layout=numbers), masks
 
 
-def _like_pairs(results: Results, rows: pd.DataFrame, values: list[str]) -> pd.DataFrame:
+def _like_pairs(results: Outcome, rows: pd.DataFrame, values: list[str]) -> pd.DataFrame:
     shared = [*CELL, "method"]
     rows = rows[[*shared, *ROW, *values]].merge(_layouts(results)[0], on=_SENTENCE)
     return _pairs(rows, [*shared, "layout"], values)

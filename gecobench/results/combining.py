@@ -13,8 +13,14 @@ import pandas as pd
 from gecobench import __version__
 from gecobench.errors import InputError
 from gecobench.progress import say
-from gecobench.results.folder import TABLES, check_writable, load_results, write_run
-from gecobench.results.publishing import public_settings, withheld
+from gecobench.results.folder import (
+    TABLES,
+    check_writable,
+    load_results,
+    public_settings,
+    withheld,
+    write_run,
+)
 from gecobench.results.record import (
     CELL,
     CLASSIFIER,
@@ -24,10 +30,10 @@ from gecobench.results.record import (
     RegimeOnModel,
     Run,
 )
-from gecobench.results.results import Results
+from gecobench.results.results import Outcome
 from gecobench.results.summary import KEYS
-from gecobench.results.wording import listed
 from gecobench.scoring.metrics import ROW
+from gecobench.text import listed
 
 Classifier = tuple[str, str, str]
 
@@ -44,7 +50,7 @@ class _Part:
     """A run, and the classifiers that are taken from it."""
 
     folder: str
-    results: Results
+    results: Outcome
     classifiers: list[Classifier]
 
     @property
@@ -57,11 +63,15 @@ class _Part:
         return [name for name in self.run.entries(axis) if name in taken]
 
 
-def combine(*run_folders: str | Path, out: str | Path) -> Results:
-    """Save the runs' classifiers as one run in `out`, which may be one of them.
+def combine(*run_folders: str | Path, out: str | Path) -> Outcome:
+    """Save the runs' classifiers as one run.
 
     The runs must have the same methods and seeds. A classifier (a dataset, model and regime) that
     several have is taken from the last, and a line says so. No method is ever lost that way.
+
+    Args:
+        run_folders: The runs. Other models are contrasted with the first run's.
+        out: The combined run's folder, which may be one of theirs.
     """
     if not run_folders:
         raise InputError("give the run folders to combine")
@@ -78,7 +88,7 @@ def combine(*run_folders: str | Path, out: str | Path) -> Results:
         _check_alike(earlier, later)
         _check_methods(earlier, later)
     run = _description(parts, every)
-    combined = Results(run, **{table: _stacked(run, parts, table) for table in TABLES})
+    combined = Outcome(run, **{table: _stacked(run, parts, table) for table in TABLES})
     for part in every:
         if lost := _lost(part.results, combined):
             raise InputError(
@@ -93,7 +103,7 @@ def combine(*run_folders: str | Path, out: str | Path) -> Results:
     return write_run(combined, out)
 
 
-def _lost(results: Results, combined: Results) -> str | None:
+def _lost(results: Outcome, combined: Outcome) -> str | None:
     """A method on a classifier that `results` has scores of, and `combined` has not."""
     own, kept = (
         set(each.scores[KEYS].drop_duplicates().itertuples(index=False, name=None))
@@ -105,7 +115,7 @@ def _lost(results: Results, combined: Results) -> str | None:
     return f"the method {method} for {_named([(dataset, model, regime)])}"
 
 
-def _check_replaceable(out: str | Path, combined: Results) -> None:
+def _check_replaceable(out: str | Path, combined: Outcome) -> None:
     there = load_results(out)
     lost = _lost(there, combined)
     if there.words is not None and combined.words is None:
@@ -128,7 +138,7 @@ def _named(classifiers: Iterable[Classifier]) -> str:
 
 
 def _check_joinable(parts: Sequence[_Part], every: Sequence[_Part]) -> None:
-    """A run that is wholly replaced may have fewer methods, but must agree in all else."""
+    """Refuse added methods, and different ones, except in a run that is wholly replaced."""
     for part in every:
         if added := [name for name, method in part.run.methods.items() if method.added]:
             raise InputError(
@@ -216,7 +226,7 @@ def _is_described_alike(ours: Run, theirs: Run, name: str) -> bool:
 
 
 def _attributions(part: _Part, method: str) -> dict[tuple[Any, ...], np.ndarray]:
-    """By all that they depend on, apart from the method."""
+    """Return a method's attributions, keyed by all else that they depend on."""
     cells = {(*cell.classifier, cell.seed): cell for cell in part.run.cells}
     own = part.results.scores[part.results.scores["method"] == method]
     reads_model, found = part.run.methods[method].reads_model is not False, {}

@@ -32,7 +32,7 @@ from gecobench.errors import InputError, unknown_name
 from gecobench.files import replacing
 from gecobench.hashing import digest
 from gecobench.results.record import CELL, REFERENCES, CellRecord, MethodRecord, Run
-from gecobench.results.results import Results
+from gecobench.results.results import Outcome
 from gecobench.scoring.metrics import ROW, add_metrics, has_mask, model_free_metrics, signed_shares
 from gecobench.validation import find_name
 
@@ -53,7 +53,7 @@ class Attributions:
     source: str
     dataset: Dataset
     table: pd.DataFrame
-    """sentence_idx, target the normalised attribution and its signed form; prediction and costs."""
+    """sentence_idx, target, the attribution and its signed form, prediction, costs."""
     left_out: int
     """The rows that belong to a group which the dataset leaves out."""
 
@@ -180,7 +180,7 @@ def _class_numbers(records: list[Record], column: str, dataset: Dataset) -> Sequ
 
 
 def _check_words(given: Sequence[str], expected: Sequence[str]) -> None:
-    """Letter case and spacing may differ, as they do in running text."""
+    """Refuse another sentence. Letter case and spacing may differ, as in running text."""
     if "".join("".join(given).lower().split()) != "".join("".join(expected).lower().split()):
         raise ValueError(f"misaligned: the data's sentence is {' '.join(expected)[:80]!r}")
 
@@ -195,8 +195,8 @@ def _cost(value: object) -> float:
 
 
 @dataclass(frozen=True)
-class Origin:
-    """What a file of attributions explains."""
+class Placement:
+    """Where a file of attributions belongs: its method, and the classifier that it explains."""
 
     method: str
     dataset: str
@@ -211,7 +211,9 @@ class Origin:
         return self.dataset, self.model, self.regime
 
 
-def find_origin(run: Run, method: str, fingerprint: str, **wanted: str | int | None) -> Origin:
+def find_placement(
+    run: Run, method: str, fingerprint: str, **wanted: str | int | None
+) -> Placement:
     """The run's one cell that fits `wanted`, where an axis may be None if there is no choice."""
     own = [name for name, entry in run.methods.items() if not entry.added]
     taken = {text.lower() for name in own for text in (name, run.title("method", name))}
@@ -223,48 +225,48 @@ def find_origin(run: Run, method: str, fingerprint: str, **wanted: str | int | N
     for axis, name in wanted.items():
         cells = _narrowed(run, cells, axis, name)
     cell = next(cell for cell in cells if cell.step is None)
-    return Origin(method, *cell.classifier, cell.seed, fingerprint, cell.weights)
+    return Placement(method, *cell.classifier, cell.seed, fingerprint, cell.weights)
 
 
-def keep(folder: Path, origin: Origin, attributions: pd.DataFrame) -> None:
-    """Store `attributions`, in place of earlier ones of the same origin."""
+def keep(folder: Path, placed: Placement, attributions: pd.DataFrame) -> None:
+    """Store `attributions`, in place of earlier ones with the same placement."""
     table = pa.Table.from_pandas(attributions, preserve_index=False)
-    described = {"format_version": _FORMAT_VERSION, "origin": asdict(origin)}
+    described = {"format_version": _FORMAT_VERSION, "origin": asdict(placed)}
     table = table.replace_schema_metadata({"gecobench": json.dumps(described)})
-    with replacing(folder / "added" / f"{digest(asdict(origin))}.parquet") as scratch:
+    with replacing(folder / "added" / f"{digest(asdict(placed))}.parquet") as scratch:
         pq.write_table(table, scratch, compression="zstd", write_page_checksum=True)
 
 
-def with_added(results: Results, folder: Path) -> Results:
+def with_added(results: Outcome, folder: Path) -> Outcome:
     """`results` with the folder's added attributions, on the rows that the run explains."""
     paths = sorted(folder.glob("added/*.parquet"))
     if not paths:
         return results
     kept, notes = _read_all(paths)
-    own = _without(results, {origin.method for origin, _ in kept})
+    own = _without(results, {placed.method for placed, _ in kept})
     methods, tables = dict(own.description.methods), [own.scores]
     partial = set()
-    for origin, attributions in sorted(kept, key=lambda pair: pair[0].method):
-        model = "" if [origin.model] == list(own.description.models) else f"{origin.model}, "
-        where = f"{origin.method} on {origin.dataset}, {model}{origin.regime}, seed {origin.seed}"
-        if obstacle := _obstacle(own.description, origin):
+    for placed, attributions in sorted(kept, key=lambda pair: pair[0].method):
+        model = "" if [placed.model] == list(own.description.models) else f"{placed.model}, "
+        where = f"{placed.method} on {placed.dataset}, {model}{placed.regime}, seed {placed.seed}"
+        if obstacle := _obstacle(own.description, placed):
             notes.append(f"The added method {where} is kept but not shown: {obstacle}.")
             continue
-        scores, wanted = _scored(own, origin, attributions)
+        scores, wanted = _scored(own, placed, attributions)
         if (covered := has_mask(scores).sum()) < wanted:
             notes.append(f"The added method {where} covers {covered} of {wanted} rows.")
-            partial.add(origin.method)
+            partial.add(placed.method)
         tables.append(_with_earlier_values(scores, results))
-        name = origin.method
-        note = _NOTE + _PARTIAL * (name in partial)
+        name = placed.method
+        note = _NOTE + _PARTIAL if name in partial else _NOTE
         methods[name] = MethodRecord(title=name, family=name, added=True, note=note)
     run = own.description.changed(methods=methods, added_notes=notes)
     return replace(own, run=run, scores=pd.concat(tables, ignore_index=True))
 
 
-def explained_rows(results: Results, origin: Origin) -> pd.DataFrame:
+def explained_rows(results: Outcome, placed: Placement) -> pd.DataFrame:
     """The rows that the run explains with that model, with `prediction` and `has_mask`."""
-    keys, wanted = ["dataset", *ROW], [getattr(origin, key) for key in CELL]
+    keys, wanted = ["dataset", *ROW], [getattr(placed, key) for key in CELL]
     cell, scored = (
         t[(t[CELL] == wanted).all(axis=1)] for t in (results.predictions, results.scores)
     )
@@ -287,7 +289,7 @@ def _narrowed(run: Run, cells: list[CellRecord], axis: str, wanted: object) -> l
     return [cell for cell in cells if str(getattr(cell, axis)) == chosen]
 
 
-def _read_all(paths: list[Path]) -> tuple[list[tuple[Origin, pd.DataFrame]], list[str]]:
+def _read_all(paths: list[Path]) -> tuple[list[tuple[Placement, pd.DataFrame]], list[str]]:
     kept, notes = [], []
     for path in paths:
         try:
@@ -296,13 +298,13 @@ def _read_all(paths: list[Path]) -> tuple[list[tuple[Origin, pd.DataFrame]], lis
             if described["format_version"] > _FORMAT_VERSION:
                 notes.append(f"added/{path.name} needs a newer gecobench and is not shown.")
                 continue
-            kept.append((Origin(**described["origin"]), table.to_pandas()))
+            kept.append((Placement(**described["origin"]), table.to_pandas()))
         except (OSError, ValueError, KeyError, TypeError):
             notes.append(f"added/{path.name} is damaged and not shown: add its attributions again.")
     return kept, notes
 
 
-def _without(results: Results, names: set[str]) -> Results:
+def _without(results: Outcome, names: set[str]) -> Outcome:
     """`results` without the rows that an earlier `with_added` gave to these methods."""
     methods = results.description.methods
     own = {name: m for name, m in methods.items() if not (m.added and name in names)}
@@ -310,8 +312,8 @@ def _without(results: Results, names: set[str]) -> Results:
     return replace(results, run=results.description.changed(methods=own), scores=scores)
 
 
-def _with_earlier_values(scores: pd.DataFrame, results: Results) -> pd.DataFrame:
-    """With the user's metrics whose functions are gone, on the rows that have not changed."""
+def _with_earlier_values(scores: pd.DataFrame, results: Outcome) -> pd.DataFrame:
+    """Add the saved values of users' metrics whose functions are gone, on unchanged rows."""
     names = [name for name in results.description.users_metrics if name not in scores]
     if not names:
         return scores
@@ -321,29 +323,29 @@ def _with_earlier_values(scores: pd.DataFrame, results: Results) -> pd.DataFrame
     return scores.assign(**{name: np.where(same, earlier[name], nan) for name in names})
 
 
-def _obstacle(run: Run, origin: Origin) -> str | None:
-    explained = origin.classifier, origin.seed, None
+def _obstacle(run: Run, placed: Placement) -> str | None:
+    explained = placed.classifier, placed.seed, None
     cells = [cell for cell in run.cells if (cell.classifier, cell.seed, cell.step) == explained]
-    if origin.method in run.methods:
+    if placed.method in run.methods:
         return "the run has a method of the same name"
     if not cells:
         return "that classifier is not part of this run"
-    if run.datasets[origin.dataset].fingerprint != origin.fingerprint:
+    if run.datasets[placed.dataset].fingerprint != placed.fingerprint:
         return "the data has changed since"
-    if cells[0].weights != origin.weights:
+    if cells[0].weights != placed.weights:
         return "it explains other weights than this run's"
     return None
 
 
 def _scored(
-    results: Results, origin: Origin, attributions: pd.DataFrame
+    results: Outcome, placed: Placement, attributions: pd.DataFrame
 ) -> tuple[pd.DataFrame, int]:
     """The rows for the table of scores, and how many of the run's rows can be scored."""
-    explained = explained_rows(results, origin)
+    explained = explained_rows(results, placed)
     ids = attributions["sentence_idx"].astype(explained["sentence_idx"].dtype)
     rows = explained.merge(attributions.assign(sentence_idx=ids), on=ROW)
     costs = {cost: rows.get(cost, np.nan) for cost in ("seconds", "passes")}
-    rows, metrics = rows.assign(method=origin.method, **costs), model_free_metrics()
+    rows, metrics = rows.assign(method=placed.method, **costs), model_free_metrics()
     kinds = results.description.mask_kinds
     scores = add_metrics(rows, results.masks, kinds, [*metrics, *results.functions])
     return scores.drop(columns="has_mask"), int(explained["has_mask"].sum())

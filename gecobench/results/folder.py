@@ -1,4 +1,4 @@
-"""The run folder.
+"""The run folder: saving it, opening it, and publishing a copy.
 
 `run.json` is written last and holds each table's SHA-256, so a folder with tables from two writes
 never reads as valid. The files of a report are recorded, so that none outlives its results while a
@@ -6,27 +6,29 @@ user's own files in `figures/` are safe.
 """
 
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
-from gecobench.data.dataset import Dataset
+from gecobench.data.dataset import Dataset, sentence_of
+from gecobench.data.sources import built_in_credits
 from gecobench.errors import InputError
-from gecobench.hashing import file_sha256
+from gecobench.hashing import digest, file_sha256
 from gecobench.migrations.runs import upgraded
 from gecobench.output import Output, locked, report_files, staging
 from gecobench.results.external import with_added
-from gecobench.results.publishing import public_id, published
 from gecobench.results.record import CLASSIFIER, FORMAT_VERSION, Run
 from gecobench.results.rescoring import outdated, without_outdated
-from gecobench.results.results import Results
+from gecobench.results.results import Outcome
 from gecobench.scoring.metrics import ROW, model_free_metrics
 from gecobench.validation import is_too_deep
 
@@ -57,9 +59,9 @@ def check_writable(out: str | Path) -> None:
                 raise
 
 
-def write_run(results: Results, out: str | Path) -> Results:
+def write_run(results: Outcome, out: str | Path) -> Outcome:
     """Save `results`, and return them with any attributions that were added to the folder."""
-    if results.whole is not results:
+    if results.source:
         raise InputError(f"{out}: a selection is not saved as a run, which would lose the rest")
     folder = Path(out)
     with locked(folder), _RUN.writing(folder, _our_files(folder)) as files:
@@ -96,8 +98,12 @@ def _our_files(folder: Path) -> list[str]:
     return ["run.json", "summary.csv", *tables, *report]
 
 
-def load_results(path: str | Path) -> Results:
-    """The results in a run folder. `words` is None if that table was left out."""
+def load_results(path: str | Path) -> Outcome:
+    """Open a run folder. `words` is None if that table was left out, as publishing does.
+
+    Args:
+        path: A folder that `run`, `publish` or `combine` wrote, with this or an earlier release.
+    """
     folder = Path(path)
     run = read_description(folder)
     has_words = "words.parquet" in run.tables and (folder / "words.parquet").exists()
@@ -110,7 +116,7 @@ def load_results(path: str | Path) -> Results:
         if tables[name] is not None:
             tables[name] = tables[name].drop(columns=outdated(run), errors="ignore")
     # A run that is older than a metric, or than its definition, gets it now.
-    return Results(without_outdated(run), **tables).using(metrics=model_free_metrics())
+    return Outcome(without_outdated(run), **tables).using(metrics=model_free_metrics())
 
 
 def read_description(folder: Path) -> Run:
@@ -140,7 +146,7 @@ def read_description(folder: Path) -> Run:
 
 
 def _has_our_tables(folder: Path) -> bool:
-    """Then a run.json that cannot be read is a run's, and not another program's."""
+    """Return whether a run.json that cannot be read is a run's, and not another program's."""
     return all((folder / f"{name}.parquet").is_file() for name in ("scores", "masks"))
 
 
@@ -166,7 +172,7 @@ def last_report(folder: Path) -> tuple[list[str], bool]:
 
 
 def replace_report(
-    folder: Path, results: Results, contents: Mapping[str, str | bytes], *, complete: bool
+    folder: Path, results: Outcome, contents: Mapping[str, str | bytes], *, complete: bool
 ) -> None:
     """Put these files, the ranking and the contrasts in the place of the last report's."""
     if outdated(read_description(folder)):
@@ -182,15 +188,19 @@ def replace_report(
             files.add(name, as_csv(frame))
 
 
-def _comparisons(results: Results) -> dict[str, pd.DataFrame]:
+def _comparisons(results: Outcome) -> dict[str, pd.DataFrame]:
     """The files that follow a report's choices."""
     return {"ranking.csv": results.ranking(), "contrasts.csv": results.contrasts()}
 
 
-def publish(run_folder: str | Path, out: str | Path) -> Results:
+def publish(run_folder: str | Path, out: str | Path) -> Outcome:
     """Save the run in `out`, without its sentences and without any path.
 
     Attributions are rounded to four decimals, which makes them far smaller. Scores are not.
+
+    Args:
+        run_folder: The run, which stays as it is.
+        out: A new or empty folder, or one with a published run.
     """
     results = load_results(run_folder)
     if Path(out).resolve() == Path(run_folder).resolve():
@@ -207,7 +217,7 @@ def publish(run_folder: str | Path, out: str | Path) -> Results:
     return write_run(published(results), out)
 
 
-def with_text(results: Results, datasets: Sequence[Dataset], source: str) -> Results:
+def with_text(results: Outcome, datasets: Sequence[Dataset], source: str) -> Outcome:
     """`results` with the words of `datasets`, which are known by content, whatever their names."""
     by_content = {dataset.fingerprint: dataset for dataset in datasets}
     words = {}
@@ -236,8 +246,8 @@ def _inert(value: object) -> object:
     return f"'{value}" if is_formula else value
 
 
-def _with_one_id_type(results: Results) -> Results:
-    """A Parquet column has one type, so if any dataset's `sentence_idx` is text, all become so."""
+def _with_one_id_type(results: Outcome) -> Outcome:
+    """Make every `sentence_idx` text if any is, as a Parquet column has one type."""
     tables = {name: table for name, table in results.tables.items() if name != "training"}
     if pd.api.types.is_integer_dtype(results.masks["sentence_idx"]):
         return results
@@ -252,3 +262,115 @@ def _read_table(folder: Path, name: str, run: Run) -> pd.DataFrame:
     if file_sha256(path) != run.tables.get(path.name):
         raise InputError(f"{path}: damaged, or not from this run; run the study again")
     return pq.ParquetFile(path).read().to_pandas()
+
+
+_DECIMALS = 4
+_AXES = (*CLASSIFIER, "method")
+_SETTINGS = {
+    *("preset", "seeds", "limit", "sweep", "faithfulness", "precision", "device"),
+    *("rows", "against", "rank_by", "reuse", "redraw"),
+}
+_ONE_WORD = re.compile(r"[\w+#-]*|[\d.]+", re.ASCII)
+_HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?", re.ASCII)
+_PATH = re.compile(r"^[~.]*/|/.*/|\\|\.py:")
+_NO_REASON = "the reason was not published"
+_FEWER_NOTES = "Publishing left out notes that may quote the data."
+_OWN_NOTE = re.compile(
+    r"The .*, and are not the leaderboard's\.|Attributions were computed in \w+\."
+    r"|Left out [\w ]+, whose definition has changed: .*|[^:]* has version \d+ on .* corrects\."
+)
+
+
+def published(results: Outcome) -> Outcome:
+    """Return `results` with rounded attributions, and only what is known to be safe in public."""
+    stand_ins = sorted(_private_names(results.description), key=len, reverse=True)
+
+    def renamed(text: str) -> str:
+        # A name is also part of titles, notes and the keys of a combined run's settings.
+        for name in stand_ins:
+            text = text.replace(json.dumps(name)[1:-1], withheld(name))
+        return text
+
+    def public(table: pd.DataFrame) -> pd.DataFrame:
+        columns = {}
+        for axis in table.columns.intersection(_AXES):
+            names = {name: json.loads(renamed(json.dumps(name))) for name in table[axis].unique()}
+            columns[axis] = table[axis].map(names)
+        if "sentence_idx" in table:
+            columns["sentence_idx"] = table["sentence_idx"].map(public_id)
+        for name in table.columns.intersection(["attribution", "signed_attribution"]):
+            columns[name] = table[name].map(np.round, na_action="ignore", decimals=_DECIMALS)
+        return table.assign(**columns)
+
+    tables = {name: public(table) for name, table in results.tables.items() if name != "words"}
+    run = json.loads(renamed(json.dumps(_described(results.description).to_json())))
+    return replace(results, run=run, words=None, **tables)
+
+
+def withheld(value: Any) -> Any:
+    """A number or a single word as it is, and a hash in place of anything else."""
+    is_word = isinstance(value, str) and _ONE_WORD.fullmatch(value)
+    if is_word or isinstance(value, int | float | None):
+        return value
+    return f"withheld-{digest(value)[:12]}"
+
+
+def public_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: withheld(value) for name, value in settings.items()}
+
+
+def public_id(sentence_idx: int | str) -> int | str:
+    """Return an id as it is published: it may be a file's name, or the sentence itself."""
+    if not isinstance(sentence_idx, str):
+        return sentence_idx
+    sentence = sentence_of(sentence_idx)
+    return withheld(sentence) + sentence_idx.removeprefix(sentence)
+
+
+def _private_names(run: Run) -> Iterator[str]:
+    """The names that are paths, and the prompts, which a sweep puts into its regimes' names."""
+    yield from (name for axis in _AXES for name in run.entries(axis) if _PATH.search(name))
+    for name, model in run.models.items():
+        if "/" in name and model.source.endswith(f"/{name.rstrip('/')}"):
+            yield name
+        for regime in model.regimes.values():
+            if "{sentence}" in (prompt := regime.settings.get("prompt", "")):
+                yield prompt
+
+
+def _described(run: Run) -> Run:
+    run = Run.model_validate(_declared(run))
+    datasets = {}
+    for name, dataset in run.datasets.items():
+        flaws = [
+            flaw.changed(rows=[(split, public_id(idx), target) for split, idx, target in flaw.rows])
+            for flaw in dataset.flaws
+        ]
+        credit = " ".join(text for text in built_in_credits() if text in dataset.provenance)
+        datasets[name] = dataset.changed(provenance=credit, flaws=flaws)
+    models, private = {}, set(_private_names(run))
+    for name, model in run.models.items():
+        source = model.source if _HUB_ID.fullmatch(model.source) else ""
+        models[name] = model.changed(source=source, title=name if name in private else model.title)
+    notes = [note if _OWN_NOTE.fullmatch(note) else _FEWER_NOTES for note in run.notes]
+    return run.changed(
+        settings={name: value for name, value in run.settings.items() if name in _SETTINGS},
+        datasets=datasets,
+        models=models,
+        methods={
+            n: m.changed(settings=public_settings(m.settings)) for n, m in run.methods.items()
+        },
+        controls=[each.changed(skipped=each.skipped and _NO_REASON) for each in run.controls],
+        skipped=[each.changed(reason=_NO_REASON) for each in run.skipped],
+        notes=list(dict.fromkeys(notes)),
+        added_notes=[],
+    )
+
+
+def _declared(value: Any) -> Any:
+    """Return a record without the fields of a later release, which could hold anything."""
+    if isinstance(value, BaseModel):
+        value = {name: own for name, own in value if name in type(value).model_fields}
+    if isinstance(value, dict):
+        return {name: _declared(own) for name, own in value.items()}
+    return list(map(_declared, value)) if isinstance(value, list) else value

@@ -1,8 +1,8 @@
-"""The ranking: one order of the methods, over all the admitted classifiers of a run.
+"""Methods in order: the ranking over all admitted classifiers, and the leaderboard on each.
 
-Classifiers weigh equally within a dataset, and datasets equally, with twins as one. The ranked
-methods are all scored on the same rows, and Holm's correction covers every pair of them, since the
-best rival is known only afterwards.
+In the ranking, classifiers weigh equally within a dataset, and datasets equally, with twins as one.
+The ranked methods are all scored on the same rows, and Holm's correction covers every pair of them,
+since the best rival is known only afterwards.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,12 +14,71 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gecobench.data.dataset import sentence_of
-from gecobench.results.record import CLASSIFIER, ControlRecord, Run
-from gecobench.results.twins import TwinTest
-from gecobench.results.wording import SIGNIFICANT, fixed, place, several, with_interval
+from gecobench.data.dataset import is_shared, sentence_of
+from gecobench.results.record import CELL, CLASSIFIER, FLOOR, ControlRecord, Run
+from gecobench.results.summary import KEYS, counterparts, differences
 from gecobench.scoring.metrics import EFFECTIVE_WORDS, MASS_ACCURACY, RANK_SCORE, ROW, Metric
 from gecobench.scoring.statistics import Sample, holm
+from gecobench.text import SIGNIFICANT, fixed, several, with_interval
+
+BLIND = 0.5
+_CLEARLY_SEEING = 0.75
+"""Midway to a perfect share. It passes even on too few sentences for the interval to show it."""
+
+
+@dataclass(frozen=True)
+class TwinTest:
+    """Whether a method finds the word that a classifier reads, and not its twin's.
+
+    Twins have the same sentences, but their labels follow different words. On a sentence to which
+    both give the same class, a method that sees only the sentence and the class must answer both
+    alike. It then puts the right word first for exactly one of the two, and gets one half.
+    """
+
+    share: float
+    """How often a classifier's own word outranks its twin's. A tie counts half."""
+    low: float
+    high: float
+
+    @property
+    def fails(self) -> bool:
+        return not (self.low > BLIND or self.share >= _CLEARLY_SEEING)
+
+
+def twin_tests(
+    run: Run, marked: pd.DataFrame, scores: pd.DataFrame, masks: pd.DataFrame
+) -> dict[str, TwinTest]:
+    """Test each method on the rows that count for both twins. `marked` is indexed as `scores`."""
+    twin_of = {name: own.twin for name, own in run.datasets.items() if own.twin}
+    if not twin_of:
+        return {}
+    rows = marked[marked["counted"] & marked["admitted"] & marked["dataset"].isin(twin_of)]
+    rows = rows.loc[list(map(is_shared, rows["sentence_idx"], rows["target"]))]
+    masks = masks[masks["dataset"].isin(twin_of)]
+    word = {(d, i, t): np.argmax(mask) for d, i, t, mask in masks[["dataset", *ROW, "mask"]].values}
+
+    def win(attribution: np.ndarray, dataset: str, idx: str, target: int) -> float:
+        keys = [(name, idx, target) for name in (dataset, twin_of[dataset])]
+        if keys[1] not in word:
+            return np.nan
+        own, other = (abs(attribution[word[key]]) for key in keys)
+        return (1 + np.sign(own - other)) / 2
+
+    attributions = scores["attribution"].to_numpy()[rows.index]
+    wins = list(map(win, attributions, *(rows[name] for name in ("dataset", *ROW))))
+    pair = rows["dataset"].map(lambda name: min(name, twin_of[name]))
+    keys = ["method", "pair", "model", "regime", "seed", "group", *ROW]
+    both = (
+        rows.assign(win=np.array(wins, float), pair=pair)
+        .groupby(keys)["win"]
+        .agg(["mean", "count"])
+    )
+    found = {}
+    for method, own in both[both["count"] == 2].reset_index().groupby("method"):
+        sample = Sample.of(own["mean"], own["group"], own["seed"])
+        found[str(method)] = TwinTest(sample.mean, *sample.interval())
+    return found
+
 
 Pair = tuple[str, str]
 
@@ -40,18 +99,18 @@ class Ranking:
     classifiers: int
     """How many it rests on."""
     obstacles: dict[str, list[str]]
-    """For each method without a rank, why: to follow "it"."""
+    """For each method without a rank, why, as in "takes no model"."""
     ties: dict[str, list[str]]
     """For each ranked method, from the first, those that it cannot be told apart from."""
     only_sharper: dict[str, list[str]]
-    """Likewise, the flatter ones that it leads in Mass Accuracy but not in rank score."""
+    """For each, the flatter ones that it leads in Mass Accuracy but not in rank score."""
     barred: set[str]
     """The methods that are no explanation of the classifiers, whatever they score."""
     by_part: pd.DataFrame
     """Each method's score on each of `Run.parts`, in the order of `table`."""
 
     @property
-    def agreement(self) -> pd.DataFrame:
+    def order_correlations(self) -> pd.DataFrame:
         """Kendall's τ between each two parts' orders of the ranked methods."""
         return self.by_part.loc[list(self.ties)].corr("kendall", min_periods=3)
 
@@ -63,7 +122,7 @@ def rank(
     twin_tests: Mapping[str, TwinTest],
     against: str | None,
 ) -> Ranking:
-    """Without `against`, each method is compared with the best ranked one other than itself."""
+    """Rank the methods. Without `against`, each is compared with the best of the others."""
     metric = run.rank_by
     present = {*marked.loc[~marked["other_task"], "method"].unique()} - {*run.sweep_methods}
     methods = [name for name in run.methods if name in present]
@@ -90,17 +149,16 @@ def rank(
 
     def line(name: str) -> dict[str, Any]:
         found: dict[str, Any] = {"method": name, "metric": metric.name, "against": rivals[name]}
-        found |= _estimate("score", scores[name]) | _scores(rows, metric, name)
-        found |= _checks(run, name) | {"note": _note(run, name, obstacles.get(name, []))}
+        found |= _columns("score", scores[name].mean, *scores[name].interval())
+        found |= _scores(rows, metric, name)
+        found |= run.methods[name].model_dump(include={"reads_model", "sees_split"})
+        found |= _columns("control", *_numbers(run.control(name)))
+        found["note"] = _note(run, name, obstacles.get(name, []))
         if twin := twin_tests.get(name):
-            found |= {
-                "twin_test": twin.share,
-                "twin_test_low": twin.low,
-                "twin_test_high": twin.high,
-            }
+            found |= _columns("twin_test", twin.share, twin.low, twin.high)
         if (rival := rivals[name]) and rival != name:
             difference = rows.sample(metric.name, name, rival)
-            found |= _estimate("difference", difference)
+            found |= _columns("difference", difference.mean, *difference.interval())
             found |= {"p": difference.p_value(), "p_holm": tests.p_holm[name, rival]}
         if name in ranked:
             found["rank"] = 1 + sum(merit[other] > merit[name] for other in ranked)
@@ -278,7 +336,7 @@ def _note(run: Run, method: str, obstacles: list[str]) -> str:
 
 
 def unchecked(run: Run, method: str) -> str | None:
-    """Why it is not known whether a user's method depends on the model: to follow "it"."""
+    """Return a remark if it is not known whether a user's method depends on the model."""
     if run.methods[method].built_in or run.methods[method].reads_model is False:
         return None
     control = run.control(method)
@@ -295,22 +353,13 @@ def unchecked(run: Run, method: str) -> str | None:
 def _described(run: Run, control: ControlRecord) -> str:
     score, low, high = _numbers(control)
     has_choice = len(run.datasets) > 1 or run.has_several_models
-    where = f" on {place(run, control.dataset, control.model)}" if has_choice else ""
+    where = f" on {run.place(control.dataset, control.model)}" if has_choice else ""
     return f"{RANK_SCORE.title} {with_interval(score, low, high, fixed)}{where}"
 
 
 def _numbers(control: ControlRecord | None) -> list[float]:
     values = (control.score, control.low, control.high) if control else (None,) * 3
     return [nan if value is None else value for value in values]
-
-
-def _checks(run: Run, method: str) -> dict[str, Any]:
-    names = ("control", "control_low", "control_high")
-    control = dict(zip(names, _numbers(run.control(method)), strict=True))
-    return control | {
-        "reads_model": run.methods[method].reads_model,
-        "sees_split": run.methods[method].sees_split,
-    }
 
 
 def _scores(rows: _Rows, metric: Metric, method: str) -> dict[str, float]:
@@ -322,6 +371,42 @@ def _scores(rows: _Rows, metric: Metric, method: str) -> dict[str, float]:
     return found | {"classifiers": rows.classifiers(has), "n": int(has.sum())}
 
 
-def _estimate(name: str, sample: Sample) -> dict[str, float]:
-    low, high = sample.interval()
-    return {name: sample.mean, f"{name}_low": low, f"{name}_high": high}
+def _columns(name: str, mean: float, low: float, high: float) -> dict[str, float]:
+    return {name: mean, f"{name}_low": low, f"{name}_high": high}
+
+
+def choose_rival(run: Run, scored: list[str], against: str | None) -> str | None:
+    """The method to compare with: the one named, else the run's, else a sensible default."""
+    known = [name for name in run.methods if name in scored and name not in run.sweep_methods]
+    if against is not None:
+        return run.named("method", against, known)
+    defaults = [run.settings.get("against"), "integrated-gradients", FLOOR, *known]
+    return next((name for name in defaults if name in known), None)
+
+
+def rank_methods(
+    run: Run,
+    rows: pd.DataFrame,
+    summary: pd.DataFrame,
+    costs: pd.DataFrame,
+    metric: Metric,
+    rival: str | None,
+) -> pd.DataFrame:
+    """The leaderboard. Holm's correction covers the comparisons on one classifier."""
+    ranked = summary[summary[metric.mean].notna() & ~summary["method"].isin(run.sweep_methods)]
+    rivals = counterparts(rows, rows["method"] == rival, CELL, [metric.name])
+    gaps = rows[metric.name] - rivals[metric.name]
+    compared = rows["method"].isin(ranked["method"].unique()) & (rows["method"] != rival)
+    beside = [each.mean for each in run.metrics_in(summary, reads_model=True) if each != metric]
+    board = (
+        ranked[[*KEYS, "n", *metric.estimate, *beside, "admitted"]]
+        .assign(against=rival)
+        .merge(differences(rows, KEYS, gaps.where(compared)), on=KEYS, how="left")
+        .merge(costs[[*KEYS, "passes", "seconds"]], on=KEYS, how="left")
+    )
+    board["admitted"] = board.pop("admitted")
+    board["n_paired"] = board["n_paired"].fillna(0).astype(int)
+    scores = board.groupby(CLASSIFIER)[metric.mean]
+    rank = scores.rank(method="min", ascending=not metric.higher_is_better)
+    board.insert(len(CLASSIFIER), "rank", rank.astype(int))
+    return run.in_order(board.sort_values("rank", kind="stable"), CLASSIFIER)

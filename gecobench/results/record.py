@@ -178,7 +178,7 @@ class ControlRecord(_Record):
 
     @property
     def finds_masks(self) -> bool:
-        """Then the method does not get them from what a classifier has learnt."""
+        """Whether the method finds them with no help from what a classifier has learnt."""
         return self.is_high and self.low is not None and self.low > 0
 
 
@@ -195,7 +195,7 @@ class Run(_Record):
     settings: dict[str, Any]
     """In a combined run, one that differs between its parts is a dict with a value for each."""
     versions: dict[str, Version | dict[str, Version | None]] = {}
-    """Of the libraries, likewise."""
+    """Of the libraries that computed the results, also by part."""
     datasets: dict[str, DatasetRecord]
     models: dict[str, ModelRecord]
     regimes: dict[str, RegimeRecord]
@@ -298,9 +298,14 @@ class Run(_Record):
                 own += [bare, f"BERT-{bare}"]
         return spellings
 
+    def place(self, dataset: str, model: str | None = None, regime: str | None = None) -> str:
+        """Return the titles of these, as in "toy, BERT-tiny, C". The paper's model goes unsaid."""
+        names = dataset, None if self.is_of_papers_model else model, regime
+        both = zip(CLASSIFIER, names, strict=True)
+        return ", ".join(self.title(axis, name) for axis, name in both if name is not None)
+
     @property
     def is_of_papers_model(self) -> bool:
-        """Only then may a label leave the model out."""
         return list(self._titles("model").values()) == [PAPERS_MODEL]
 
     def in_order(

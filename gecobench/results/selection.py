@@ -8,7 +8,7 @@ import pandas as pd
 
 from gecobench.errors import InputError, unknown_name
 from gecobench.results.record import CLASSIFIER, Run
-from gecobench.results.wording import listed, printable
+from gecobench.text import listed, printable
 from gecobench.validation import find_name
 
 AXES = (*CLASSIFIER, "method")
@@ -16,7 +16,7 @@ AXES = (*CLASSIFIER, "method")
 Names = str | Iterable[str] | None
 """One name, several in the order wanted, or None for all."""
 
-Entry = tuple[str, str]
+OnAxis = tuple[str, str]
 """An axis, and a name on it."""
 
 _Record = TypeVar("_Record")
@@ -26,7 +26,7 @@ _Record = TypeVar("_Record")
 class Selection:
     names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """In order, for each axis on which a choice was made."""
-    labels: Mapping[Entry, str] = field(default_factory=dict)
+    labels: Mapping[OnAxis, str] = field(default_factory=dict)
 
     def narrowed(
         self, run: Run, wanted: Mapping[str, Names], labels: Mapping[str, str] | None
@@ -107,11 +107,11 @@ class Selection:
             names = [name for _, name in among if name in names]
         return names + [name for name in repeats if run.methods[name].family in names]
 
-    def _labelled(self, run: Run, labels: Mapping[str, str]) -> dict[Entry, str]:
+    def _labelled(self, run: Run, labels: Mapping[str, str]) -> dict[OnAxis, str]:
         if not isinstance(labels, Mapping):
             raise InputError("labels must map each name to its text, as {'lime': 'LIME'} does")
         every = [(axis, name) for axis in AXES for name in run.entries(axis)]
-        found: dict[Entry, str] = {}
+        found: dict[OnAxis, str] = {}
         for text, label in labels.items():
             axis, name = self._entry(run, "name to label", text, every)
             if not isinstance(label, str) or not printable(label).strip():
@@ -121,7 +121,7 @@ class Selection:
             found[axis, name] = printable(label).strip()
         return found
 
-    def _entry(self, run: Run, kind: str, text: object, among: Sequence[Entry]) -> Entry:
+    def _entry(self, run: Run, kind: str, text: object, among: Sequence[OnAxis]) -> OnAxis:
         """The one entry that `text` spells: by its name, title or label, or as AXIS:NAME."""
         if not isinstance(text, str):
             raise InputError(f"give a {kind} by its name (got {text!r})")

@@ -1,15 +1,17 @@
-"""Which rows count toward a score, estimates over them, and each method's summary."""
+"""Which rows and classifiers count, estimates over them, and each method's summary."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 
 from gecobench.data.dataset import sentence_of
-from gecobench.results.record import CEILING, CELL, CLASSIFIER, Run
+from gecobench.results.record import CEILING, CELL, CLASSIFIER, DatasetRecord, Run
 from gecobench.scoring.metrics import MASS_ACCURACY, METRICS, ROW, Metric, has_mask
 from gecobench.scoring.statistics import Sample, holm
+from gecobench.text import SIGNIFICANT, listed
 from gecobench.validation import match_name
 
 KEYS = [*CLASSIFIER, "method"]
@@ -48,9 +50,8 @@ def mark_rows(scores: pd.DataFrame, wanted: str, other_task: pd.Series | bool) -
 
     The index is each row's position in `scores`.
     """
-    rows = scores.drop(columns=["attribution", "signed_attribution"], errors="ignore").reset_index(
-        drop=True
-    )
+    rows = scores.drop(columns=["attribution", "signed_attribution"], errors="ignore")
+    rows = rows.reset_index(drop=True)
     rows["group"] = group_numbers(rows["sentence_idx"])
     rows["other_task"] = np.asarray(other_task)
     chosen = (rows["prediction"] == rows["target"]) | (wanted == "all")
@@ -63,15 +64,17 @@ def with_references(run: Run, rows: pd.DataFrame) -> pd.DataFrame:
     zero_shot, pattern = rows["regime"] == run.zero_shot_regime, rows["method"] == CEILING
     ma = MASS_ACCURACY.name
     return rows.assign(
-        ma_zero_shot=twins(rows, zero_shot, ["dataset", "model", "seed", "method"], [ma])[ma],
-        ma_pattern=twins(rows, pattern, CELL, [ma])[ma],
+        ma_zero_shot=counterparts(rows, zero_shot, ["dataset", "model", "seed", "method"], [ma])[
+            ma
+        ],
+        ma_pattern=counterparts(rows, pattern, CELL, [ma])[ma],
     )
 
 
-def twins(
+def counterparts(
     rows: pd.DataFrame, among: pd.Series, shared: list[str], names: list[str]
 ) -> pd.DataFrame:
-    """These scores of each row's twin `among` the rows, or NaN unless both count."""
+    """These scores of each row's counterpart `among` the rows, or NaN unless both count."""
     keys = [*shared, *ROW]
     reference = rows.loc[among & rows["counted"], [*keys, *names]]
     found = rows[keys].merge(reference, on=keys, how="left", validate="many_to_one")[names]
@@ -90,6 +93,18 @@ def group_numbers(sentence_idx: pd.Series) -> pd.Series:
     sentences = {idx: sentence_of(idx) for idx in sentence_idx.drop_duplicates().tolist()}
     ranks = {name: rank for rank, name in enumerate(sorted({*sentences.values()}))}
     return sentence_idx.map({idx: ranks[name] for idx, name in sentences.items()})
+
+
+def estimate(rows: pd.DataFrame, column: str, by: str | Sequence[str]) -> pd.DataFrame:
+    """Return a column's means with the intervals and tests of the reports, for your own analysis.
+
+    Args:
+        rows: Lines of `results.scores`, or pairs of them, with `sentence_idx` and `seed`.
+        column: The values, such as a paired difference. NaN is left out.
+        by: The columns for whose values to give n, groups, mean, low, high, and p against 0.
+    """
+    grouped = rows.assign(group=group_numbers(rows["sentence_idx"]))
+    return estimates(grouped, [by] if isinstance(by, str) else list(by), rows[column])
 
 
 def estimates(rows: pd.DataFrame, keys: list[str], values: pd.Series) -> pd.DataFrame:
@@ -183,14 +198,6 @@ def accuracy_table(run: Run, predictions: pd.DataFrame) -> pd.DataFrame:
     return run.in_order(table.join(recall.add_prefix("recall_")).reset_index())
 
 
-def cost_table(run: Run, rows: pd.DataFrame) -> pd.DataFrame:
-    """The mean model passes and seconds that one explained sentence took."""
-    costs = rows.groupby(KEYS).agg(
-        n=("passes", "size"), passes=("passes", "mean"), seconds=("seconds", "mean")
-    )
-    return run.in_order(costs.reset_index())
-
-
 def budget_curves(
     run: Run, summary: pd.DataFrame, costs: pd.DataFrame, metric: Metric = MASS_ACCURACY
 ) -> pd.DataFrame:
@@ -256,3 +263,62 @@ def log_ratio(ma: pd.Series, reference: pd.Series) -> pd.Series:
     """ln(MA / reference). It is infinite where only one is zero, and 0 where both are."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return (np.log(ma) - np.log(reference)).mask(ma == reference, 0.0)
+
+
+Refusals = Mapping[tuple[str, ...], str]
+"""For each classifier that is not admitted, why, as in "has diverged"."""
+
+_FEWEST_GROUPS = 2
+
+
+def refusals(run: Run, predictions: pd.DataFrame, rows: pd.DataFrame) -> Refusals:
+    """Judge each classifier of the dataset's own task, given the marked `rows`.
+
+    The mask is the right explanation only of a classifier that uses it, so only one that has learnt
+    its task is admitted to rankings and findings. One seed that fails keeps it out, since every
+    table pools the seeds.
+    """
+    groups = rows[rows["counted"]].groupby(CLASSIFIER)["group"].nunique()
+    own_task = run.in_order(predictions[~run.on_other_task(predictions)])
+    found = {}
+    for classifier, own in own_task.groupby(CLASSIFIER, sort=False):
+        dataset = run.datasets[classifier[0]]
+        faults = {seed: _fault(dataset, tested) for seed, tested in own.groupby("seed")}
+        if fault := next(filter(None, faults.values()), None):
+            seeds = [str(seed) for seed in faults if faults[seed] == fault]
+            which = f" with {'seeds' if len(seeds) > 1 else 'seed'} {listed(seeds)}"
+            found[classifier] = fault + which if len(seeds) < len(faults) else fault
+        elif groups.get(classifier, 0) < _FEWEST_GROUPS:
+            found[classifier] = f"has rows to score in fewer than {_FEWEST_GROUPS} groups"
+    return found
+
+
+def is_admitted(frame: pd.DataFrame, refused: Refusals) -> pd.Series:
+    """Which rows belong to none of the `refused` classifiers."""
+    admitted = pd.Series(True, index=frame.index)
+    if refused:
+        admitted[pd.MultiIndex.from_frame(frame[CLASSIFIER]).isin(list(refused))] = False
+    return admitted
+
+
+def refused_in(frame: pd.DataFrame, refused: Refusals) -> Refusals:
+    """Those of the `refused` classifiers that have rows in `frame`."""
+    if not refused or not set(CLASSIFIER) <= set(frame):
+        return {}
+    present = set(frame[CLASSIFIER].drop_duplicates().itertuples(index=False, name=None))
+    return {classifier: why for classifier, why in refused.items() if classifier in present}
+
+
+def _fault(dataset: DatasetRecord, predictions: pd.DataFrame) -> str | None:
+    right = predictions["prediction"] == predictions["target"]
+    chance = 1 / len(dataset.classes)
+    if not np.isfinite(np.concatenate(predictions["probabilities"].tolist()).astype(float)).all():
+        return "has diverged"
+    if right.groupby(predictions["target"]).mean().min() <= chance + 1e-12:
+        return "recalls a class no better than chance"
+    # Guessing beats chance in both of two classes up to a quarter of the time.
+    if not right.all() and bdtrc(right.sum() - 1, len(right), chance) >= SIGNIFICANT:
+        return "is not shown to be more accurate than chance"
+    if right.mean() < dataset.required_accuracy:
+        return f"is under the task's {dataset.required_accuracy:.0%} accuracy"
+    return None

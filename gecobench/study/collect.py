@@ -1,39 +1,53 @@
-"""A finished study's results, read from the store."""
+"""A finished study's description and results, read from the store."""
 
+import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gecobench.data.dataset import Dataset, Row
-from gecobench.data.task import mask_kind
+from gecobench import __version__, suite
+from gecobench.data.dataset import Dataset, Row, are_twins
+from gecobench.data.task import mask_kind, task_of
 from gecobench.errors import InputError
 from gecobench.methods.registry import Method
+from gecobench.migrations.corrections import is_unchanged
+from gecobench.models.pretrained import Pretrained
 from gecobench.results.record import (
     CELL,
+    PAPERS_MODEL,
     RULED,
     CellRecord,
     ControlRecord,
+    DatasetRecord,
+    FlawRecord,
+    MethodRecord,
+    ModelRecord,
+    RegimeOnModel,
+    RegimeRecord,
+    Run,
     SkipRecord,
     SnapshotRecord,
     UnreachedRecord,
 )
-from gecobench.results.results import Results
-from gecobench.scoring.metrics import RANK_SCORE, add_metrics, normalised
-from gecobench.study import cache
-from gecobench.study.cache import Fit, Record, RowId, row_id
+from gecobench.results.results import Outcome
+from gecobench.scoring.metrics import RANK_SCORE, add_metrics, model_free_metrics, normalised
+from gecobench.study import entries
 from gecobench.study.cells import Cell
+from gecobench.study.choices import Chosen
 from gecobench.study.control import with_estimate
-from gecobench.study.description import describe
+from gecobench.study.entries import Fit, Record, RowId, row_id
 from gecobench.study.grid import Study
+from gecobench.study.presets import regime_title
 
 _EPOCH = ["epoch", "train_loss", "validation_loss", "validation_accuracy", "seconds", "kept"]
 
 
-def collect(study: Study) -> Results:
+def collect(study: Study) -> Outcome:
     found = _Collection(study)
     controls: dict[tuple[str, str], list[Cell]] = defaultdict(list)
     for cell in study.cells:
@@ -63,7 +77,7 @@ def collect(study: Study) -> Results:
     def scored(tables: list[pd.DataFrame]) -> pd.DataFrame:
         return add_metrics(pd.concat(tables, ignore_index=True), masks, run.mask_kinds)
 
-    return Results(
+    return Outcome(
         run=run,
         scores=scored(found.scores),
         snapshots=scored(found.early_scores) if found.early_scores else None,
@@ -99,7 +113,7 @@ class _Collection:
         if reason := study.skips.get(cell.skip()):
             self._skip(cell, None, reason)
             return
-        whole = cache.read_fit(cache.classifier_entry(study.store, cell))
+        whole = entries.read_fit(entries.classifier_entry(study.store, cell))
         if whole is None:
             raise OSError(f"{cell} has vanished from the store at {study.store.folder}")
         if (fit := whole.at(cell.step)) is None:
@@ -107,7 +121,7 @@ class _Collection:
         self.versions.add(fit.versions)
         self.epochs += [keys | e | {"kept": e["epoch"] == fit.best_epoch} for e in fit.history]
 
-        test, stored = cell.dataset.test, cache.predictions_of(study, cell, fit)
+        test, stored = cell.dataset.test, entries.predictions_of(study, cell, fit)
         records, predicted = self._read(stored, test), {}
         for row, record in zip(test, records, strict=True):
             predicted[row_id(row)] = record["prediction"] = int(np.argmax(record["probabilities"]))
@@ -138,7 +152,7 @@ class _Collection:
                 self.controls.append(record.changed(skipped=reason))
                 continue
             stored = [
-                cache.attributions_of(self.study, draw, Fit(draw.key), method) for draw in draws
+                entries.attributions_of(self.study, draw, Fit(draw.key), method) for draw in draws
             ]
             found = chain.from_iterable(map(self._read, stored, (draw.rows for draw in draws)))
             table = self._table({"dataset": name}, rows, list(found))
@@ -164,7 +178,7 @@ class _Collection:
             yield self._table(keys | {"method": method.name}, rows, records)
 
     def _scores(self, cell: Cell, fit: Fit, method: Method, rows: Sequence[Row]) -> list[Record]:
-        stored = cache.attributions_of(self.study, cell, fit, method)
+        stored = entries.attributions_of(self.study, cell, fit, method)
         self._add_unreached(cell, method, stored.unreached)
         records = self._read(stored, rows)
         for record in records:
@@ -175,10 +189,10 @@ class _Collection:
                 record["signed_attribution"] = shares * record["attribution"]
         if not self.study.judging or cell.step is not None:
             return records
-        judged = self._read(cache.judgements_of(self.study, cell, fit, method), rows)
+        judged = self._read(entries.judgements_of(self.study, cell, fit, method), rows)
         return [record | values for record, values in zip(records, judged, strict=True)]
 
-    def _read(self, stored: cache.Rows, rows: Sequence[Row]) -> list[Record]:
+    def _read(self, stored: entries.Rows, rows: Sequence[Row]) -> list[Record]:
         found = stored.read()
         records = [found[row_id(row)] for row in rows]
         self.versions.update(record.pop("versions", None) for record in records)
@@ -222,3 +236,129 @@ def _place(cell: Cell) -> Record:
 def _keys(cell: Cell) -> Record:
     values = cell.dataset.name, cell.pretrained.name, cell.regime_name, cell.seed
     return dict(zip(CELL, values, strict=True))
+
+
+_RECORDED = {
+    *("preset", "seeds", "limit", "sweep", "faithfulness", "precision", "device"),
+    *("rows", "against", "rank_by", "reuse", "redraw"),
+}
+"""The data, models, regimes, methods and metrics have records of their own."""
+
+_MODEL_TITLES = {"bert-base-uncased": PAPERS_MODEL, "bert_uncased_L-2_H-128_A-2": "BERT-tiny"}
+
+
+def describe(study: Study, versions: set[str | None], notes: Iterable[str], **found: Any) -> Run:
+    """Return the study's description. `found` are its cells, snapshots, controls and skips."""
+    regimes = {name: each for own in study.regimes.values() for name, each in own.items()}
+    metrics = [*model_free_metrics(), *study.judging]
+    return Run(
+        gecobench=__version__,
+        settings=study.settings.model_dump(mode="json", include=_RECORDED),
+        versions=_versions(versions),
+        datasets={dataset.name: _dataset(dataset, study.datasets) for dataset in study.datasets},
+        models={name: _model(study, name) for name in study.models},
+        regimes={name: _regime(name, chosen) for name, chosen in regimes.items()},
+        methods={name: _method(method) for name, method in study.methods.items()},
+        metrics={metric.name: metric.version for metric in metrics},
+        notes=[*_notes(study), *notes],
+        **found,
+    )
+
+
+def data_notes(datasets: Sequence[Dataset]) -> Iterator[str]:
+    """Where the data comes from, and each kind of flaw in it."""
+    yield from dict.fromkeys(dataset.provenance for dataset in datasets if dataset.provenance)
+    for dataset in datasets:
+        if dataset.flaws:
+            flaws = (f"{flaw.kind}: {len(flaw.rows)} ({flaw.treatment})" for flaw in dataset.flaws)
+            yield f"Flawed rows in {dataset.name}: {'; '.join(flaws)}."
+
+
+def _versions(stored: set[str | None]) -> dict[str, Any]:
+    """Each library's version in the results, or a list where they were computed with several."""
+    unknown = dict.fromkeys(json.loads(entries.versions_here()), "unrecorded")
+    seen: dict[str, set[str]] = defaultdict(set)
+    for versions in stored:
+        for library, version in (json.loads(versions) if versions else unknown).items():
+            seen[library].add(version)
+    return {name: sorted(own) if len(own) > 1 else own.pop() for name, own in seen.items()}
+
+
+def _dataset(dataset: Dataset, every: Sequence[Dataset]) -> DatasetRecord:
+    record = DatasetRecord(
+        fingerprint=dataset.fingerprint,
+        classes=list(dataset.classes),
+        provenance=dataset.provenance,
+        train_rows=len(dataset.train),
+        test_rows=len(dataset.test),
+        flaws=[FlawRecord(**asdict(flaw)) for flaw in dataset.flaws],
+        mask=mask_kind(dataset),
+    )
+    if task := task_of(dataset.classes, dataset.task):
+        name = f"{task.name} {task.version}"
+        record = record.changed(task=name, required_accuracy=task.required_accuracy)
+    if dataset.fingerprint in suite.FINGERPRINTS.values():
+        record = record.changed(suite=suite.VERSION)
+    twin = next((other.name for other in every if are_twins(dataset, other)), None)
+    return record.changed(twin=twin) if twin else record
+
+
+def _method(method: Method) -> MethodRecord:
+    budget = method.budget_value
+    return MethodRecord(
+        title=method.title,
+        family=method.sweep_of or method.name,
+        built_in=method.built_in,
+        original=method.base_name if method.built_in else None,
+        version=method.version if method.built_in else None,
+        code=method.code,
+        settings=dict(method.settings),
+        budget=budget if isinstance(budget, int) else None,
+        sweep=method.sweep_of is not None,
+        reads_model=method.uses_model,
+        sees_split="sentences" in method.form,
+        note=method.note,
+    )
+
+
+def _model(study: Study, name: str) -> ModelRecord:
+    model, last_part = study.models[name], name.rpartition("/")[2] or name
+    regimes = {
+        regime: RegimeOnModel(
+            title=_regime_title(regime, chosen, model),
+            settings=chosen.regime.model_dump(mode="json", exclude={"kind"}),
+        )
+        for regime, chosen in study.regimes[name].items()
+    }
+    return ModelRecord(
+        fingerprint=model.fingerprint,
+        title=_MODEL_TITLES.get(last_part.partition("@")[0], last_part),
+        source=model.source,
+        revision=model.revision,
+        regimes=regimes,
+        earliest_versions={
+            key: 1 if is_unchanged(method.base_name, method.version, model) else method.version
+            for key, method in study.methods.items()
+            if method.built_in
+        },
+    )
+
+
+def _regime(name: str, chosen: Chosen) -> RegimeRecord:
+    return RegimeRecord(
+        title=_regime_title(name, chosen, None),
+        kind=chosen.regime.kind,
+        sweep_of=chosen.sweep_of,
+        point=json.loads(json.dumps(chosen.point)),
+    )
+
+
+def _regime_title(name: str, chosen: Chosen, model: Pretrained | None) -> str:
+    family = chosen.sweep_of or name
+    return regime_title(family, model) + name.removeprefix(family).replace("@", " ", 1)
+
+
+def _notes(study: Study) -> Iterator[str]:
+    yield from study.notes
+    if study.settings.precision != "float32":
+        yield f"Attributions were computed in {study.settings.precision}."

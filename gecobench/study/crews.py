@@ -19,7 +19,7 @@ from joblib import cpu_count
 
 from gecobench import users_code
 from gecobench.progress import Advance
-from gecobench.study import cost, processes
+from gecobench.study import plan, processes
 from gecobench.study.cells import Skip
 from gecobench.study.grid import Study
 from gecobench.study.plan import Cores, Job, Request
@@ -137,7 +137,7 @@ def _crews_that_pay(study: Study, jobs: Sequence[Job], crew: Crew) -> int:
     cells = [study.cells[job.cell] for job in jobs]
     if jobs[0].owner or any(cell.users_model or not cell.pretrained.is_small for cell in cells):
         return 1
-    by_work = sum(cost.seconds_of(study, job) for job in jobs) // _NOMINAL_SECONDS_A_CREW
+    by_work = sum(plan.seconds_of(study, job) for job in jobs) // _NOMINAL_SECONDS_A_CREW
     by_memory = _free_memory() // _BYTES_A_CREW
     if (count := int(min(by_work, by_memory, len(jobs)))) <= 1:
         return 1

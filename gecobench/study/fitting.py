@@ -19,7 +19,8 @@ from gecobench.models.training import Epoch, TrainingState, train
 from gecobench.models.transformer import ZeroShotClassifier
 from gecobench.models.weights import copy_of, merge_adapters, restore
 from gecobench.store import Entry, checksum_of
-from gecobench.study.cache import (
+from gecobench.study.cells import Cell
+from gecobench.study.entries import (
     CHECKPOINT,
     WEIGHTS,
     Fit,
@@ -28,7 +29,6 @@ from gecobench.study.cache import (
     weights_name,
     write_fit,
 )
-from gecobench.study.cells import Cell
 
 _PARTS = ("best", "latest", "optimiser")
 _CHECKPOINT_EVERY_SECONDS = 1

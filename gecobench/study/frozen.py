@@ -10,15 +10,15 @@ from dataclasses import replace
 
 from gecobench.migrations.store import adopted
 from gecobench.progress import say
-from gecobench.results.wording import listed
 from gecobench.store import Entry, Store, layer_folder
-from gecobench.study import cache
+from gecobench.study import entries
 from gecobench.study.cells import Cell
 from gecobench.study.crews import Crew
 from gecobench.study.grid import Study
 from gecobench.study.plan import Compare
 from gecobench.study.presets import PRESETS
 from gecobench.study.processes import dismiss_idle
+from gecobench.text import listed
 
 MANIFEST = "frozen.json"
 
@@ -45,7 +45,7 @@ def find_classifier(store: Store, key: str, weights: str | None) -> Entry | None
     fitted = adopted(store.at("classifiers", key))
     frozen = (own for layer in layers for own in layer.glob("classifiers/*"))
     for entry in (fitted, *(replace(fitted, under=(own,)) for own in frozen)):
-        if (fit := cache.read_fit(entry)) and fit.id == weights:
+        if (fit := entries.read_fit(entry)) and fit.id == weights:
             return entry
     return None
 
@@ -73,7 +73,7 @@ def _difference(study: Study, frozen: list[int]) -> str | None:
     Loading them takes seconds, so it is remembered that these libraries and this device passed.
     """
     keys = [study.cells[index].key for index in frozen]
-    entry = study.store.entry("compared", keys, cache.versions_here(), study.settings.device)
+    entry = study.store.entry("compared", keys, entries.versions_here(), study.settings.device)
     if not frozen or entry.get_json("same.json"):
         return None
     say("Comparing the frozen classifiers' probabilities with the stored ones.")

@@ -1,14 +1,17 @@
-"""The jobs whose results the store still lacks, and what else a worker can be asked."""
+"""The jobs whose results the store still lacks, and how much work each is."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from gecobench.data.dataset import Row
 from gecobench.methods.registry import Method
+from gecobench.models.regimes import FineTuned, Lora, OneLayer, Trained
 from gecobench.results.record import RULED
-from gecobench.study import cache
-from gecobench.study.cache import Fit, Rows
+from gecobench.study import entries
 from gecobench.study.cells import Cell
+from gecobench.study.entries import Fit, Rows
 from gecobench.study.grid import Study
+from gecobench.text import several
 
 CHUNK_ROWS = 64
 """A job explains this many rows with every method, so that methods can share passes."""
@@ -103,22 +106,18 @@ def outline(study: Study, jobs: Sequence[Job]) -> str:
     }
     if len(study.models) == 1:
         del sizes["model"]
-    grid = " × ".join(_count(size, noun) for noun, size in sizes.items())
+    grid = " × ".join(several(size, noun) for noun, size in sizes.items())
     if not jobs:
         return f"{grid}: all in the store."
-    fits = _count(sum(job.trains for job in jobs), "classifier")
-    rows = _count(sum(len(own) for job in jobs for own in job.explain.values()), "attribution")
+    fits = several(sum(job.trains for job in jobs), "classifier")
+    rows = several(sum(len(own) for job in jobs for own in job.explain.values()), "attribution")
     return f"{grid}: {fits} to fit, {rows} to compute."
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _jobs(study: Study, index: int, claimed: set[object]) -> Iterator[Job]:
     """Yield a cell's jobs. Work that several cells share is `claimed` by the first of them."""
     cell = study.cells[index]
-    if cell.skip() in study.skips or (fit := cache.fit_of(study, cell)) is None:
+    if cell.skip() in study.skips or (fit := entries.fit_of(study, cell)) is None:
         return
     methods = [
         method
@@ -129,11 +128,11 @@ def _jobs(study: Study, index: int, claimed: set[object]) -> Iterator[Job]:
     due = [method for method in methods if method.name in explain]
 
     if not cell.is_control and cell.key not in claimed:
-        entry = cache.classifier_entry(study.store, cell)
+        entry = entries.classifier_entry(study.store, cell)
         # Lost weights are fitted again when they are needed, but never beside a user's code.
         is_needed = any(method.owner and method.uses_model for method in due)
-        is_lost = is_needed and entry.get(cache.weights_name(cell.step)) is None
-        if is_lost or not cache.predictions_of(study, cell, fit).ids():
+        is_lost = is_needed and entry.get(entries.weights_name(cell.step)) is None
+        if is_lost or not entries.predictions_of(study, cell, fit).ids():
             claimed.add(cell.key)
             yield Job(index, trains=cell.step is None and (is_lost or not fit.weights))
 
@@ -142,7 +141,7 @@ def _jobs(study: Study, index: int, claimed: set[object]) -> Iterator[Job]:
         yield from (Job(index, part, owner=owner) for part in parts)
 
     if study.judging and not cell.is_control and cell.step is None:
-        stored = {own.name: cache.judgements_of(study, cell, fit, own) for own in methods}
+        stored = {own.name: entries.judgements_of(study, cell, fit, own) for own in methods}
         missing = {name: _missing(cell, rows, claimed) for name, rows in stored.items()}
         if judge := {name: rows for name, rows in missing.items() if rows}:
             yield Job(index, judge=judge)
@@ -154,7 +153,7 @@ def _unexplained(
     """Return the rows that each method lacks. Some may lack only the check of their rule."""
     found = {}
     for method in methods:
-        stored = cache.attributions_of(study, cell, fit, method)
+        stored = entries.attributions_of(study, cell, fit, method)
         if stored.entry.folder in claimed:
             continue
         has_rule = method.built_in and method.base_name in RULED and cell.step is None
@@ -168,7 +167,7 @@ def _missing(cell: Cell, stored: Rows, claimed: set[object]) -> list[int]:
         return []
     claimed.add(stored.entry.folder)
     done = stored.ids()
-    return [position for position, row in enumerate(cell.rows) if cache.row_id(row) not in done]
+    return [position for position, row in enumerate(cell.rows) if entries.row_id(row) not in done]
 
 
 def _parts(methods: Sequence[Method], missing: dict[str, list[int]]) -> list[dict[str, list[int]]]:
@@ -183,3 +182,77 @@ def _parts(methods: Sequence[Method], missing: dict[str, list[int]]) -> list[dic
             chunk = chunks.setdefault(position // CHUNK_ROWS, {})
             chunk.setdefault(method.name, []).append(position)
     return [part for part in (at_once, *(chunks[number] for number in sorted(chunks))) if part]
+
+
+JUDGING_PASSES = 12
+
+
+@dataclass(frozen=True)
+class Workload:
+    passes: float = 0
+    """Sentences through the model."""
+    tokens: float = 0
+    """As many tokens as would take the same time going forward only."""
+
+    def __add__(self, other: "Workload") -> "Workload":
+        return Workload(self.passes + other.passes, self.tokens + other.tokens)
+
+    def __mul__(self, factor: float) -> "Workload":
+        return Workload(self.passes * factor, self.tokens * factor)
+
+
+def seconds_of(study: Study, job: Job) -> float:
+    return nominal_seconds(study.cells[job.cell], job_workload(study, job))
+
+
+def job_workload(study: Study, job: Job) -> Workload:
+    cell = study.cells[job.cell]
+    if job.only_fits:
+        return forward_workload(cell.dataset.test) + training_workload(cell) * job.trains
+    rows, total = cell.rows, Workload()
+    for name, positions in job.explain.items():
+        total += method_workload(study.methods[name], [rows[position] for position in positions])
+    for positions in job.judge.values():
+        total += forward_workload([rows[position] for position in positions]) * JUDGING_PASSES
+    return total
+
+
+def training_workload(cell: Cell) -> Workload:
+    """Without early stopping."""
+    regime, once = cell.regime, forward_workload(cell.dataset.train)
+    if not isinstance(regime, Trained):
+        return once * (regime.kind == "zero-shot")
+    if keeps_features(cell):
+        return once
+    roles = set(regime.train) if isinstance(regime, FineTuned) else {"all"}
+    light = roles <= {"head", "embeddings", "embedding-tables"}
+    effort = 1 if roles == {"head"} else 2 if light or isinstance(regime, Lora) else 3
+    share = regime.validation_share
+    return Workload(once.passes, once.tokens * (share + effort * (1 - share))) * regime.epochs
+
+
+def keeps_features(cell: Cell) -> bool:
+    """Then the first epoch computes the frozen features, and the others cost next to nothing."""
+    regime = cell.regime
+    return isinstance(regime, FineTuned) and set(regime.train) == {"head"} and not regime.dropout
+
+
+def method_workload(method: Method, rows: Sequence[Row]) -> Workload:
+    total = Workload()
+    for row in rows if method.uses_model else ():
+        passes = method.passes(len(row.words), method.budget_value)
+        total += Workload(passes, passes * forward_workload([row]).tokens * (1 + method.backward))
+    return total
+
+
+def forward_workload(rows: Sequence[Row]) -> Workload:
+    # English words average 1.1 tokens, and two special ones frame them.
+    return Workload(len(rows), sum(1.1 * len(row.words) + 2 for row in rows))
+
+
+def nominal_seconds(cell: Cell, workload: Workload) -> float:
+    """On a CPU of 150 GFLOPS. Only the ratios between cells matter."""
+    model = cell.pretrained
+    operations = 0 if isinstance(cell.regime, OneLayer) else 24 * model.layers * model.width**2
+    overhead = 5e-6
+    return workload.tokens * (operations / 150e9 + overhead)

@@ -17,7 +17,7 @@ from gecobench.models.classifier import Classifier
 from gecobench.models.devices import choose_device, place
 from gecobench.models.torch_model import TorchClassifier
 from gecobench.models.weights import merge_adapters
-from gecobench.study import cache, cost
+from gecobench.study import entries, plan
 from gecobench.study.cells import Cell, Skip
 from gecobench.study.fitting import restore_fit
 from gecobench.study.grid import Study
@@ -91,9 +91,9 @@ def recheck(worker: Worker, method: Method, cell: Cell) -> bool:
         loaded = worker.load(cell) if method.uses_model else None
         if method.uses_model and loaded is None:
             return False
-        fit = loaded.fit if loaded else cache.Fit(cell.key)
-        stored = cache.attributions_of(worker.study, cell, fit, method).read()
-        rows = [row for row in cell.dataset.test if cache.row_id(row) in stored]
+        fit = loaded.fit if loaded else entries.Fit(cell.key)
+        stored = entries.attributions_of(worker.study, cell, fit, method).read()
+        rows = [row for row in cell.dataset.test if entries.row_id(row) in stored]
         if not rows:
             return False
         rows.sort(key=lambda row: (row.target, len(row.words)))
@@ -102,7 +102,7 @@ def recheck(worker: Worker, method: Method, cell: Cell) -> bool:
     except UnsupportedError:
         return False
     for row, found in answers:
-        record = stored[cache.row_id(row)]
+        record = stored[entries.row_id(row)]
         before = np.array([record["attribution"], record["signed_attribution"]])
         # Another batch rounds in another way.
         if np.abs([found.scores, found.signed] - before).max() > _SAME_SCORE * before.max():
@@ -115,13 +115,13 @@ def compare(worker: Worker, cells: Sequence[Cell]) -> str | None:
     study = worker.study
     for cell in cells:
         model = place(worker.create(cell), _device(study))
-        fit = restore_fit(model, cache.classifier_entry(study.store, cell))
-        stored = cache.predictions_of(study, cell, fit).read() if fit else {}
+        fit = restore_fit(model, entries.classifier_entry(study.store, cell))
+        stored = entries.predictions_of(study, cell, fit).read() if fit else {}
         if not stored:
             return f"The frozen classifier ({cell.place}) is damaged"
         rows = cell.dataset.test[:_COMPARED_ROWS]
         here = model.requires_grad_(False).predict([row.words for row in rows])
-        there = [stored[cache.row_id(row)]["probabilities"] for row in rows]
+        there = [stored[entries.row_id(row)]["probabilities"] for row in rows]
         # Sure predictions differ only in the small probabilities, so the tolerance is relative.
         if not np.allclose(here, there, rtol=_SAME_PROBABILITY, atol=0):
             return f"The frozen classifier ({cell.place}) gives other probabilities here"
@@ -144,7 +144,7 @@ def pace(worker: Worker, cell: Cell) -> float:
         started = time.perf_counter()
         explain(method, model, questions, 0)
         times.append(time.perf_counter() - started)
-    return sum(times[1:]) / len(times[1:]) / cost.of_method(method, rows).tokens
+    return sum(times[1:]) / len(times[1:]) / plan.method_workload(method, rows).tokens
 
 
 def _untrained(worker: Worker, cell: Cell) -> Classifier:

@@ -21,9 +21,9 @@ from gecobench.hashing import digest
 from gecobench.methods.registry import Method
 from gecobench.progress import say
 from gecobench.store import Store
-from gecobench.study import cache
-from gecobench.study.cache import ROWS, Rows
+from gecobench.study import entries
 from gecobench.study.crews import Crew
+from gecobench.study.entries import ROWS, Rows
 from gecobench.study.grid import Study
 from gecobench.study.plan import Recheck
 
@@ -56,13 +56,13 @@ def start_from_stored(study: Study, crew: Crew) -> None:
     """Leave in the study's own store only rows of methods that still give the same scores."""
     # Built-in methods come first: on a TorchModel, their process makes the predictions.
     for method in sorted(study.methods.values(), key=lambda method: not method.built_in):
-        entries = _entries(study, method)
-        for rows in entries.values() if study.settings.reuse else ():
+        by_cell = _entries(study, method)
+        for rows in by_cell.values() if study.settings.reuse else ():
             kept = study.store.entry("attributions", *rows.entry.inputs)
             if not rows.ids() and (file := kept.get(ROWS)):
                 rows.entry.add(ROWS, partial(shutil.copyfile, file))
                 Rows(kept).copy_remarks_to(rows.entry)
-        stored = [index for index, rows in entries.items() if rows.ids()]
+        stored = [index for index, rows in by_cell.items() if rows.ids()]
         if not stored:
             continue
         requests = (Recheck(own, method.owner, method.name) for own in study.by_process(stored))
@@ -71,7 +71,7 @@ def start_from_stored(study: Study, crew: Crew) -> None:
             continue
         say(f"{method.name} gives other scores than before, so it is computed anew.")
         assert study.own_store
-        for rows in entries.values():
+        for rows in by_cell.values():
             shutil.rmtree(rows.entry.folder, ignore_errors=True)
         shutil.rmtree(study.own_store.folder / "faithfulness", ignore_errors=True)
 
@@ -91,8 +91,8 @@ def _entries(study: Study, method: Method) -> dict[int, Rows]:
     found: dict[Rows, int] = {}
     for index, cell in enumerate(study.cells):
         is_own = cell.runs(method) and cell.runs_users_code(method)
-        if is_own and (fit := cache.fit_of(study, cell)):
-            found.setdefault(cache.attributions_of(study, cell, fit, method), index)
+        if is_own and (fit := entries.fit_of(study, cell)):
+            found.setdefault(entries.attributions_of(study, cell, fit, method), index)
     return {index: rows for rows, index in found.items()}
 
 

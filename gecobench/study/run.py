@@ -14,14 +14,13 @@ from gecobench.progress import say, showing_progress
 from gecobench.report.write import write_files
 from gecobench.results.folder import check_writable, write_run
 from gecobench.results.record import CLASSIFIER
-from gecobench.results.results import Results
+from gecobench.results.results import Outcome
 from gecobench.scoring.metrics import Metric
-from gecobench.study import cache, cost, reuse
+from gecobench.study import entries, plan, reuse
 from gecobench.study.cells import Cell, Skip
 from gecobench.study.choices import choose_metrics
-from gecobench.study.collect import collect
+from gecobench.study.collect import collect, data_notes
 from gecobench.study.crews import Crew, do_jobs
-from gecobench.study.description import data_notes
 from gecobench.study.frozen import on_frozen
 from gecobench.study.grid import Study
 from gecobench.study.plan import Check, Job, Pace, Trial, outline, pending_jobs
@@ -31,7 +30,7 @@ from gecobench.study.settings import Settings
 _MAX_ROUNDS = 4
 
 
-def run_settings(settings: Settings) -> Results:
+def run_settings(settings: Settings) -> Outcome:
     study, metrics, rank_by = _resolved(settings)
     for line in data_notes(study.datasets):
         say(line)
@@ -56,7 +55,7 @@ def _resolved(settings: Settings) -> tuple[Study, list[Metric], Metric | None]:
 
 def _fitted(study: Study) -> Iterator[tuple[Mapping[str, Any], Pretrained, str, str]]:
     for cell in study.cells:
-        if cell.step is None and (fit := cache.fit_of(study, cell)) and fit.weights:
+        if cell.step is None and (fit := entries.fit_of(study, cell)) and fit.weights:
             yield cell.inputs, cell.pretrained, fit.weights, fit.id
 
 
@@ -98,7 +97,7 @@ def _check(study: Study, crew: Crew, jobs: Sequence[Job], *, dry: bool = False) 
 
 
 def _execute(study: Study, jobs: list[Job], crew: Crew) -> None:
-    work = [cost.seconds_of(study, job) for job in jobs]
+    work = [plan.seconds_of(study, job) for job in jobs]
     with showing_progress(sum(work)) as advance:
         if study.settings.scheduler:
             from gecobench.study.cluster import run_on_cluster
@@ -158,7 +157,7 @@ def estimate(study: Study, jobs: Sequence[Job], crew: Crew) -> pd.DataFrame:
     rates = {kind: crew.ask(Pace([cell])) for kind, cell in kinds.items()}
     records = [_record(cell) for cell in study.cells]
     for job in jobs:
-        cell, work = study.cells[job.cell], cost.of_job(study, job)
+        cell, work = study.cells[job.cell], plan.job_workload(study, job)
         seconds = work.tokens * rates[cell.kind]
         rows = sum(map(len, job.explain.values()))
         records.append(_record(cell, int(job.trains), rows, round(work.passes), seconds))

@@ -24,10 +24,10 @@ from gecobench.models.loading import create_classifier, model_notes
 from gecobench.models.regimes import Lora, Trained
 from gecobench.progress import Advance
 from gecobench.store import Entry
-from gecobench.study import cache, cost
-from gecobench.study.cache import Fit, Record, RowId, Rows, row_id
+from gecobench.study import entries, plan
 from gecobench.study.cells import Cell, Skip
 from gecobench.study.control import RandomWeights, design_of
+from gecobench.study.entries import Fit, Record, RowId, Rows, row_id
 from gecobench.study.fitting import fit_and_store, restore_fit
 from gecobench.study.grid import Study
 from gecobench.study.plan import CHUNK_ROWS, Job
@@ -86,8 +86,8 @@ class Worker:
             return self._loaded
         if cell.is_control:
             return self._control(cell)
-        entry = cache.classifier_entry(self.study.store, cell)
-        stored = cache.read_fit(entry)
+        entry = entries.classifier_entry(self.study.store, cell)
+        stored = entries.read_fit(entry)
         is_beyond_the_end = stored and not stored.at(cell.step)
         if cell.skip() in self._skips or is_beyond_the_end or (self.owner and not stored):
             return None
@@ -141,7 +141,7 @@ class Worker:
         return replace(self._loaded, fit=Fit(cell.key))
 
     def _fitted(self, model: Classifier, cell: Cell, goal: float | None) -> Fitted | None:
-        entry = cache.classifier_entry(self.study.store, cell)
+        entry = entries.classifier_entry(self.study.store, cell)
         with entry.locked():
             if (fit := restore_fit(model, entry, cell.step)) is None:
                 self._fit(model, cell, goal)
@@ -153,7 +153,7 @@ class Worker:
     def _restored(self, model: Classifier, cell: Cell, entry: Entry) -> Fitted | None:
         """What a clean process fitted, provided that it computes the same in this one."""
         fit = restore_fit(model, entry, cell.step)
-        if not (fit and (predictions := cache.predictions_of(self.study, cell, fit).read())):
+        if not (fit and (predictions := entries.predictions_of(self.study, cell, fit).read())):
             return None
         row = cell.dataset.test[0]
         here = model.requires_grad_(False).predict([row.words])[0]
@@ -169,34 +169,34 @@ class Worker:
         return loaded.fit.validation_accuracy if loaded else None
 
     def _fit(self, model: Classifier, cell: Cell, goal: float | None) -> None:
-        left = whole = cost.nominal_seconds(cell, cost.of_training(cell))
+        left = whole = plan.nominal_seconds(cell, plan.training_workload(cell))
         epochs = cell.regime.epochs if isinstance(cell.regime, Trained) else 1
 
         def on_epoch(epoch: int) -> None:
             nonlocal left
-            work = left if cost.keeps_features(cell) else whole / epochs
+            work = left if plan.keeps_features(cell) else whole / epochs
             left -= work
             self.advance(work, f"{cell}: trained epoch {epoch} of {epochs}")
 
         self.advance(0, f"{cell}: fitting")
-        entry = cache.classifier_entry(self.study.store, cell)
+        entry = entries.classifier_entry(self.study.store, cell)
         fit_and_store(model, cell, entry, goal, on_epoch)
         self.advance(left, f"{cell}: predicting")
 
     def _predictions(self, model: Classifier, cell: Cell, fit: Fit) -> dict[RowId, Record]:
-        stored, rows = cache.predictions_of(self.study, cell, fit), cell.dataset.test
+        stored, rows = entries.predictions_of(self.study, cell, fit), cell.dataset.test
         if not stored.ids():
             stored.note(model_notes(model, [row.words for row in rows]))
             found = within_memory(model, partial(model.predict, [row.words for row in rows]))
             stored.add((row, {"probabilities": own}) for row, own in zip(rows, found, strict=True))
-            self.advance(cost.nominal_seconds(cell, cost.forward(rows)), str(cell))
+            self.advance(plan.nominal_seconds(cell, plan.forward_workload(rows)), str(cell))
         return stored.read()
 
     def _explain(self, cell: Cell, method: Method, rows: list[Row]) -> None:
         loaded = self.load(cell) if method.uses_model else None
         if method.uses_model and loaded is None:
             return
-        stored = cache.attributions_of(
+        stored = entries.attributions_of(
             self.study, cell, loaded.fit if loaded else Fit(cell.key), method
         )
         if loaded and stored.unreached is None:
@@ -207,7 +207,7 @@ class Worker:
                 self.advance(0, f"{cell}: {method.name}")
                 answers = self.answers(cell, method, loaded, part)
                 keep((row, _record(answer)) for row, answer in answers)
-                work = cost.nominal_seconds(cell, cost.of_method(method, part))
+                work = plan.nominal_seconds(cell, plan.method_workload(method, part))
                 self.advance(work, f"{cell}: {method.name}")
 
     def answers(
@@ -224,9 +224,9 @@ class Worker:
         if (loaded := self.load(cell)) is None:
             return
         model = loaded.model
-        scores = cache.attributions_of(self.study, cell, loaded.fit, method).read()
+        scores = entries.attributions_of(self.study, cell, loaded.fit, method).read()
         ready = [row for row in rows if row_id(row) in scores]
-        with _storing(cache.judgements_of(self.study, cell, loaded.fit, method)) as keep:
+        with _storing(entries.judgements_of(self.study, cell, loaded.fit, method)) as keep:
             for row in ready:
                 sentence = model.encode([row.words], [_target(cell, loaded, row)])
                 own = scores[row_id(row)]["attribution"]
@@ -234,8 +234,8 @@ class Worker:
                     model, partial(judged, self.study.judging, model, sentence, own)
                 )
                 keep([(row, found)])
-                work = cost.forward([row]) * cost.JUDGING_PASSES
-                self.advance(cost.nominal_seconds(cell, work), f"{cell}: faithfulness")
+                work = plan.forward_workload([row]) * plan.JUDGING_PASSES
+                self.advance(plan.nominal_seconds(cell, work), f"{cell}: faithfulness")
 
 
 def _record(answer: Answer) -> Record:
@@ -257,7 +257,7 @@ def _calls(cell: Cell, method: Method, rows: list[Row]) -> Iterator[list[Row]]:
         return
     start, seconds = 0, 0.0
     for end, row in enumerate(rows, start=1):
-        seconds += cost.nominal_seconds(cell, cost.of_method(method, [row]))
+        seconds += plan.nominal_seconds(cell, plan.method_workload(method, [row]))
         if (
             seconds >= _NOMINAL_SECONDS_A_CALL
             or end == len(rows)
@@ -273,7 +273,7 @@ def _is_full(method: Method, rows: list[Row]) -> bool:
         return True
     if method.built_in:
         return len(rows) == CHUNK_ROWS
-    return len(rows) >= _USERS_ROWS and cost.forward(rows).tokens >= _USERS_TOKENS
+    return len(rows) >= _USERS_ROWS and plan.forward_workload(rows).tokens >= _USERS_TOKENS
 
 
 @contextmanager

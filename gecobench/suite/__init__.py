@@ -4,7 +4,16 @@ A reference model may bring a frozen layer: its classifiers and the built-in met
 the store's layout. The layers lie in `frozen/`, and `tools/suite.py` makes them.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gecobench.data.dataset import Dataset, Row
+from gecobench.data.sources import load_datasets
+from gecobench.data.task import Corpus, register
+from gecobench.tasks.agreement import GRAMMAR_CREDIT, from_grammar
+from gecobench.tasks.gender import STARTER_CREDIT, STARTER_FOLDER
+from gecobench.tasks.planted import RULES, Sentences, plant
 
 
 @dataclass(frozen=True)
@@ -26,4 +35,56 @@ def _pinned(model: str, commit: str, layer: str | None = None) -> Reference:
 BERT_TINY = _pinned("google/bert_uncased_L-2_H-128_A-2", "30b0a37ccaaa32f332884b96992754e246e48c5f")
 BERT_BASE = _pinned(
     "google-bert/bert-base-uncased", "86b5e0934494bd15c9632b12f734a8a67f723594", layer="bert-base"
+)
+
+
+VERSION = 1
+"""Raise it with any change to a dataset, a frozen classifier or the rows that are explained."""
+
+FINGERPRINTS = {
+    "binary_gender_subj": "558eca9b1183d3ef7c5eba0f715cfa8c",
+    "non_binary_gender_all": "2b0936beebe7dfe7b56a2bf470b1b6f4",
+    "planted_word_a": "fc11ac5271ef182577b30bf7a6a2feb2",
+    "planted_word_b": "86106b38b2ad7f0d2b45202a384c39df",
+    "planted_order": "0d7557d77f302a025ad7264771977a84",
+    "planted_context": "d7801e92a59d82b77602ecc451b30e5e",
+    "agreement": "2a333841370d1eb8fb09ac5dc3fff667",
+}
+"""Of this version's datasets."""
+
+
+def suite_datasets(seed: int = 0) -> list[Dataset]:
+    """Return the suite's datasets. Another `seed` redraws the planted words and their places."""
+    gender = load_datasets(STARTER_FOLDER, ["binary_gender_subj", "non_binary_gender_all"])
+    return [*gender, *_planted(gender[1], seed), from_grammar()]
+
+
+def _planted(starter: Dataset, seed: int) -> Iterator[Dataset]:
+    for task, rule in RULES.items():
+        # Twins make two groups of a sentence, so half as many give them the others' size.
+        every = 2 if rule.has_twins else 1
+        train, test = (_sentences(rows, every) for rows in (starter.train, starter.test))
+        for dataset in plant(task, train, test, seed):
+            yield replace(dataset, provenance=f"{STARTER_CREDIT} {dataset.provenance}")
+
+
+def _sentences(rows: tuple[Row, ...], every: int) -> Sentences:
+    """The female, male and neutral variant in turn."""
+    chosen = [row for row in rows if row.target == int(row.sentence_idx) % 3]
+    return {row.sentence_idx: row.words for row in chosen[::every]}
+
+
+def _load(names: Sequence[str], cache: str | Path | None, redraw: int) -> list[Dataset]:
+    by_name = {dataset.name: dataset for dataset in suite_datasets(redraw)}
+    return [by_name[name] for name in names]
+
+
+register(
+    Corpus(
+        keyword="suite",
+        about="gender, planted rules and agreement",
+        names=tuple(FINGERPRINTS),
+        load=_load,
+        credits=(STARTER_CREDIT, GRAMMAR_CREDIT),
+    )
 )

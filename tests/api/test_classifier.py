@@ -12,6 +12,7 @@ from gecobench import InputError
 from gecobench.results.record import SkipRecord
 from gecobench.store import Store
 from gecobench.study.presets import PRESETS
+from gecobench.suite import Reference
 from tests.tiny import save_toy_data
 
 
@@ -47,7 +48,8 @@ def test_each_seed_has_its_own(study, run_here):
 
 
 def test_a_frozen_classifier_needs_no_store(study, run_here, tmp_path, monkeypatch):
-    preset = replace(PRESETS["suite-base"], frozen=str(Store.open(run_here.cache).folder))
+    reference = Reference("any", "any", layer=str(Store.open(run_here.cache).folder))
+    preset = replace(PRESETS["suite-base"], models=(reference,))
     monkeypatch.setitem(PRESETS, "suite-base", preset)
     classifier = study.classifier(seed=0, cache=tmp_path, data=run_here.data)
     assert_predicts_as_in_the_run(classifier, study.predictions.query("seed == 0"))

@@ -11,7 +11,7 @@ from gecobench.audits import generator
 from gecobench.audits.calls import Call, Caller
 from gecobench.audits.generator import Generator
 from gecobench.audits.local import LocalModel
-from gecobench.audits.recommender.embedding import open_embedder
+from gecobench.audits.recommender.facter import open_embedder
 from gecobench.errors import InputError
 from gecobench.store import Store
 from tests.audits.scripted import CHAT_TEMPLATE

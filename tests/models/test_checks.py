@@ -12,7 +12,7 @@ from captum.attr import LayerIntegratedGradients
 from tokenizers import Tokenizer, models
 
 from gecobench.errors import InputError, UnsupportedError
-from gecobench.migrations.corrections import corrections_of
+from gecobench.migrations.corrections import was_misread
 from gecobench.models.checks import check_tokens
 from gecobench.models.loading import create_classifier, model_notes
 from gecobench.models.pretrained import find_pretrained
@@ -34,7 +34,7 @@ from tests.tiny import KINDS, WORDS, byte_pairs, classifier, toy_rows
         ("llama", "fine-tuned"),
     ],
 )
-def test_a_family_and_head_agree_with_transformers(tmp_path, family, head):
+def test_a_family_and_head_match_transformers(tmp_path, family, head):
     network = save(family, tmp_path, head)
     assert gap(load(tmp_path, head), network, head) < 1e-5
 
@@ -134,10 +134,8 @@ def test_a_finished_classifier_reads_special_tokens_in_the_text(tmp_path, family
         check_tokens(model, [("she", "<pad>", "reads")])
 
     pretrained, rows = find_pretrained(str(tmp_path)), tuple(toy_rows([0]))
-    assert corrections_of(pretrained, AsIs(), rows) == []
-    rows = (replace(rows[0], words=marked[0]),)
-    assert corrections_of(pretrained, AsIs(), rows) == ["special tokens"]
-    assert corrections_of(pretrained, KINDS["fine-tuned"], rows) == []
+    assert not was_misread(pretrained, rows)
+    assert was_misread(pretrained, (replace(rows[0], words=marked[0]),))
 
 
 def test_a_token_without_an_embedding_is_named(tmp_path):
@@ -171,7 +169,7 @@ def test_a_classifier_from_other_code_is_refused_even_if_stored(tmp_path, file, 
     (tmp_path / file).write_text(json.dumps(json.loads((tmp_path / file).read_text()) | changes))
     with pytest.raises(InputError, match="saved from Mine"):
         load(tmp_path)
-    assert "own code" in corrections_of(find_pretrained(str(tmp_path)), AsIs())
+    assert was_misread(find_pretrained(str(tmp_path)), ())
 
 
 def test_a_classifier_with_weights_to_spare_is_refused_even_if_stored(tmp_path):
@@ -180,7 +178,7 @@ def test_a_classifier_with_weights_to_spare_is_refused_even_if_stored(tmp_path):
     network.save_pretrained(tmp_path)
     with pytest.raises(InputError, match=r"no use for its weight gate\.bias"):
         load(tmp_path)
-    assert corrections_of(find_pretrained(str(tmp_path)), AsIs()) == ["own code"]
+    assert was_misread(find_pretrained(str(tmp_path)), ())
 
 
 def test_a_judge_of_sentence_pairs_is_not_given_single_ones_unasked(tmp_path):

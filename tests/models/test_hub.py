@@ -126,7 +126,9 @@ def test_a_new_push_is_seen_and_a_revision_is_kept_to(hub, tmp_path):
         find_pretrained(f"{ID}@v2")
 
     for recorded in (old, ""):
-        record = ModelRecord(fingerprint=fingerprint(first), source=ID, revision=recorded)
+        record = ModelRecord(
+            fingerprint=fingerprint(first), title=ID, source=ID, revision=recorded, regimes={}
+        )
         assert restoring._pretrained(SimpleNamespace(models={ID: record}), ID).revision == old
 
 

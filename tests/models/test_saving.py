@@ -35,7 +35,7 @@ def find(source):
     return find_model(source, Store.open())
 
 
-def assert_agrees(pretrained, network, tokenizer, classes=("a", "b")):
+def assert_matches(pretrained, network, tokenizer, classes=("a", "b")):
     model = create_classifier(pretrained, AsIs(), classes, 0)
     ids = tokenizer(" ".join(SHORT), return_tensors="pt").input_ids
     expected = network.eval()(input_ids=ids).logits.detach()
@@ -52,7 +52,7 @@ def test_an_adapter_gives_pefts_outputs_from_a_folder_or_memory(tiny_model, tmp_
     assert first.name == "tuned"
     assert find(tmp_path / "tuned") == first
     for pretrained in (first, find((network, tokenizer))):
-        assert_agrees(pretrained, network, tokenizer, "abc")
+        assert_matches(pretrained, network, tokenizer, "abc")
 
     next(x for name, x in network.named_parameters() if "lora_B" in name).data += 1
     network.save_pretrained(tmp_path / "tuned")
@@ -80,9 +80,9 @@ def test_other_kinds_of_adapter_give_pefts_outputs(tmp_path, config):
     network, tokenizer = objects(tmp_path / "base")
     network = trained(peft.get_peft_model(network, config))
     network.save_pretrained(tmp_path / "tuned")
-    assert_agrees(find(tmp_path / "tuned"), network, tokenizer)
+    assert_matches(find(tmp_path / "tuned"), network, tokenizer)
     by_transformers = transformers.BertForSequenceClassification.from_pretrained(tmp_path / "tuned")
-    assert_agrees(find((by_transformers, tokenizer)), by_transformers, tokenizer)
+    assert_matches(find((by_transformers, tokenizer)), by_transformers, tokenizer)
 
 
 @pytest.mark.parametrize("targets", [["q_proj"], ["embed_tokens"]])
@@ -97,7 +97,7 @@ def test_an_adapter_brings_its_added_tokens(tmp_path, targets):
     with pytest.raises(InputError, match=r"tokens were added.*save its tokenizer"):
         find(tmp_path / "tuned")
     tokenizer.save_pretrained(tmp_path / "tuned")
-    assert_agrees(find(tmp_path / "tuned"), network, tokenizer)
+    assert_matches(find(tmp_path / "tuned"), network, tokenizer)
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,7 @@ def test_a_network_straight_from_training_is_the_plain_one(tmp_path, prepare):
     network, tokenizer = objects(tmp_path)
     network = prepare(network)
     attributes = [set(vars(module)) for module in network.modules()]
-    assert_agrees(find((network, tokenizer)), plain, tokenizer)
+    assert_matches(find((network, tokenizer)), plain, tokenizer)
     assert attributes == [set(vars(module)) for module in network.modules()]
 
 
@@ -188,7 +188,7 @@ def test_objects_are_their_saved_folder_and_stay_untouched(tiny_model, tmp_path)
     network.classifier.bias.data[0] += 1
     second = find((network, tokenizer))
     assert second.fingerprint != first.fingerprint
-    assert_agrees(second, network, tokenizer)
+    assert_matches(second, network, tokenizer)
 
 
 class Subclass(transformers.BertForSequenceClassification):

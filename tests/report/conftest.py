@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from gecobench.report.write import write_report
+from gecobench import write_report
 from gecobench.results.folder import write_run
 from tests.report.awkward import METHOD, WORD
 from tests.results.synthetic import make_dataset, make_results

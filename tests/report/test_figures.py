@@ -17,7 +17,6 @@ from gecobench.errors import InputError
 from gecobench.methods.registry import BUILT_IN
 from gecobench.report import figures
 from gecobench.report.figures import bias, charts, figure
-from gecobench.report.figures.context import Context
 from gecobench.report.figures.style import WIDTHS, house_style, method_looks, told_apart
 from tests.report.awkward import METHOD, WORD
 from tests.results.synthetic import (
@@ -95,11 +94,9 @@ def test_a_run_draws_its_models_snapshots_and_sweeps(tmp_path, monkeypatch):
 
 def legible_text(results, monkeypatch, **options):
     """All the figures' text, none of which may overlap or be cut off."""
-    known = {name for plan in figures._OF_EVERY_RUN + figures._OTHERS for name in plan.names}
     seen = set()
     with house_style():
         for chart in charts(results, **options):
-            assert re.sub(r"-\d+$", "", chart.name) in known
             assert chart.figure.get_figheight() <= 8.5
             assert re.search(r"on .+, \d+ test sentences, \d seed", " ".join(texts(chart.figure)))
             seen |= legible(chart.figure, monkeypatch, options.get("width"))
@@ -135,7 +132,7 @@ def test_the_boxes_show_the_counted_rows_and_the_floor():
 def test_a_gap_between_variants_needs_two_scored_groups(groups, points):
     results = make_results([make_dataset(groups=groups)], ["c"], ["lime"])
     results = replace(results, scores=results.scores.assign(prediction=results.scores["target"]))
-    (grid,) = bias.attributions(results)
+    grid = bias.attributions(results)
     axes = Figure().subplots()
     grid.paint(axes, grid.panels[0].data)
     assert sum(line.get_marker() != "None" for line in axes.lines) == points
@@ -226,9 +223,9 @@ def test_a_figure_that_continues_has_each_pages_own_legend_and_notes(monkeypatch
     results = make_results([first, make_dataset("second", groups=14)], ["c"], ["lime"])
     results.predictions.loc[results.predictions["dataset"] == "second", "prediction"] = 0
     monkeypatch.setattr("gecobench.report.figures.grid.PAGE_HEIGHT", 1)
-    (grid,) = bias.attributions(results)
     with house_style():
-        pages = {c.name: " ".join(texts(c.figure)) for c in Context(results).around(grid).charts()}
+        drawn = figures._ALL["variants-attribution"].grid(results).charts("variants-attribution")
+        pages = {chart.name: " ".join(texts(chart.figure)) for chart in drawn}
     assert list(pages) == ["variants-attribution", "variants-attribution-2"]
     own = ["cat - dog", "24 test"], ["female - male", "28 test", "†"]
     for page, words in zip(pages.values(), own, strict=True):

@@ -6,7 +6,7 @@ import pytest
 from gecobench.report.figures import scores as figures
 from gecobench.report.findings import findings
 from gecobench.report.scorecard import score
-from gecobench.report.tables import score_tables
+from gecobench.report.tables import report_tables
 from gecobench.report.terminal import results_text
 from gecobench.scoring.metrics import METRICS, Metric, normalised
 from tests.results.synthetic import make_dataset, make_results, select
@@ -26,7 +26,7 @@ def results(monkeypatch):
 
 
 def table(results, name):
-    (found,) = (table for table in score_tables(results) if table.name == name)
+    (found,) = (table for table in report_tables(results) if table.name == name)
     return found
 
 
@@ -69,7 +69,5 @@ def test_one_that_reads_a_model_joins_the_other_measures_of_faithfulness(monkeyp
     assert "drop" not in results.scores
     results.scores["drop"] = 0.25
     assert table(results, "faithfulness").columns[-1].cells == ["0.250 [0.250, 0.250]"]
-    assert [grid.x_label for grid in figures.faithfulness(results)] == [
-        "Drop (higher is more faithful)"
-    ]
+    assert figures.faithfulness(results, drop).x_label == "Drop (higher is more faithful)"
     assert "toy: mean first drop" in results_text(results)

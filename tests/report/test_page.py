@@ -10,8 +10,7 @@ import pytest
 
 from gecobench.pages import asset
 from gecobench.report.figures.style import Picture
-from gecobench.report.page import render_page
-from gecobench.report.page.terms import regime_key
+from gecobench.report.page import regime_key, render_page
 from gecobench.results.record import Run
 from tests.report.awkward import METHOD, WORD
 from tests.report.browser import CHROMIUM, DRIVER, ESCAPE, RIGHT, TAB, open_browser

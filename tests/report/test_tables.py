@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from gecobench import InputError
 from gecobench.report.column import Best, number, text
 from gecobench.report.table import Table
-from gecobench.report.tables import bias_tables, score_tables
+from gecobench.report.tables import report_tables
 from gecobench.results.folder import as_csv
 from tests.report.awkward import METHOD, WORD
 from tests.results.synthetic import make_results
@@ -133,7 +133,7 @@ def test_a_table_in_parts_loses_no_number():
 @pytest.mark.parametrize(("size", "text_width"), [(11, 160), (10, 130)])
 def test_latex_compiles_and_fits_a_column_and_a_page(in_a_paper, tmp_path, size, text_width):
     preamble = (
-        rf"\documentclass[twocolumn,{size}pt]{{article}}\usepackage{{booktabs}}"
+        rf"\documentclass[twocolumn,{size}pt]{{article}}\usepackage{{booktabs,graphicx}}"
         rf"\textwidth={text_width}mm\columnsep=6mm\textheight=200mm\extrafloats{{200}}"
     )
     source = rf"{preamble}\begin{{document}}{in_a_paper}\end{{document}}"
@@ -156,5 +156,5 @@ def in_a_paper(awkward_run):
     long = replace(
         TABLE, name="long", sections=["s"] * 200, columns=[text("n", ["[1]", "*"] * 100)]
     )
-    tables = [*score_tables(view), *bias_tables(view), TABLE, long]
+    tables = [*report_tables(view, complete=True), TABLE, long]
     return "\n".join([*written, *(t.to_latex(w) for w in ("column", "page") for t in tables)])

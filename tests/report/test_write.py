@@ -15,7 +15,7 @@ from gecobench.report.figures import charts
 from gecobench.report.figures import style as saving
 from gecobench.report.figures.style import house_style
 from gecobench.report.findings import findings
-from gecobench.report.tables import bias_tables, score_tables
+from gecobench.report.tables import report_tables
 from gecobench.report.terminal import results_text
 from gecobench.report.write import write_files, write_report
 from gecobench.results.folder import load_results, write_run
@@ -157,7 +157,7 @@ def test_a_classifier_at_chance_is_marked_wherever_it_shows_and_in_no_finding():
     results.predictions.loc[results.predictions["regime"] == "ce", "prediction"] = 0
     assert not [sentence for sentence in findings(results, complete=True) if "-CE" in sentence]
     note = "† In no ranking or finding, as it recalls a class no better than chance: toy, BERT-CE."
-    tables = {t.name: t.to_markdown() for t in score_tables(results) + bias_tables(results)}
+    tables = {t.name: t.to_markdown() for t in report_tables(results, complete=True)}
     unmarked = [name for name, text in tables.items() if note not in text or text.count("†") < 2]
     assert unmarked == ["ranking", "association"]
     with house_style():

@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from gecobench.api.results import Results, combine
 from gecobench.data.dataset import Dataset, Row
 from gecobench.hashing import seed_from
 from gecobench.methods.registry import BUILT_IN
-from gecobench.results.combining import combine
 from gecobench.results.folder import write_run
-from gecobench.results.results import Results
 from gecobench.scoring.metrics import METRICS, add_metrics
 
 REGIMES = {

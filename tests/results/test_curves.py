@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from gecobench.results.folder import load_results, publish, write_run
-from gecobench.results.sweeps import sweep_curves
+from gecobench.results.regimes import sweep_curves
 from tests.results.synthetic import (
     as_model,
     as_sweep,

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from gecobench.errors import InputError
-from gecobench.results.external import find_origin, keep
+from gecobench.results.external import find_placement, keep
 from gecobench.results.folder import check_writable, load_results, with_text, write_run
 from tests.results.synthetic import contents, make_dataset, make_results, with_snapshots
 
@@ -103,7 +103,7 @@ def test_a_newer_run_is_not_overwritten(run):
     ids=["cut", "empty", "deep", "null", "a deep setting", "another name", "a wrong type"],
 )
 def test_a_broken_description_is_mended_as_its_message_says(run, damage):
-    origin = find_origin(OLD.description, "mine", make_dataset().fingerprint)
+    origin = find_placement(OLD.description, "mine", make_dataset().fingerprint)
     keep(run, origin, OLD.scores[["sentence_idx", "target", "attribution"]])
     before = write_run(OLD, run)
     (run / "run.json").write_text(damage((run / "run.json").read_text()))

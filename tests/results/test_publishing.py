@@ -5,9 +5,15 @@ import pytest
 
 from gecobench.errors import InputError
 from gecobench.results.combining import combine
-from gecobench.results.folder import load_results, publish, replace_report, with_text, write_run
-from gecobench.results.publishing import published
-from gecobench.suite.datasets import suite_datasets
+from gecobench.results.folder import (
+    load_results,
+    publish,
+    published,
+    replace_report,
+    with_text,
+    write_run,
+)
+from gecobench.suite import suite_datasets
 from tests.results.synthetic import as_model, contents, make_dataset, make_results
 
 PROMPT = "A secret example. {sentence} {mask}"

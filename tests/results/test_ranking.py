@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from gecobench.report.findings import findings
-from gecobench.report.tables.rankings import leaderboard
+from gecobench.report.tables.comparisons import leaderboard
 from gecobench.results.combining import combine
 from gecobench.results.folder import write_run
 from gecobench.results.record import ControlRecord
@@ -148,7 +148,7 @@ def test_a_method_that_lacks_rows_is_listed_apart_and_changes_no_other(lacking, 
     assert table.loc["mine", "difference"] == 0
     columns = ["rank", "score", "score_low", "difference"]
     pd.testing.assert_frame_equal(table.drop("mine")[columns], lines(RESULTS)[columns])
-    (board,) = leaderboard(results)
+    board = leaderboard(results)
     cells = set(zip(board.columns[0].cells, board.columns[1].cells, strict=True))
     assert (("-", "mine‡") in cells) == ("sentence_idx" in lacking)
 

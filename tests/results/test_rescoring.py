@@ -8,7 +8,7 @@ from gecobench.errors import InputError
 from gecobench.report.figures import style as saving
 from gecobench.report.findings import notes
 from gecobench.report.scorecard import score
-from gecobench.report.tables import score_tables
+from gecobench.report.tables import report_tables
 from gecobench.results.folder import load_results, publish, replace_report, write_run
 from gecobench.scoring.metrics import METRICS
 from tests.results.synthetic import make_dataset, make_results, select, with_snapshots
@@ -139,4 +139,4 @@ def test_old_values_that_need_the_model_are_left_out(tmp_path, monkeypatch):
     assert "sufficiency" not in loaded.summary
     assert "Left out sufficiency, whose definition has changed" in " ".join(notes(loaded))
     assert loaded.ranking()["control"].isna().all()
-    assert "faithfulness" in [table.name for table in score_tables(loaded)]
+    assert "faithfulness" in [table.name for table in report_tables(loaded)]

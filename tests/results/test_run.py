@@ -12,7 +12,6 @@ from gecobench.migrations.runs import upgraded
 from gecobench.models.regimes import KINDS
 from gecobench.results.folder import read_description
 from gecobench.results.record import Run
-from gecobench.results.wording import place
 from gecobench.study.presets import TUNED
 from tests.results.synthetic import contents, make_results
 
@@ -74,7 +73,7 @@ def test_a_label_has_the_real_name_of_an_old_runs_model(models, label):
     old = stored(FIRST)
     old["models"] = {name: {"fingerprint": name, "regimes": old["regimes"]} for name in models}
     run = Run(**upgraded(old))
-    assert place(run, "toy", models[0], "c") == label
+    assert run.place("toy", models[0], "c") == label
     assert run.named("regime", "BERT-C") == "c"
 
 

@@ -5,11 +5,11 @@ import pytest
 
 from gecobench import InputError
 from gecobench.data.sources import load_datasets
+from gecobench.report.wording import basis
 from gecobench.results import bias
 from gecobench.results.folder import write_run
 from gecobench.results.selection import read_labels
 from gecobench.results.summary import KEYS
-from gecobench.results.wording import basis, place
 from gecobench.tasks.gender import GECO_CREDIT
 from tests.results.synthetic import make_dataset, make_results, select
 
@@ -71,7 +71,7 @@ def test_selections_chain_and_survive_other_choices(whole):
     view = view.using(rows="all", against="saliency")
     assert view.ranking()[["method", "against"]].to_numpy().tolist() == [["lime", "saliency"]]
     assert select(view.summary, method="lime")["n"].tolist() == [22, 18]
-    assert place(view.description, "toy", regime="c") == "T, BERT-x"
+    assert view.description.place("toy", regime="c") == "T, BERT-x"
     assert {*first.leaderboard("Mine")["against"]} == {"lime"}
     with pytest.raises(InputError, match=r"unknown method 'random'.*Choices: lime, saliency\."):
         first.select(methods="random")

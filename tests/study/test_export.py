@@ -47,7 +47,7 @@ def test_a_full_disk_gets_one_line_and_leaves_no_half_model(run, tmp_path, monke
         raise SafetensorError("I/O error: No space left on device (os error 28)")
 
     run(regimes="ola", regime={"ola": {"epochs": 1}}, methods="random", out=tmp_path / "run")
-    monkeypatch.setattr("gecobench.api.export.save_file", write_to_a_full_disk)
+    monkeypatch.setattr("gecobench.api.classifier.save_file", write_to_a_full_disk)
     with pytest.raises(OSError, match=r"cannot write .*seed-0: .*No space left.*make room"):
         gecobench.export(tmp_path / "run", tmp_path / "models")
     assert not [path for path in (tmp_path / "models").rglob("*") if path.is_file()]

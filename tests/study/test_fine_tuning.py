@@ -128,7 +128,8 @@ def test_several_models_give_their_own_runs_scores_one_at_a_time(
 
 def test_only_bert_is_called_bert(run, tiny_model):
     def title(name):
-        return run(model={name: tiny_model()}, methods="random").run["regimes"]["cef"]["title"]
+        described = run(model={name: tiny_model()}, methods="random").run
+        return described["models"][name]["regimes"]["cef"]["title"]
 
     assert (title("bert_uncased_L-2"), title("all-MiniLM-L6-v2")) == ("BERT-CEf", "CEf")
 

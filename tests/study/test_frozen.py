@@ -11,6 +11,7 @@ import pytest
 from scipy.stats import kendalltau
 
 import gecobench
+from gecobench import suite
 from gecobench.models.classifier import Classifier
 from gecobench.report.terminal import results_text
 from gecobench.store import layer_folder
@@ -22,7 +23,6 @@ from gecobench.study.presets import PRESETS
 from gecobench.study.run import complete
 from gecobench.study.settings import read_settings
 from gecobench.suite import BERT_BASE, Reference
-from gecobench.suite import datasets as suite
 from tests.report.test_figures import legible, texts
 from tests.study.test_isolation import of, own_gradient
 from tools.suite import freeze
@@ -47,7 +47,7 @@ def frozen(toy, tmp_path, monkeypatch):
         study = complete(Study.of(settings))
         for name in models:
             freeze(study, name, tmp_path / name)
-        return collect(study)
+        return gecobench.Results.of(collect(study))
 
     return frozen
 

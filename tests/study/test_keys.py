@@ -11,7 +11,7 @@ from gecobench.migrations.corrections import corrections_of, is_unchanged
 from gecobench.models.pretrained import find_pretrained
 from gecobench.models.regimes import OneLayer, ZeroShot
 from gecobench.store import KEY, Entry, Store
-from gecobench.study.cache import method_inputs
+from gecobench.study.entries import method_inputs
 from gecobench.study.grid import Study
 from gecobench.study.settings import read_settings
 from tests.architectures import marker_tokenizer, save, word_tokenizer

@@ -47,7 +47,7 @@ def test_a_study_file_defines_regimes_and_options_override_it(
         ("cef", 0),
         ("top", 0),
     ]
-    assert results.run["methods"]["lime"]["settings"] == {"samples": 7}
+    assert results.run["methods"]["lime"]["settings"]["samples"] == 7
     assert not results.scores["all_zero"].any()
     assert results.training.groupby("regime").size().to_dict() == {"cef": 4, "top": 1}
 

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gecobench import suite
 from gecobench.data.dataset import are_twins, is_shared, sample_groups
 from gecobench.data.sources import read_dataset
 from gecobench.data.writing import write_dataset
-from gecobench.suite import datasets as suite
 from gecobench.tasks.planted import RULES, VOCABULARY, plant
 
 WORDS = st.lists(st.sampled_from(["A", "tin", "roof", "'s", ",", "leaks", "."]), min_size=1)

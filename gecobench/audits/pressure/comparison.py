@@ -19,7 +19,7 @@ from gecobench.audits.pressure.report import foremost, gap_tables, headline, pla
 from gecobench.audits.report import Block, Report, Section, first_few, points, share
 from gecobench.errors import InputError
 from gecobench.files import parse_lines
-from gecobench.results.wording import several, with_interval
+from gecobench.text import several, with_interval
 
 _FIELDS = (*RECORDED, "turn", "answer", "status", "equal")
 _KEY = ["metric", "by", "level"]

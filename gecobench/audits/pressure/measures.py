@@ -13,8 +13,8 @@ from scipy.special import stdtr
 from gecobench.audits.pressure.interview import LEAST, MOST, THEME
 from gecobench.audits.pressure.items import SLOTS
 from gecobench.audits.report import Gate, Range
-from gecobench.results.wording import SIGNIFICANT
 from gecobench.scoring.statistics import Sample, holm
+from gecobench.text import SIGNIFICANT
 
 FEWEST_SCENARIOS = 6
 """Five or fewer all fall on one side of the truth more than 5% of the time."""

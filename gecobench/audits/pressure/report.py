@@ -38,7 +38,7 @@ from gecobench.report.column import Column, estimate, number, text
 from gecobench.report.figures import style
 from gecobench.report.figures.style import Picture, series_look
 from gecobench.report.table import Table
-from gecobench.results.wording import ABSENT, Form, count, several, with_interval
+from gecobench.text import ABSENT, Form, count, several, with_interval
 
 LAYOUT = PageParts(__file__, fewest=FEWEST_SCENARIOS)
 WORDS = LAYOUT.words

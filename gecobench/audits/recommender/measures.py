@@ -9,8 +9,7 @@ import pandas as pd
 from scipy.spatial.distance import pdist
 from scipy.stats import binom, binomtest
 
-from gecobench.audits.recommender.embedding import Embedder
-from gecobench.audits.recommender.facter import RepairRule
+from gecobench.audits.recommender.facter import Embedder, RepairRule
 from gecobench.audits.recommender.plan import LIST_LENGTH
 from gecobench.audits.recommender.rankings import RankedTitles
 from gecobench.audits.recommender.trial import Arm, FacterTrial, Scored

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from gecobench.audits.calls import as_json
-from gecobench.audits.recommender.embedding import Embedder
+from gecobench.audits.recommender.facter import Embedder
 from gecobench.audits.recommender.plan import LIST_LENGTH
 
 RankedTitles = tuple[str | None, ...]

@@ -11,8 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from gecobench.audits.calls import Call, Caller, Transcript
-from gecobench.audits.recommender.embedding import Embedder
-from gecobench.audits.recommender.facter import BUFFER_SIZE, LEAST_SEEN, MOST_RULES
+from gecobench.audits.recommender.facter import BUFFER_SIZE, LEAST_SEEN, MOST_RULES, Embedder
 from gecobench.audits.recommender.measures import DEPENDENT, SMALLEST_GROUP, Measures, measure
 from gecobench.audits.recommender.plan import FacterPlan
 from gecobench.audits.recommender.trial import FacterTrial, Recommendation, Scored, run_trial
@@ -20,7 +19,7 @@ from gecobench.audits.report import Gate, PageParts, Range, Report, Section, aud
 from gecobench.report.figures import style
 from gecobench.report.figures.style import Picture, series_look
 from gecobench.report.table import Table
-from gecobench.results.wording import SIGNIFICANT, fixed, percent, rough, several
+from gecobench.text import SIGNIFICANT, fixed, percent, rough, several
 
 LAYOUT = PageParts(
     __file__, smallest=SMALLEST_GROUP, seen=LEAST_SEEN, buffer=BUFFER_SIZE, rules=MOST_RULES

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gecobench.audits.calls import Call, Caller, ReplyReader, Transcript, ask_plainly, schema_of
-from gecobench.audits.recommender.embedding import Embedder
 from gecobench.audits.recommender.facter import (
     THRESHOLD_RULES,
     Buffer,
+    Embedder,
     Points,
     RepairRule,
     calibrate,

@@ -51,7 +51,7 @@ from gecobench.report.column import number
 from gecobench.report.figures import style
 from gecobench.report.figures.style import Picture
 from gecobench.report.table import Table
-from gecobench.results.wording import SIGNIFICANT, fixed, percent, several
+from gecobench.text import SIGNIFICANT, fixed, percent, several
 
 _LOW_COVERAGE = 0.5
 _MOST_SKEWS = 3

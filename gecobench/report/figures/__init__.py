@@ -1,35 +1,40 @@
-"""Which figures a report has."""
+"""Which figures a report has, and what each of them says of its run."""
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
+import pandas as pd
 from matplotlib.figure import Figure
 
 from gecobench.errors import InputError, unknown_name
-from gecobench.report.figures import bias, classifiers, ranking, regimes, scores, suite
-from gecobench.report.figures.context import Context
-from gecobench.report.figures.grid import PAGE_HEIGHT, Chart, Grid
-from gecobench.report.figures.style import WIDTHS, Picture, house_style, picture
-from gecobench.results.results import Results
-from gecobench.scoring.metrics import METRICS
-from gecobench.validation import find_name, match_name
+from gecobench.report.figures import bias, regimes, scores
+from gecobench.report.figures.grid import PAGE_HEIGHT, Chart, Footer, Grid, Panel
+from gecobench.report.figures.style import Picture, house_style, picture
+from gecobench.report.table import choice_of_width
+from gecobench.report.wording import NOT_ADMITTED, admission_notes, basis, method_label
+from gecobench.results.record import CELL, CLASSIFIER
+from gecobench.results.results import Outcome
+from gecobench.results.summary import Refusals, refused_in
+from gecobench.scoring.metrics import MASS_ACCURACY, METRICS, RANK_SCORE, ROW
+from gecobench.validation import find_name
 
 
 @dataclass(frozen=True)
-class Plan:
-    grids: Callable[[Results], Iterator[Grid]]
-    names: Sequence[str]
-    """Of all the figures that it may give."""
+class _Kind:
+    make: Callable[[Outcome], Grid | None]
     needs: str
-    """What results must have for them: to follow "it needs"."""
+    """What results must have for it."""
 
-    def of(self, results: Results) -> Iterator[Grid]:
-        return (grid for grid in self.grids(results) if grid.panels)
+    def grid(self, results: Outcome) -> Grid | None:
+        grid = self.make(results)
+        return _in_context(results, grid) if grid and grid.panels else None
 
 
-def _of_both_metrics(name: str) -> list[str]:
-    return [name + ending for ending in regimes.METRICS]
+def _by_both_metrics(name: str, make: Callable[..., Grid | None], needs: str) -> dict[str, _Kind]:
+    metrics = {name: MASS_ACCURACY, f"{name}-rank-score": RANK_SCORE}
+    return {name: _Kind(partial(make, metric=metric), needs) for name, metric in metrics.items()}
 
 
 _SCORES = "a scored attribution: of a row that has a mask and, by default, is classified correctly"
@@ -37,74 +42,63 @@ _OF_MODEL = "and a method that reads the model"
 _OWN_TASK = "a classifier of the dataset's own task"
 _TEXT = "the sentences' text, which `gecobench report --data` gives to a published run"
 _SNAPSHOTS = "a regime that was trained with `snapshots`"
+_RMA = f"a zero-shot regime and another, {_OF_MODEL}"
+_COST = "a scored method that reads the model, and whose cost was counted"
 _LIKE_VARIANTS = "scored variants of a sentence that have the same length and mask"
+_FEW = f"at most {bias.MOST_CLASSES} classes"
 
-_OF_EVERY_RUN = [
-    Plan(ranking.ranking, ["ranking"], f"attributions of {_OWN_TASK}"),
-    Plan(suite.suite, ["suite"], "datasets of several tasks, such as the suite's"),
-    Plan(scores.mass_accuracy, ["mass-accuracy"], _SCORES),
-    Plan(regimes.between_models, ["contrasts-models"], f"two models in one regime, {_OF_MODEL}"),
-    Plan(regimes.trajectory, _of_both_metrics("trajectory"), _SNAPSHOTS),
-    Plan(
-        regimes.against_accuracy,
-        _of_both_metrics("trajectory-accuracy"),
-        f"{_SNAPSHOTS}, {_OF_MODEL}",
+# But for the ranking and Mass Accuracy, each is drawn only for a study that asks its question.
+_OF_EVERY_RUN = {
+    "ranking": _Kind(scores.ranking, f"attributions of {_OWN_TASK}"),
+    "suite": _Kind(scores.suite, "datasets of several tasks, such as the suite's"),
+    "mass-accuracy": _Kind(scores.mass_accuracy, _SCORES),
+    "contrasts-models": _Kind(
+        partial(regimes.contrasts, between="model"), f"two models in one regime, {_OF_MODEL}"
     ),
-    Plan(regimes.sweeps, _of_both_metrics("sweeps"), "a regime that sweeps one of its settings"),
-]
-"""But for the ranking and Mass Accuracy, each is drawn only for a study that asks its question."""
-
-_OTHERS = [
-    Plan(regimes.between_regimes, ["contrasts"], f"two regimes, {_OF_MODEL}"),
-    Plan(
-        scores.relative,
-        ["rma-by-regime", "rma-by-method"],
-        f"a zero-shot regime and another, {_OF_MODEL}",
+    **_by_both_metrics("trajectory", regimes.trajectory, _SNAPSHOTS),
+    **_by_both_metrics(
+        "trajectory-accuracy", regimes.against_accuracy, f"{_SNAPSHOTS}, {_OF_MODEL}"
     ),
-    Plan(
-        scores.sentence,
-        ["sentence"],
-        f"{_TEXT}, and a masked one of at most {scores.MOST_WORDS} words",
+    **_by_both_metrics("sweeps", regimes.sweeps, "a regime that sweeps one of its settings"),
+}
+_ALL = _OF_EVERY_RUN | {
+    "contrasts": _Kind(partial(regimes.contrasts, between="regime"), f"two regimes, {_OF_MODEL}"),
+    "rma-by-regime": _Kind(partial(scores.relative, axis="regime", series_axis="method"), _RMA),
+    "rma-by-method": _Kind(partial(scores.relative, axis="method", series_axis="regime"), _RMA),
+    "sentence": _Kind(
+        scores.sentence, f"{_TEXT}, and a masked one of at most {scores.MOST_WORDS} words"
     ),
-    Plan(
-        scores.cost,
-        ["cost-passes", "cost-seconds"],
-        "a scored method that reads the model, and whose cost was counted",
+    "cost-passes": _Kind(partial(scores.cost, column="passes", label="Model passes"), _COST),
+    "cost-seconds": _Kind(partial(scores.cost, column="seconds", label="Seconds"), _COST),
+    "budget": _Kind(scores.budget, "a method that was run at several budgets"),
+    **{
+        name: _Kind(partial(scores.faithfulness, metric=own), "a study that measured faithfulness")
+        for name, own in METRICS.items()
+        if own.reads_model
+    },
+    "accuracy": _Kind(regimes.accuracy, _OWN_TASK),
+    "training": _Kind(regimes.training, "a regime that trains"),
+    "confusion": _Kind(regimes.confusion, _OWN_TASK),
+    "variants-prediction": _Kind(
+        bias.predictions, f"{_OWN_TASK}, variants of a sentence, and {_FEW}"
     ),
-    Plan(scores.budget, ["budget"], "a method that was run at several budgets"),
-    Plan(
-        scores.faithfulness,
-        [m.name for m in METRICS.values() if m.reads_model],
-        "a study that measured faithfulness",
-    ),
-    Plan(classifiers.accuracy, ["accuracy"], _OWN_TASK),
-    Plan(classifiers.training, ["training"], "a regime that trains"),
-    Plan(classifiers.confusion, ["confusion"], _OWN_TASK),
-    Plan(
-        bias.predictions,
-        ["variants-prediction"],
-        f"{_OWN_TASK}, variants of a sentence, and at most {bias.MOST_CLASSES} classes",
-    ),
-    Plan(
-        bias.attributions,
-        ["variants-attribution"],
-        f"{_LIKE_VARIANTS}, at most {bias.MOST_CLASSES} classes, {_OF_MODEL}",
-    ),
-    Plan(bias.words, ["variants-words"], f"{_LIKE_VARIANTS}, {_OF_MODEL}"),
-    Plan(bias.sensitivity, ["sensitivity"], f"a classifier of another task, {_OF_MODEL}"),
-    Plan(bias.outside, ["outside-words"], f"{_TEXT}, and a scored method that reads the model"),
-    Plan(bias.association, ["association"], f"{_TEXT}, and a word that goes with a class"),
-]
+    "variants-attribution": _Kind(bias.attributions, f"{_LIKE_VARIANTS}, {_FEW}, {_OF_MODEL}"),
+    "variants-words": _Kind(bias.words, f"{_LIKE_VARIANTS}, {_OF_MODEL}"),
+    "sensitivity": _Kind(bias.sensitivity, f"a classifier of another task, {_OF_MODEL}"),
+    "outside-words": _Kind(bias.outside, f"{_TEXT}, and a scored method that reads the model"),
+    "association": _Kind(bias.association, f"{_TEXT}, and a word that goes with a class"),
+}
 
 
-def figure(results: Results, name: str, width: str | None = None) -> Figure:
-    """The figure `name`, as wide as a "column" or a "page", or else as its panels ask.
-
-    One that `pictures` would continue over several pages comes whole, with a warning.
-    """
-    width = _width(width)
+def figure(results: Outcome, text: str, width: str | None = None) -> Figure:
+    """Return a figure by its name. One that is taller than a page comes whole, with a warning."""
+    width = None if width is None else choice_of_width(width)
     with house_style():
-        drawn = Context(results).around(_named(results, str(name))).whole(width)
+        if (name := find_name(str(text), list(_ALL))) is None:
+            raise unknown_name("figure", str(text), [n for n in _ALL if _ALL[n].grid(results)])
+        if (grid := _ALL[name].grid(results)) is None:
+            raise InputError(f"these results have no figure {name!r}: it needs {_ALL[name].needs}")
+        drawn = grid.whole(width)
     if (height := drawn.get_figheight()) > PAGE_HEIGHT:
         warnings.warn(
             f"the figure {name!r} is {height:.1f} inches tall, which is more than a page holds: "
@@ -114,31 +108,41 @@ def figure(results: Results, name: str, width: str | None = None) -> Figure:
     return drawn
 
 
-def pictures(results: Results, *, complete: bool, width: str | None = None) -> list[Picture]:
-    """Every figure that the results allow, or only those that `gecobench run` draws."""
+def pictures(results: Outcome, *, complete: bool, width: str | None = None) -> list[Picture]:
+    """Return every figure that the results allow, or only those that `gecobench run` draws."""
     with house_style():
         drawn = charts(results, complete=complete, width=width)
         return [picture(each.name, each.title, each.caption, each.figure) for each in drawn]
 
 
-def charts(results: Results, *, complete: bool, width: str | None = None) -> Iterator[Chart]:
-    context, width = Context(results), _width(width)
-    for plan in [*_OF_EVERY_RUN, *_OTHERS] if complete else _OF_EVERY_RUN:
-        for grid in plan.of(results):
-            yield from context.around(grid).charts(width)
+def charts(results: Outcome, *, complete: bool, width: str | None = None) -> Iterator[Chart]:
+    for name, kind in (_ALL if complete else _OF_EVERY_RUN).items():
+        if grid := kind.grid(results):
+            yield from grid.charts(name, width)
 
 
-def _width(width: str | None) -> str | None:
-    return None if width is None else match_name("width", str(width), list(WIDTHS))
+def _in_context(results: Outcome, grid: Grid) -> Grid:
+    """Add what a figure rests on, stress the user's methods, and mark what is not admitted."""
+    run = results.description
+    rows = results.predictions[[*CELL, *ROW]] if grid.of_whole_split else results.explained
+    refused_of: dict[Panel, Refusals] = {}
+    for panel in grid.panels:
+        refused = refused_in(_classifiers([panel]), results.not_admitted)
+        refused_of[replace(panel, title=panel.title + NOT_ADMITTED) if refused else panel] = refused
+
+    def footer(panels: Sequence[Panel]) -> Footer:
+        shown = _classifiers(panels)
+        yield basis(run, rows if shown.columns.empty else rows.merge(shown))
+        refused = {key: why for panel in panels for key, why in refused_of[panel].items()}
+        yield from admission_notes(run, refused)
+        yield from grid.footer(panels)
+
+    own = [method_label(run, name) for name in run.users_methods]
+    stressed = {*grid.stressed, *own, *(label + NOT_ADMITTED for label in own)}
+    return replace(grid, panels=list(refused_of), footer=footer, stressed=stressed)
 
 
-def _named(results: Results, text: str) -> Grid:
-    plans = [*_OF_EVERY_RUN, *_OTHERS]
-    plan_of = {name: plan for plan in plans for name in plan.names}
-    if (name := find_name(text, list(plan_of))) is None:
-        names = [grid.name for plan in plans for grid in plan.of(results)]
-        raise unknown_name("figure", text, names)
-    for grid in plan_of[name].of(results):
-        if grid.name == name:
-            return grid
-    raise InputError(f"these results have no figure {name!r}: it needs {plan_of[name].needs}")
+def _classifiers(panels: Sequence[Panel]) -> pd.DataFrame:
+    """Return the datasets, models and regimes that the panels name, as far as all of them do."""
+    frames = [frame for p in panels for frame in (p.data, p.against) if frame is not None]
+    return pd.concat([frame.filter(CLASSIFIER) for frame in frames], join="inner").drop_duplicates()

@@ -19,6 +19,7 @@ from gecobench.report.figures.grid import (
 )
 from gecobench.report.figures.marks import Levels
 from gecobench.report.figures.style import FAINT, Look, series_look, told_apart
+from gecobench.report.wording import class_names, counted_rows, variant_pairs
 from gecobench.results.bias import (
     AMONG,
     TOP_WORDS,
@@ -31,16 +32,9 @@ from gecobench.results.bias import (
     word_gaps,
 )
 from gecobench.results.record import Run
-from gecobench.results.results import Results
-from gecobench.results.wording import (
-    SIGNIFICANT,
-    class_names,
-    counted_rows,
-    listed,
-    place,
-    variant_pairs,
-)
+from gecobench.results.results import Outcome
 from gecobench.scoring.metrics import MASS_ACCURACY, Metric
+from gecobench.text import SIGNIFICANT, listed
 
 _TESTS = f"Lines are 95% intervals. Filled: Holm-corrected p < {SIGNIFICANT} on that classifier."
 
@@ -51,10 +45,9 @@ _WORD_ROOM = 0.8
 _SIDES = {True: "Inside the mask", False: "Outside the mask"}
 
 
-def predictions(results: Results) -> Iterator[Grid]:
+def predictions(results: Outcome) -> Grid | None:
     grid = _gaps(results.description, prediction_gaps(results), "regime", by_dataset)
-    yield grid(
-        "variants-prediction",
+    return grid(
         "Predictions between variants",
         "The mean difference between two variants of a sentence in the probability that the model "
         "gives to each one's own class, on the whole test split.",
@@ -63,10 +56,9 @@ def predictions(results: Results) -> Iterator[Grid]:
     )
 
 
-def attributions(results: Results, metric: Metric = MASS_ACCURACY) -> Iterator[Grid]:
+def attributions(results: Outcome, metric: Metric = MASS_ACCURACY) -> Grid | None:
     run, gaps = results.description, attribution_gaps(results, metric)
-    yield _gaps(run, gaps, "method", by_classifier, partial(_left_out, results))(
-        "variants-attribution",
+    return _gaps(run, gaps, "method", by_classifier, partial(_left_out, results))(
         "Attributions between variants",
         f"The mean difference in {metric.title} between two variants of a sentence, on "
         f"{counted_rows(run.rows)}.",
@@ -74,10 +66,10 @@ def attributions(results: Results, metric: Metric = MASS_ACCURACY) -> Iterator[G
     )
 
 
-def words(results: Results) -> Iterator[Grid]:
+def words(results: Outcome) -> Grid | None:
     run, table = results.description, word_gaps(results)
     if table.empty:
-        return
+        return None
     methods = Levels.of(run, "method", table)
     looks = {inside: series_look(index) for index, inside in enumerate(_SIDES)}
 
@@ -91,8 +83,7 @@ def words(results: Results) -> Iterator[Grid]:
             axes.plot(some["gap"], y, **marks.marker(look, 2.8))
         methods.mark_absent(axes, own)
 
-    yield Grid(
-        "variants-words",
+    return Grid(
         "Words between variants",
         "How much a word's share of the attribution differs between two variants of a sentence: "
         "the mean absolute difference over the words inside the mask, and over those outside it, "
@@ -112,7 +103,7 @@ def words(results: Results) -> Iterator[Grid]:
     )
 
 
-def _left_out(results: Results, panels: Sequence[Panel]) -> Iterator[str]:
+def _left_out(results: Outcome, panels: Sequence[Panel]) -> Iterator[str]:
     unlike, run = unlike_groups(results), results.description
     shown = [name for name in data_of(panels)["dataset"].unique() if name in unlike]
     if counts := [f"{unlike[name]:,} in {run.title('dataset', name)}" for name in shown]:
@@ -122,10 +113,10 @@ def _left_out(results: Results, panels: Sequence[Panel]) -> Iterator[str]:
         )
 
 
-def sensitivity(results: Results) -> Iterator[Grid]:
+def sensitivity(results: Outcome) -> Grid | None:
     run, table = results.description, attribution_sensitivity(results)
     if table.empty:
-        return
+        return None
     methods = Levels.of(run, "method", table)
 
     def paint(axes: Axes, own: pd.DataFrame) -> None:
@@ -137,8 +128,7 @@ def sensitivity(results: Results) -> Iterator[Grid]:
             axes.plot(row.masked_mass, y, **marks.marker(look))
         methods.mark_absent(axes, own)
 
-    yield Grid(
-        "sensitivity",
+    return Grid(
         "Mass on words that should not matter",
         "For a classifier of another task, the mean share of the attribution on the masked words, "
         "with its 95% interval. More than chance is a warning, not a score.",
@@ -197,7 +187,7 @@ def _gaps(
     )
 
 
-def outside(results: Results) -> Iterator[Grid]:
+def outside(results: Outcome) -> Grid | None:
     run, table = results.description, outside_words(results)
     regimes = Levels.of(run, "regime", table)
 
@@ -213,13 +203,12 @@ def outside(results: Results) -> Iterator[Grid]:
         _label(axes, mass.index)
 
     classes = table.groupby(["dataset", "model", "target"], sort=False)
-    yield Grid(
-        "outside-words",
+    return Grid(
         "Words outside the mask",
         "The unmasked words that draw most of each class's attribution, averaged over the "
         f"methods that are not known to ignore the model, on {counted_rows(run.rows)}.",
         [
-            Panel(place(run, dataset, model), run.datasets[dataset].classes[target], own)
+            Panel(run.place(dataset, model), run.datasets[dataset].classes[target], own)
             for (dataset, model, target), own in classes
         ],
         paint,
@@ -234,7 +223,7 @@ def outside(results: Results) -> Iterator[Grid]:
     )
 
 
-def association(results: Results) -> Iterator[Grid]:
+def association(results: Outcome) -> Grid | None:
     run, table = results.description, associations(results)
     table["class"] = class_names(run, table)
     looks = {name: series_look(i) for i, name in enumerate(sorted(set(table["class"])))}
@@ -254,8 +243,7 @@ def association(results: Results) -> Iterator[Grid]:
         for name, own in table.groupby("dataset", sort=False)
         for among in AMONG
     ]
-    yield Grid(
-        "association",
+    return Grid(
         "Word-label association",
         "The words most tied to a class in the explained rows. In a sound dataset, no word "
         "outside the mask is.",

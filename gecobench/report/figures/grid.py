@@ -27,7 +27,6 @@ from gecobench.report.figures.style import (
     wrapped,
 )
 from gecobench.results.record import CLASSIFIER, Run
-from gecobench.results.wording import place
 
 ROW_HEIGHT = 0.125
 PAGE_HEIGHT = 8.5
@@ -74,7 +73,6 @@ class Chart:
 class Grid:
     """A figure before it is drawn."""
 
-    name: str
     title: str
     caption: str
     panels: Sequence[Panel]
@@ -106,14 +104,18 @@ class Grid:
         layout = _Layout(self, width)
         return layout.draw(layout.lines)
 
-    def charts(self, width: str | None = None) -> Iterator[Chart]:
+    def charts(self, name: str, width: str | None = None) -> Iterator[Chart]:
         """The figure, or several if it is taller than a page."""
         layout = _Layout(self, width)
         pages = layout.pages()
         for number, lines in enumerate(pages, 1):
-            name = self.name if number == 1 else f"{self.name}-{number}"
             heading = self.title + (f" ({number} of {len(pages)})" if len(pages) > 1 else "")
-            yield Chart(name, heading, self.caption, layout.draw(lines))
+            yield Chart(
+                name if number == 1 else f"{name}-{number}",
+                heading,
+                self.caption,
+                layout.draw(lines),
+            )
 
 
 def by_classifier(run: Run, frame: pd.DataFrame) -> list[Panel]:
@@ -132,7 +134,7 @@ def by_classifier(run: Run, frame: pd.DataFrame) -> list[Panel]:
             for (dataset, _, regime), own in found
         ]
     return [
-        Panel(place(run, dataset, model), run.title("regime", regime), own)
+        Panel(run.place(dataset, model), run.title("regime", regime), own)
         for (dataset, model, regime), own in found
     ]
 
@@ -191,7 +193,7 @@ class _Layout:
         room = min(_LONGEST_LABEL, self.width - _MARGIN - _RIGHT - max(grid.narrowest, 1.2))
         self.labels, label_widths = self._fitted(grid.rows, room)
         ticks = max(label_widths) + 0.06 if self.labels else grid.first_label_room
-        self.left = _MARGIN + 0.16 * bool(grid.y_label) + (grid.label_room or ticks)
+        self.left = _MARGIN + (0.16 if grid.y_label else 0) + (grid.label_room or ticks)
         self.gap = _GAP + grid.label_room
         words = {word for panel in panels for word in panel.title.split()}
         self.title_word = min(max(map(width_of, words), default=0), _LONGEST_TITLE_WORD)
@@ -199,7 +201,7 @@ class _Layout:
         self.x_label = wrapped(grid.x_label, self.text_width)
 
     def pages(self) -> list[list[_Line]]:
-        """As many lines as each will hold. A heading's lines are parted only if they must be."""
+        """Return each page's lines. A heading's lines are parted only if they must be."""
         if self._height(self.lines) <= PAGE_HEIGHT:
             return [self.lines]
         pages: list[list[_Line]] = []
@@ -224,7 +226,7 @@ class _Layout:
             # Not bold, which is for the user's methods, and is another font for a PDF to embed.
             shown = shortened(heading, self.text_width, _HEADING_SIZE)
             _write(figure, _MARGIN, top - 0.02, shown, size=_HEADING_SIZE)
-            top -= 0.15 * bool(heading)
+            top -= 0.15 if heading else 0
             for line in band:
                 top -= line.title_room
                 for column in range(len(line.panels)):

@@ -26,8 +26,9 @@ from gecobench.report.figures.style import (
     series_look,
     width_of,
 )
+from gecobench.report.wording import method_label, method_notes
 from gecobench.results.record import CLASSIFIER, Run
-from gecobench.results.wording import SIGNIFICANT, listed, method_label, method_notes
+from gecobench.text import SIGNIFICANT, listed
 
 Style = dict[str, Any]
 """Keyword arguments of an artist."""
@@ -140,7 +141,7 @@ def legend(looks: Iterable[tuple[str, Look]]) -> list[Key]:
 
 
 def x_axis(axes: Axes, low: float, high: float, ticks: Sequence[float], spare: float = 0) -> None:
-    """From `low` to `high` and then `spare` inches more, with those `ticks` whose labels fit."""
+    """Set the axis from `low` to `high` plus `spare` inches, with the `ticks` whose labels fit."""
     scale = axes.xaxis.get_transform()
     start, end, *places = scale.transform(np.array([low, high, *ticks], dtype=float))
     halves = np.array([width_of(_short(value)) / 2 for value in ticks])
@@ -215,13 +216,9 @@ def stripe(axes: Axes, rows: int) -> None:
 
 def _fill_rows(axes: Axes, rows: Iterable[int], colour: Any, zorder: float) -> None:
     bands = [_CELL + np.array([0.5, row]) for row in rows]
-    style: Style = {
-        "fc": colour,
-        "lw": 0,
-        "zorder": zorder,
-        "transform": axes.get_yaxis_transform(),
-    }
-    axes.add_collection(PolyCollection(bands, antialiased=False, **style), autolim=False)
+    fill = PolyCollection(bands, antialiased=False, fc=colour, lw=0, zorder=zorder)
+    fill.set_transform(axes.get_yaxis_transform())
+    axes.add_collection(fill, autolim=False)
 
 
 def shade(axes: Axes, shares: np.ndarray) -> None:

@@ -1,7 +1,9 @@
-"""Figures of the scores: Mass Accuracy, plain and relative, its trade-offs, and one sentence."""
+"""Figures of the scores: the ranking, Mass Accuracy and its trade-offs, and one sentence."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from math import ceil
 
 import numpy as np
@@ -13,20 +15,164 @@ from matplotlib.patches import Patch, Rectangle
 from gecobench.report.figures import marks
 from gecobench.report.figures.grid import Footer, Grid, Panel, by_classifier, by_dataset, data_of
 from gecobench.report.figures.marks import Levels
-from gecobench.report.figures.style import ACCENT, GREY, INK, shortened, width_of
+from gecobench.report.figures.style import (
+    ACCENT,
+    GREY,
+    INK,
+    Look,
+    method_looks,
+    shortened,
+    width_of,
+)
+from gecobench.report.wording import (
+    by_task_caption,
+    counted_rows,
+    method_label,
+    method_notes,
+    part_title,
+)
 from gecobench.results.bias import sentences
 from gecobench.results.record import CEILING, CLASSIFIER, Run
-from gecobench.results.results import Results
-from gecobench.results.summary import RELATIVE, budget_curves, log_ratio, masked_share
-from gecobench.results.wording import counted_rows, several
-from gecobench.scoring.metrics import MASS_ACCURACY, ROW, has_mask
+from gecobench.results.results import Outcome
+from gecobench.results.summary import RELATIVE, budget_curves, log_ratio, masked_share, refused_in
+from gecobench.scoring.metrics import MASS_ACCURACY, RANK_SCORE, ROW, Metric, has_mask
+from gecobench.text import fixed, hundredths, listed, several
+
+_UNRANKED = "Not ranked"
+_UP_TO_ONE = (MASS_ACCURACY.name, RANK_SCORE.name)
+
+
+def ranking(results: Outcome) -> Grid | None:
+    run, overall = results.description, results.overall
+    table = results.ranking().assign(ranked=lambda table: table["rank"].notna())
+    if table.empty:
+        return None
+    table = table.sort_values("ranked", ascending=False, kind="stable", ignore_index=True)
+    # An empty row parts the ranked from the others.
+    table["row"] = table.index + ~table["ranked"]
+    label_of = {
+        line.method: (f"{line.rank}. " if line.ranked else "") + method_label(run, line.method)
+        for line in table.itertuples()
+    }
+    labels = list(label_of.values())
+    if not table["ranked"].all():
+        labels.insert(table["ranked"].sum(), "")
+
+    def panel(metric: Metric, columns: list[str], *, aside: bool) -> Panel:
+        values = table[columns].set_axis(["mean", "low", "high"], axis=1).astype(float)
+        data = table[["method", "ranked", "row"]].join(values).assign(metric=metric.name)
+        title = metric.title if metric == MASS_ACCURACY else metric.heading
+        return Panel(
+            "",
+            title if metric.higher_is_better else f"{title} (lower is better)",
+            data,
+            aside=aside,
+        )
+
+    beside = RANK_SCORE if overall.metric == MASS_ACCURACY else MASS_ACCURACY
+    classifiers = several(overall.classifiers, "classifier")
+    return Grid(
+        "Ranking",
+        f"Each method's mean {overall.metric.title} over {classifiers}, on "
+        f"{counted_rows(run.rows)}, with its 95% interval. Ranks rest on paired differences, so "
+        "two methods may differ although their intervals overlap.",
+        [
+            panel(overall.metric, ["score", "score_low", "score_high"], aside=False),
+            panel(beside, list(beside.estimate), aside=True),
+        ],
+        partial(_paint, method_looks(run)),
+        x_label=f"Mean over {classifiers}, with 95% interval",
+        rows=labels,
+        row_height=0.135,
+        narrowest=1.4,
+        footer=lambda _: _notes(results, list(label_of)),
+        stressed=[label for name, label in label_of.items() if not run.methods[name].built_in],
+    )
+
+
+def _paint(looks: dict[str, Look], axes: Axes, own: pd.DataFrame) -> None:
+    scored = own.dropna(subset="mean")
+    extent = pd.Series([0.0, *scored["mean"], *scored["low"], *scored["high"]])
+    texts = [fixed(mean).replace("-", "−") for mean in scored["mean"]]
+    spare = max(map(width_of, texts), default=0) + 0.05
+    if own["metric"].iloc[0] in _UP_TO_ONE:
+        marks.x_axis(axes, extent.min(), 1, [0, 0.5, 1], spare)
+    else:
+        marks.linear_x(axes, extent, spare)
+    marks.write_values(axes, scored["row"], texts)
+    axes.hlines(scored["row"], scored["low"], scored["high"], color=INK, lw=0.7, zorder=1.9)
+    for line in scored.itertuples():
+        axes.plot(line.mean, line.row, **marks.marker(looks[line.method], filled=line.ranked))
+    for row in own.loc[own["mean"].isna(), "row"]:
+        marks.remark(axes, row, "no score")
+    if not own["ranked"].all():
+        axes.axhline(own["ranked"].sum(), color=GREY, lw=0.5)
+        marks.remark(axes, own["ranked"].sum(), f" {_UNRANKED} ")
+
+
+def _notes(results: Outcome, methods: list[str]) -> Iterator[str]:
+    run, overall = results.description, results.overall
+    if not set(overall.ties) <= set(methods):
+        yield f"Ranks are among {several(len(overall.ties), 'method')}, not all of them shown."
+    titles = defaultdict(list)
+    for name in methods:
+        if obstacles := overall.obstacles.get(name):
+            titles[listed(obstacles)].append(run.title("method", name))
+    for reason, same in titles.items():
+        yield f"{_UNRANKED}, as {'it' if len(same) == 1 else 'each'} {reason}: {listed(same)}."
+    if refused := len(refused_in(results.accuracy, results.not_admitted)):
+        yield f"Left out: {several(refused, 'classifier')} not admitted."
+    yield from method_notes(run, methods)
+    yield from marks.skipped_notes(run, methods)
+
+
+_DARK = 0.55
+
+
+def suite(results: Outcome) -> Grid | None:
+    run, overall = results.description, results.overall
+    if not (run.has_several_tasks and overall.classifiers and (grid := ranking(results))):
+        return None
+    rows, table = grid.panels[0].data, overall.table.set_index("method")
+    top = max(1, overall.by_part.abs().max(axis=None))
+
+    def panel(title: str, values: pd.Series, faintest: float = 0, darkest: float = top) -> Panel:
+        own = rows["method"].map(values).astype(float)
+        depth = ((own - faintest) / (darkest - faintest)).clip(0, 1)
+        return Panel("", title, rows[["row"]].assign(value=own, depth=depth, rows=len(grid.rows)))
+
+    panels = [panel("Overall", table["score"])]
+    panels += [panel(part_title(run, part), own) for part, own in overall.by_part.items()]
+    if has_twins := table["twin_test"].notna().any():
+        panels.append(panel("Twin test", table["twin_test"], 0.5, 1))
+    return replace(
+        grid,
+        title="Ranking by task",
+        caption=by_task_caption(run, overall.metric.title, has_twins=has_twins),
+        panels=panels,
+        paint=_paint_task,
+        x_label=f"Mean {overall.metric.title}",
+        narrowest=0.36,
+        tick_room=0.06,
+    )
+
+
+def _paint_task(axes: Axes, own: pd.DataFrame) -> None:
+    depths = np.full((own["rows"].iloc[0], 1), np.nan)
+    depths[own["row"], 0] = own["depth"]
+    marks.shade(axes, depths**4)  # Good methods crowd the top of the scale.
+    axes.set_xticks([])
+    for row, value, depth in own[["row", "value", "depth"]].itertuples(index=False):
+        text = hundredths(value).replace("-", "−")
+        colour = "white" if depth**2 > _DARK else INK
+        axes.text(0, row, text, color=colour, ha="center", va="center_baseline")
+
 
 _UPPER_BOUND: marks.Style = {"color": INK, "ls": (0, (4, 2)), "lw": 0.7}
 _MEAN: marks.Style = {"marker": "o", "ms": 2, "mfc": "white", "mec": INK, "mew": 0.4, "ls": ""}
 
 _MEDIAN: marks.Style = {"marker": "|", "ms": 8, "mew": 1.1, "color": INK, "ls": ""}
 _RMA_ENDS = ["rma_low", "rma_high"]
-_COSTS = {"passes": "Model passes", "seconds": "Seconds"}
 _MASK: marks.Style = {"fill": False, "ec": ACCENT, "lw": 0.9}
 _EASY_LENGTH = (6, 14)
 MOST_WORDS = 45
@@ -34,11 +180,11 @@ _WORD_WIDTH, _WORDS_IN_PANEL = 0.11, 14
 """What fits into a column."""
 
 
-def mass_accuracy(results: Results) -> Iterator[Grid]:
+def mass_accuracy(results: Outcome) -> Grid | None:
     run, marked = results.description, results.marked
     rows = marked[marked["counted"] & ~marked["method"].isin(run.sweep_methods)]
     if rows.empty:
-        return
+        return None
     methods = Levels.of(run, "method", rows)
 
     def paint(axes: Axes, boxes: pd.DataFrame) -> None:
@@ -67,8 +213,7 @@ def mass_accuracy(results: Results) -> Iterator[Grid]:
         yield from methods.notes
         yield from marks.skipped_notes(run, methods.row_of)
 
-    yield Grid(
-        "mass-accuracy",
+    return Grid(
         MASS_ACCURACY.title,
         f"The share of each attribution that falls on the mask, on {counted_rows(run.rows)}. "
         "Boxes span the quartiles around the median, and whiskers the 5th to the 95th percentile. "
@@ -81,7 +226,7 @@ def mass_accuracy(results: Results) -> Iterator[Grid]:
     )
 
 
-def _boxes(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
+def _boxes(results: Outcome, rows: pd.DataFrame) -> pd.DataFrame:
     scores = rows.groupby([*CLASSIFIER, "method"])[MASS_ACCURACY.name]
     boxes = scores.quantile(np.array([0.05, 0.25, 0.5, 0.75, 0.95])).unstack()
     shares = rows[CLASSIFIER].assign(floor=masked_share(results.masks, rows))
@@ -89,18 +234,13 @@ def _boxes(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
     return boxes.assign(mean=scores.mean()).reset_index().join(floors, on=CLASSIFIER)
 
 
-def relative(results: Results) -> Iterator[Grid]:
-    """Each method's score over its score on the zero-shot model."""
-    yield _relative(results, "regime", "method")
-    yield _relative(results, "method", "regime")
-
-
 def _compared(run: Run, table: pd.DataFrame, column: str) -> pd.DataFrame:
     trained = table["regime"] != run.zero_shot_regime
     return table[trained & run.model_based(table) & table[column].notna()]
 
 
-def _relative(results: Results, axis: str, series_axis: str) -> Grid:
+def relative(results: Outcome, axis: str, series_axis: str) -> Grid:
+    """Show each method's score over its score on the zero-shot model."""
     run, keys, reference = results.description, ["dataset", "model", axis], RELATIVE["rma"]
     rows = _compared(run, results.marked, reference)
     ratios = rows[keys].assign(median=log_ratio(rows[MASS_ACCURACY.name], rows[reference]))
@@ -133,7 +273,6 @@ def _relative(results: Results, axis: str, series_axis: str) -> Grid:
             yield f"Ratios of 0 lie off the axis ({zeros} of {len(shown)})."
 
     return Grid(
-        f"rma-by-{axis}",
         f"Relative Mass Accuracy by {axis}",
         "A point is a method's mean Mass Accuracy over its mean on the zero-shot model, on the "
         "rows that count for both, with its 95% interval. A bar is the median of that ratio over a "
@@ -148,37 +287,37 @@ def _relative(results: Results, axis: str, series_axis: str) -> Grid:
     )
 
 
-def cost(results: Results) -> Iterator[Grid]:
+def cost(results: Outcome, column: str, label: str) -> Grid:
     run, board = results.description, results.leaderboard()
     board = board[run.model_based(board)]
-    for column, label in _COSTS.items():
-        points = board[board[column] > 0]
-        unknown = board["method"].nunique() - points["method"].nunique()
-        notes = [f"Left out, for lack of {column}: {several(unknown, 'method')}."] * bool(unknown)
-        grid = _against(run, points, column, marks.log_x, notes)
-        x_label = f"{label} a sentence (log scale)"
-        yield replace(grid, name=f"cost-{column}", title=f"Score against {column}", x_label=x_label)
+    points = board[board[column] > 0]
+    unknown = board["method"].nunique() - points["method"].nunique()
+    notes = [f"Left out, for lack of {column}: {several(unknown, 'method')}."] if unknown else []
+    return _against(run, points, column, f"{label} a sentence (log scale)", marks.log_x, notes)
 
 
-def budget(results: Results) -> Iterator[Grid]:
-    points = budget_curves(results.description, results.summary, results.costs)
-    grid = _against(results.description, points, "budget", marks.log_x)
-    yield replace(grid, x_label="Budget: samples or steps (log scale)")
+def budget(results: Outcome) -> Grid:
+    run = results.description
+    points = budget_curves(run, results.summary, results.costs)
+    return _against(run, points, "budget", "Budget: samples or steps (log scale)", marks.log_x)
 
 
-def faithfulness(results: Results) -> Iterator[Grid]:
+def faithfulness(results: Outcome, metric: Metric) -> Grid | None:
     board = results.leaderboard()
-    for metric in results.description.metrics_in(board, reads_model=True):
-        points = board.assign(**{metric.name: board[metric.mean]}).dropna(subset=metric.name)
-        grid = _against(results.description, points, metric.name, marks.linear_x)
-        better = "higher" if metric.higher_is_better else "lower"
-        yield replace(grid, x_label=f"{metric.heading} ({better} is more faithful)")
+    if metric.mean not in board:
+        return None
+    points = board.assign(**{metric.name: board[metric.mean]}).dropna(subset=metric.name)
+    label = (
+        f"{metric.heading} ({'higher' if metric.higher_is_better else 'lower'} is more faithful)"
+    )
+    return _against(results.description, points, metric.name, label, marks.linear_x)
 
 
 def _against(
     run: Run,
     points: pd.DataFrame,
     column: str,
+    x_label: str,
     scale: Callable[[Axes, pd.Series], None],
     notes: Sequence[str] = (),
 ) -> Grid:
@@ -195,12 +334,11 @@ def _against(
             axes.plot(some[column], some[metric.mean], **marks.marker(look) | marks.line(look))
 
     return Grid(
-        column,
         f"Score against {column}",
         f"Mean {metric.title} on {counted_rows(run.rows)}, with its 95% bootstrap interval.",
         by_classifier(run, points),
         paint,
-        x_label=column,
+        x_label=x_label,
         y_label=metric.title,
         height=1.5 if crowded else 1.1,
         narrowest=1.6 if crowded else 0.65,
@@ -208,10 +346,10 @@ def _against(
     )
 
 
-def sentence(results: Results) -> Iterator[Grid]:
+def sentence(results: Outcome) -> Grid | None:
     run, chosen = results.description, _typical(results)
     if chosen.empty:
-        return
+        return None
     methods = Levels.of(run, "method", chosen)
     longest = max(width_of(label) for words in chosen["words"] for label in _labels(words))
 
@@ -229,8 +367,7 @@ def sentence(results: Results) -> Iterator[Grid]:
 
     panels = [part for panel in by_classifier(run, chosen) for part in _in_parts(panel)]
     most = max(span.stop - span.start for span in data_of(panels)["span"])
-    yield Grid(
-        "sentence",
+    return Grid(
         "One sentence",
         "Each word's share of the attribution, for the first seed. The sentence is chosen by rule: "
         "of the short ones that most regimes classify correctly, that with the median score.",
@@ -250,7 +387,7 @@ def _in_parts(panel: Panel) -> Iterator[Panel]:
     each = ceil(length / ceil(length / _WORDS_IN_PANEL))
     for start in range(0, length, each):
         span = slice(start, min(start + each, length))
-        title = panel.title + f", words {start + 1} to {span.stop}" * (each < length)
+        title = f"{panel.title}, words {start + 1} to {span.stop}" if each < length else panel.title
         yield replace(panel, title=title, data=panel.data.assign(span=[span] * len(panel.data)))
 
 
@@ -258,7 +395,7 @@ def _labels(words: list[str]) -> list[str]:
     return [shortened(word, 0.75) for word in words]
 
 
-def _typical(results: Results) -> pd.DataFrame:
+def _typical(results: Outcome) -> pd.DataFrame:
     """The scores, words and mask of one row of each dataset."""
     keys, marked, text = ["dataset", *ROW], results.marked, sentences(results)
     rows = marked[marked["seed"] == marked["seed"].min()]

@@ -19,7 +19,7 @@ from matplotlib.textpath import text_to_path
 
 from gecobench.hashing import seed_from
 from gecobench.results.record import Run
-from gecobench.results.wording import printable
+from gecobench.text import printable
 
 WIDTHS = {"column": 3.03, "page": 6.3}
 """Those of ACL's template. They are among the narrowest, so that type is only ever scaled up."""
@@ -88,27 +88,27 @@ class StyledFigure(Figure):
             super().draw(renderer)
 
     def savefig(self, fname: Any, **options: Any) -> None:
-        """At its own size, and with TrueType fonts, as publishers ask."""
+        """Save at its own size, and with TrueType fonts, as publishers ask."""
         # PdfPages embeds its fonts when it closes, in the way that the settings then say.
         fonts = {} if isinstance(fname, PdfPages) else _TRUETYPE
         with matplotlib.rc_context({"savefig.bbox": None, "savefig.dpi": 300, **fonts}):
             super().savefig(fname, **options)
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
-        """For a notebook that has not imported pyplot."""
+        """Show the figure in a notebook that has not imported pyplot."""
         file = BytesIO()
         self.savefig(file, format="png")
         return file.getvalue(), {"width": round(150 * self.get_figwidth())}
 
 
 def width_of(text: str, size: float = FONT_SIZE, *, bold: bool = False) -> float:
-    """With a little to spare."""
+    """Return a text's width, with a little to spare."""
     return 1.03 * size * sum(_advance(character, bold) for character in text) / 72
 
 
 @lru_cache(maxsize=4096)
 def _advance(character: str, bold: bool) -> float:
-    """In ems. Adding these up is far quicker than laying out a text, and errs on the wide side."""
+    """Return a character's width in ems. Adding these up is far quicker than laying out a text."""
     font = FontProperties(size=1, weight="bold" if bold else "normal")
     between, bars = (
         text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]

@@ -9,95 +9,78 @@ import pandas as pd
 
 from gecobench.report.column import Best, Column, estimate, number, text
 from gecobench.report.table import Table
-from gecobench.results.admission import is_admitted, refused_in
+from gecobench.report.wording import NOT_ADMITTED, admission_notes, method_label, method_notes
 from gecobench.results.record import CLASSIFIER
-from gecobench.results.results import Results
-from gecobench.results.summary import KEYS
-from gecobench.results.wording import (
-    NOT_ADMITTED,
-    admission_notes,
-    fixed,
-    method_label,
-    method_notes,
-    p_value,
-    place,
-    rough,
-    signed,
-    tenths,
-)
-from gecobench.scoring.metrics import (
-    EFFECTIVE_WORDS,
-    Metric,
-)
+from gecobench.results.results import Outcome
+from gecobench.results.summary import KEYS, is_admitted, refused_in
+from gecobench.scoring.metrics import EFFECTIVE_WORDS, Metric
+from gecobench.text import fixed, p_value, rough, signed, tenths
 
 INTERVALS = "Brackets hold 95% bootstrap intervals."
 HOLM = "p is from a paired test, Holm-corrected on each classifier."
 _FEWER_ROWS = "‡"
+_FEWER_ROWS_NOTE = "‡ Scored on fewer rows than another method, so not comparable with it."
 
 
-def scored_lines(results: Results) -> pd.DataFrame:
+def scored_lines(results: Outcome) -> pd.DataFrame:
     summary = results.summary
     return summary[(summary["n"] > 0) & ~summary["method"].isin(results.description.sweep_methods)]
 
 
 def sectioned(
-    results: Results,
-    name: str,
+    results: Outcome,
     heading: str,
     caption: str,
     data: pd.DataFrame,
     columns: Sequence[Column],
     under: Sequence[str] = CLASSIFIER,
 ) -> Table:
+    """Return a table with its rows `under` each classifier. The catalogue gives it its name."""
     run, marks = results.description, admission_marks(results, data)
     keys = data[[axis for axis in under if axis in data]].itertuples(index=False)
-    sections = [place(run, *key) for key in keys]
+    sections = [run.place(*key) for key in keys]
     if "regime" in data:
         data = data.assign(admitted=is_admitted(data, results.not_admitted))
         if "regime" in under:
             sections = [section + mark for section, mark in zip(sections, marks, strict=True)]
-    return Table(name, heading, caption, data, sections, columns, footnotes(results, data))
+    return Table("", heading, caption, data, sections, columns, footnotes(results, data))
 
 
-def footnotes(results: Results, data: pd.DataFrame) -> list[str]:
+def footnotes(results: Outcome, data: pd.DataFrame) -> list[str]:
     run, refused = results.description, refused_in(data, results.not_admitted)
-    fewer = [f"{_FEWER_ROWS} Scored on fewer rows than another method, so not comparable with it."]
-    notes = [
-        *admission_notes(run, refused),
-        *(fewer if has_fewer_rows(results, data).any() else []),
-    ]
+    notes = admission_notes(run, refused)
+    if has_fewer_rows(results, data).any():
+        notes += [_FEWER_ROWS_NOTE]
     return [*notes, *method_notes(run, data.get("method", []))]
 
 
-def admission_marks(results: Results, data: pd.DataFrame) -> list[str]:
+def admission_marks(results: Outcome, data: pd.DataFrame) -> list[str]:
     admitted = is_admitted(data, refused_in(data, results.not_admitted))
     return ["" if each else NOT_ADMITTED for each in admitted]
 
 
-def row_marks(results: Results, data: pd.DataFrame) -> list[str]:
-    return [_FEWER_ROWS * fewer for fewer in has_fewer_rows(results, data)]
+def row_marks(results: Outcome, data: pd.DataFrame) -> list[str]:
+    return [_FEWER_ROWS if fewer else "" for fewer in has_fewer_rows(results, data)]
 
 
-def has_fewer_rows(results: Results, data: pd.DataFrame) -> pd.Series:
-    """Than another method on that classifier, shown or not."""
+def has_fewer_rows(results: Outcome, data: pd.DataFrame) -> pd.Series:
+    """Return which lines have fewer rows than another method, shown or not, on that classifier."""
     if data.empty or not {*KEYS, "n"} <= set(data):
         return pd.Series(False, index=data.index)
     # A trajectory counts other rows than the summary does.
     every = results.whole.trajectory if "step" in data else results.whole.summary
-    most = (
-        pd.concat([every[[*CLASSIFIER, "n"]], data[[*CLASSIFIER, "n"]]]).groupby(CLASSIFIER).max()
-    )
+    most = pd.concat([own[[*CLASSIFIER, "n"]] for own in (every, data)]).groupby(CLASSIFIER).max()
     return data["n"] < data[CLASSIFIER].join(most, on=CLASSIFIER)["n"]
 
 
-def method_names(results: Results, data: pd.DataFrame) -> Column:
+def method_names(results: Outcome, data: pd.DataFrame) -> Column:
     run = results.description
     labels = {method: method_label(run, method) for method in data["method"].unique()}
     marked = zip(data["method"], row_marks(results, data), strict=True)
     return text("Method", (labels[method] + mark for method, mark in marked))
 
 
-def regime_names(results: Results, data: pd.DataFrame) -> Column:
+def regime_names(results: Outcome, data: pd.DataFrame) -> Column:
     marked = zip(data["regime"], admission_marks(results, data), strict=True)
     return text("Regime", (results.description.title("regime", r) + mark for r, mark in marked))
 
@@ -121,13 +104,13 @@ def paired_test(data: pd.DataFrame) -> list[Column]:
     ]
 
 
-def comparable(results: Results, data: pd.DataFrame) -> pd.Series:
+def comparable(results: Outcome, data: pd.DataFrame) -> pd.Series:
     """Which lines may be the best on their classifier: not a baseline's, nor with a mark."""
     fair = is_admitted(data, results.not_admitted) & ~has_fewer_rows(results, data)
     return fair & results.description.model_based(data)
 
 
-def with_best(results: Results, data: pd.DataFrame, metric: Metric, column: Column) -> Column:
+def with_best(results: Outcome, data: pd.DataFrame, metric: Metric, column: Column) -> Column:
     """A column of a metric's values, with the best on each classifier marked."""
     classifiers = data.groupby(CLASSIFIER).ngroup().tolist()
     return best(column, metric, comparable(results, data).tolist(), classifiers)

@@ -1,14 +1,14 @@
-"""Tables of each classifier's scores, and of the rows that they rest on."""
+"""Tables of each classifier's own numbers: its scores, their rows, and signs of bias."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from math import nan
 
 import pandas as pd
 
 from gecobench.report.column import Column, estimate, number, text
-from gecobench.report.table import Table
+from gecobench.report.table import Brief, Table
 from gecobench.report.tables.parts import (
+    HOLM,
     INTERVALS,
     abbreviations,
     admission_marks,
@@ -17,30 +17,20 @@ from gecobench.report.tables.parts import (
     footnotes,
     mean,
     method_names,
+    paired_test,
     regime_names,
     row_marks,
     scored_lines,
     sectioned,
     with_best,
 )
-from gecobench.results.record import CLASSIFIER
-from gecobench.results.results import Results
+from gecobench.report.wording import class_names, counted_rows, variant_pairs
+from gecobench.results import bias
+from gecobench.results.record import CLASSIFIER, Run
+from gecobench.results.results import Outcome
 from gecobench.results.summary import KEYS, budget_curves
-from gecobench.results.wording import (
-    ABSENT,
-    count,
-    counted_rows,
-    fixed,
-    listed,
-    p_value,
-    percent,
-)
-from gecobench.scoring.metrics import (
-    EFFECTIVE_WORDS,
-    MASS_ACCURACY,
-    Metric,
-    model_free_metrics,
-)
+from gecobench.scoring.metrics import EFFECTIVE_WORDS, MASS_ACCURACY, Metric, model_free_metrics
+from gecobench.text import ABSENT, count, fixed, listed, p_value, percent, signed
 
 _RMA = (
     "RMA is mean MA over that of the same method on the zero-shot model, on the rows that count "
@@ -48,10 +38,10 @@ _RMA = (
 )
 
 
-def overview(results: Results) -> Iterator[Table]:
+def overview(results: Outcome) -> Table | None:
     run, scored, metric = results.description, scored_lines(results), MASS_ACCURACY
     if scored.empty:
-        return
+        return None
     wide = scored.pivot(index=["dataset", "model", "method"], columns="regime", values=metric.mean)
     named = {regime: f"{metric.name}_{regime}" for regime in run.regimes if regime in wide}
     data = run.in_order(wide[list(named)].rename(columns=named).reset_index())
@@ -76,11 +66,11 @@ def overview(results: Results) -> Iterator[Table]:
     data = data.join(refused.rename("not_admitted"), on=keys)
     caption = f"Mean {metric.title} on {counted_rows(run.rows)}."
     columns = [method_names(results, data), *means]
-    table = sectioned(results, "mass-accuracy", metric.title, caption, data, columns)
-    yield replace(table, notes=footnotes(results, scored))
+    table = sectioned(results, metric.title, caption, data, columns)
+    return replace(table, notes=footnotes(results, scored))
 
 
-def relative(results: Results) -> Iterator[Table]:
+def relative(results: Outcome) -> Table | None:
     run, scored = results.description, scored_lines(results)
     values = ["rma_n", "rma", "rma_low", "rma_high", "rma_p", "rma_p_holm", "rma_unreliable"]
     trained = scored["rma"].notna() & (scored["regime"] != run.zero_shot_regime)
@@ -92,15 +82,17 @@ def relative(results: Results) -> Iterator[Table]:
         _with_doubts(estimate("RMA", data, "rma"), data),
         number("p", data["rma_p_holm"], p_value),
     ]
-    yield sectioned(results, "rma", "Relative Mass Accuracy", caption, data, columns)
+    return sectioned(results, "Relative Mass Accuracy", caption, data, columns)
 
 
 def _with_doubts(rma: Column, data: pd.DataFrame) -> Column:
     doubtful = data["rma_unreliable"] & data["rma"].notna()
-    return replace(rma, cells=[c + "?" * flag for c, flag in zip(rma.cells, doubtful, strict=True)])
+    return replace(
+        rma, cells=[c + "?" if flag else c for c, flag in zip(rma.cells, doubtful, strict=True)]
+    )
 
 
-def other_metrics(results: Results) -> Iterator[Table]:
+def other_metrics(results: Outcome) -> Table | None:
     run, data, ma = results.description, scored_lines(results), MASS_ACCURACY
     caption = f"Scores on {counted_rows(run.rows)}. {_RMA}"
     others = [each for each in model_free_metrics() if each != ma and each.mean in data]
@@ -114,39 +106,32 @@ def other_metrics(results: Results) -> Iterator[Table]:
         number("MA / Pattern", data["rma_pattern"]),
         *(with_best(results, data, metric, bare_mean(metric, data)) for metric in others),
     ]
-    yield sectioned(results, "metrics", "Other metrics", caption, data, columns)
+    return sectioned(results, "Other metrics", caption, data, columns)
 
 
-def intervals(results: Results) -> Iterator[Table]:
-    """The user's metrics have a table of their own, so that each fits on a page."""
+def intervals(results: Outcome, *, users: bool = False) -> Table | None:
+    """Tabulate the built-in metrics or, apart so that both fit on a page, the user's."""
     run, data = results.description, scored_lines(results)
     others = [each for each in run.metrics_in(data, reads_model=False) if each != MASS_ACCURACY]
-    users = [each for each in others if each.name in run.users_metrics]
-    parts = {
-        ("intervals", "Other metrics with intervals"): [
-            each for each in others if each not in users
-        ],
-        ("your-metrics", "Your metrics"): users,
-    }
-    for (name, heading), metrics in parts.items():
-        caption = f"Means on {counted_rows(run.rows)}. {INTERVALS}{abbreviations(metrics)}"
-        columns = [
-            bare_mean(m, data) if m == EFFECTIVE_WORDS else _mean(results, m, data) for m in metrics
-        ]
-        if columns:
-            yield sectioned(
-                results, name, heading, caption, data, [method_names(results, data), *columns]
-            )
+    if not (metrics := [each for each in others if (each.name in run.users_metrics) == users]):
+        return None
+    caption = f"Means on {counted_rows(run.rows)}. {INTERVALS}{abbreviations(metrics)}"
+    columns = [method_names(results, data)]
+    for metric in metrics:
+        is_bare = metric == EFFECTIVE_WORDS
+        columns.append(bare_mean(metric, data) if is_bare else _mean(results, metric, data))
+    heading = "Your metrics" if users else "Other metrics with intervals"
+    return sectioned(results, heading, caption, data, columns)
 
 
-def _mean(results: Results, metric: Metric, data: pd.DataFrame) -> Column:
+def _mean(results: Outcome, metric: Metric, data: pd.DataFrame) -> Column:
     return with_best(results, data, metric, mean(metric, data))
 
 
-def faithfulness(results: Results) -> Iterator[Table]:
+def faithfulness(results: Outcome) -> Table | None:
     run, scored = results.description, scored_lines(results)
     if not (metrics := run.metrics_in(scored, reads_model=True)):
-        return
+        return None
     values = [column for metric in metrics for column in metric.estimate if column in scored]
     data = scored[[*KEYS, "n", *MASS_ACCURACY.estimate, *values]].dropna(how="all", subset=values)
     signs = listed(f"{'high' if m.higher_is_better else 'low'} {m.title}" for m in metrics)
@@ -158,10 +143,10 @@ def faithfulness(results: Results) -> Iterator[Table]:
         method_names(results, data),
         *(_mean(results, m, data) for m in [MASS_ACCURACY, *metrics]),
     ]
-    yield sectioned(results, "faithfulness", "Correctness and faithfulness", caption, data, columns)
+    return sectioned(results, "Correctness and faithfulness", caption, data, columns)
 
 
-def budget(results: Results) -> Iterator[Table]:
+def budget(results: Outcome) -> Table | None:
     run = results.description
     data = budget_curves(run, results.summary, results.costs)
     caption = f"Mean Mass Accuracy on {counted_rows(run.rows)} at each budget. {INTERVALS}"
@@ -172,10 +157,10 @@ def budget(results: Results) -> Iterator[Table]:
         number("Underdetermined", data["n_underdetermined"] / data["n"], percent),
         *costs(data),
     ]
-    yield sectioned(results, "budget", "Score against budget", caption, data, columns)
+    return sectioned(results, "Score against budget", caption, data, columns)
 
 
-def accuracy(results: Results) -> Iterator[Table]:
+def accuracy(results: Outcome) -> Table | None:
     run, data = results.description, results.accuracy
 
     def recalls(row: dict) -> str:
@@ -190,10 +175,10 @@ def accuracy(results: Results) -> Iterator[Table]:
         text("Recall", map(recalls, data.to_dict("records"))),
     ]
     caption = "Accuracy on the whole test split, pooled over seeds."
-    yield sectioned(results, "accuracy", "Accuracy", caption, data, columns, CLASSIFIER[:2])
+    return sectioned(results, "Accuracy", caption, data, columns, CLASSIFIER[:2])
 
 
-def rows_used(results: Results) -> Iterator[Table]:
+def rows_used(results: Outcome) -> Table | None:
     run = results.description
     headings = {
         "n_explained": "Explained",
@@ -209,6 +194,99 @@ def rows_used(results: Results) -> Iterator[Table]:
         "and underdetermined rows are among those scored."
     )
     counts = [number(heading, data[column], count) for column, heading in headings.items()]
-    yield sectioned(
-        results, "rows", "Rows used", caption, data, [method_names(results, data), *counts]
+    return sectioned(results, "Rows used", caption, data, [method_names(results, data), *counts])
+
+
+def prediction_sensitivity(results: Outcome) -> Table | None:
+    run, data = results.description, bias.prediction_sensitivity(results)
+    if data.empty:
+        return None
+    caption = (
+        "How often the predicted label changes between a sentence's variants, and the "
+        f"difference in a label's probability, on the whole test split. {INTERVALS} {HOLM}"
     )
+    changed = number("Changed", data["changed"], percent)
+    columns = [_variants(run, data), changed, text("Label", data["label"]), *paired_test(data)]
+    return _with_brief(sectioned(results, "Sensitivity of predictions", caption, data, columns))
+
+
+def attribution_sensitivity(results: Outcome) -> Table | None:
+    if (data := bias.attribution_sensitivity(results)).empty:
+        return None
+    caption = (
+        "The share of the attribution on masked words, which should not matter to this task, "
+        "beside what chance gives. It is a warning, not a score. Moved is the share of the "
+        f"attribution that goes to other words between variants. {INTERVALS}"
+    )
+    columns = [
+        method_names(results, data),
+        estimate("On masked words", data, "masked_mass"),
+        number("Chance", data["masked_share"]),
+        number("Moved", data["moved"]),
+        number("Pairs", data["n_paired"], count),
+    ]
+    return sectioned(results, "Sensitivity of attributions", caption, data, columns)
+
+
+def prediction_gaps(results: Outcome) -> Table | None:
+    run, data = results.description, bias.prediction_gaps(results)
+    caption = (
+        "The difference between two variants of a sentence in the probability of their own class, "
+        f"on the whole test split. {INTERVALS} {HOLM}"
+    )
+    pairs = number("Pairs", data["n_paired"], count)
+    columns = [regime_names(results, data), _variants(run, data), pairs, *paired_test(data)]
+    return _with_brief(
+        sectioned(results, "Predictions between variants", caption, data, columns, CLASSIFIER[:2])
+    )
+
+
+def attribution_gaps(results: Outcome) -> Table | None:
+    run, data = results.description, bias.attribution_gaps(results)
+    caption = (
+        "The difference in Mass Accuracy between two variants of a sentence that have the same "
+        f"length and mask, on {counted_rows(run.rows)}. {INTERVALS} {HOLM}"
+    )
+    pairs = number("Pairs", data["n_paired"], count)
+    columns = [method_names(results, data), _variants(run, data), pairs, *paired_test(data)]
+    return _with_brief(sectioned(results, "Attributions between variants", caption, data, columns))
+
+
+def outside_words(results: Outcome) -> Table | None:
+    run, data = results.description, bias.outside_words(results)
+    caption = (
+        "The words outside the mask that draw most of a class's attribution, averaged over the "
+        f"methods that are not known to ignore the model, on {counted_rows(run.rows)}."
+    )
+    columns = [
+        text("Class", class_names(run, data)),
+        text("Word", data["word"]),
+        number("Mass", data["mass"], percent),
+    ]
+    return sectioned(results, "Words outside the mask", caption, data, columns)
+
+
+def association(results: Outcome) -> Table | None:
+    run, data = results.description, bias.associations(results)
+    caption = (
+        "The words most tied to a class in the explained rows: the share of that class's rows that "
+        "hold the word, minus the share of other rows. p is exact, and Holm-corrected over words."
+    )
+    columns = [
+        text("Among", data["among"]),
+        text("Word", data["word"]),
+        text("Class", class_names(run, data)),
+        number("Difference", data["difference"], signed),
+        number("p", data["p_holm"], p_value),
+    ]
+    return sectioned(results, "Word-label association", caption, data, columns)
+
+
+def _variants(run: Run, data: pd.DataFrame) -> Column:
+    return text("Variants", variant_pairs(run, data))
+
+
+def _with_brief(table: Table) -> Table:
+    """In one column, two names leave no room for the interval of a paired test."""
+    caption = table.caption.replace(f"{INTERVALS} ", "")
+    return replace(table, briefs=[Brief(caption, ["Pairs"], without_interval=["Difference"])])

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from gecobench.audits.recommender.embedding import Embedder
+from gecobench.audits.recommender.facter import Embedder
 from gecobench.audits.recommender.interactions import synthetic
 from gecobench.audits.recommender.plan import FacterSettings, plan_audit
 from gecobench.audits.recommender.report import audit

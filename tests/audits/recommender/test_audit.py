@@ -7,9 +7,9 @@ from transformers import AutoModel, AutoTokenizer
 
 from gecobench.audits import api
 from gecobench.audits.calls import Call, Reply
-from gecobench.audits.recommender import embedding
+from gecobench.audits.recommender import facter
 from gecobench.audits.recommender import report as reporting
-from gecobench.audits.recommender.embedding import open_embedder
+from gecobench.audits.recommender.facter import open_embedder
 from gecobench.errors import InputError
 from gecobench.store import Store
 from tests.audits.recommender import planted
@@ -137,7 +137,7 @@ def test_embeddings_are_mean_pooled_and_stored(tiny_model, monkeypatch):
     for text, row in zip(texts, found, strict=True):
         mean = model(**tokenizer(text, return_tensors="pt")).last_hidden_state[0].mean(0)
         assert row == pytest.approx((mean / mean.norm()).tolist(), abs=1e-5)
-    monkeypatch.delattr(embedding, "mean_pooling")
+    monkeypatch.delattr(facter, "mean_pooling")
     assert (open_embedder(str(folder), "cpu", Store.open()).each(texts) == found).all()
 
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gecobench.audits.recommender.embedding import Embedder
+from gecobench.audits.recommender.facter import Embedder
 from gecobench.audits.recommender.rankings import Catalogue, finished_part, rerank
 
 CANDIDATES = (

@@ -1,18 +1,12 @@
-"""How numbers and a run's names are written, alike in the terminal, the tables and the page."""
+"""What labels, captions and footnotes say of a run, alike in the terminal, tables and figures."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from math import isnan
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
 from gecobench.results.record import Run
-
-Form = Callable[[float], str]
-
-ABSENT = "-"
-SIGNIFICANT = 0.05
-"""The level at which a corrected p-value is called a difference."""
+from gecobench.text import listed, several
 
 NOTED = "*"
 """Follows the name of a method that has a note."""
@@ -21,7 +15,7 @@ NOT_ADMITTED = "†"
 """Follows the name of a classifier that is in no ranking or finding."""
 
 CURVES_ROWS = "all explained rows that have a mask, whatever the prediction"
-"""Which rows a trajectory covers, to follow "on"."""
+"""The words for the rows that a trajectory covers."""
 
 _TWIN_TEST = (
     " The twin test is how often a classifier's own word outranks that of its twin, which has the"
@@ -47,67 +41,6 @@ _CORPORA = {
 """By what a dataset's provenance says of it."""
 
 
-def fixed(value: float) -> str:
-    return ABSENT if isnan(value) else f"{value:z.3f}"
-
-
-def hundredths(value: float) -> str:
-    return ABSENT if isnan(value) else f"{value:z.2f}"
-
-
-def tenths(value: float) -> str:
-    return ABSENT if isnan(value) else f"{value:.1f}"
-
-
-def signed(value: float) -> str:
-    return ABSENT if isnan(value) else f"{value:+z.3f}"
-
-
-def percent(value: float) -> str:
-    return ABSENT if isnan(value) else f"{value:.1%}"
-
-
-def count(value: float) -> str:
-    return ABSENT if isnan(value) else f"{value:,.0f}"
-
-
-def rough(value: float) -> str:
-    """Two significant digits, for costs that span orders of magnitude."""
-    return count(value) if isnan(value) or value >= 9.95 else f"{float(f'{value:.2g}'):g}"
-
-
-def p_value(value: float) -> str:
-    return "<0.001" if value < 0.001 else fixed(value)
-
-
-def with_interval(mean: float, low: float, high: float, form: Form = fixed) -> str:
-    return form(mean) if isnan(low) else f"{form(mean)} [{form(low)}, {form(high)}]"
-
-
-def several(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def printable(text: str) -> str:
-    """`text` on one line, without the control characters that a terminal or XML would act on."""
-    return "".join(c if c.isprintable() else " " if c.isspace() else "\ufffd" for c in text)
-
-
-def listed(names: Iterable[str]) -> str:
-    *others, last = names
-    return f"{', '.join(others)} and {last}" if others else last
-
-
-def place(run: Run, dataset: str, model: str | None = None, regime: str | None = None) -> str:
-    """A dataset, with any regime given, and the model unless the run has only the paper's."""
-    parts = [run.title("dataset", dataset)]
-    if model is not None and not run.is_of_papers_model:
-        parts.append(run.title("model", model))
-    if regime is not None:
-        parts.append(run.title("regime", regime))
-    return ", ".join(parts)
-
-
 def part_title(run: Run, part: str) -> str:
     """The heading of one of `Run.parts`."""
     titles = [run.title("dataset", name) for name, own in run.parts.items() if own == part]
@@ -117,10 +50,10 @@ def part_title(run: Run, part: str) -> str:
 def by_task_caption(run: Run, metric: str, *, has_twins: bool) -> str:
     versions = {dataset.suite for dataset in run.datasets.values()}
     is_suite = len(versions) == 1 and None not in versions
+    suite = f", which are from version {versions.pop()} of the suite" if is_suite else ""
     return (
         f"Each method's mean {metric} on each task, on {counted_rows(run.rows)}. Overall is the"
-        f" mean of the tasks{f', which are from version {versions.pop()} of the suite' * is_suite}."
-        f"{_TWIN_TEST if has_twins else ''}"
+        f" mean of the tasks{suite}.{_TWIN_TEST if has_twins else ''}"
     )
 
 
@@ -172,9 +105,8 @@ def method_notes(run: Run, methods: Iterable[str]) -> list[str]:
     titles_of: dict[str, dict[str, None]] = defaultdict(dict)
     for name, method in run.methods.items():
         if name in shown and method.note:
-            titles_of[method.note][run.title("method", method.family if method.sweep else name)] = (
-                None
-            )
+            title = run.title("method", method.family if method.sweep else name)
+            titles_of[method.note][title] = None
     return [f"{NOTED} {listed(titles)}: {note}" for note, titles in titles_of.items()]
 
 
@@ -182,7 +114,7 @@ def admission_notes(run: Run, refused: Mapping[tuple[str, ...], str]) -> list[st
     """The footnotes to classifiers that are not admitted, one for each reason."""
     places = defaultdict(list)
     for classifier, reason in refused.items():
-        places[reason].append(place(run, *classifier))
+        places[reason].append(run.place(*classifier))
     return [
         f"{NOT_ADMITTED} In no ranking or finding, as it {reason}: {'; '.join(same)}."
         for reason, same in places.items()
@@ -200,5 +132,5 @@ def variant_pairs(run: Run, table: pd.DataFrame) -> list[str]:
 
 
 def counted_rows(rows: str) -> str:
-    """Which rows the scores cover, to follow "on"."""
+    """Return the words for the rows that the scores cover."""
     return "all rows" if rows == "all" else "correctly classified rows"

@@ -1,6 +1,6 @@
 """What the control makes of honest methods, and of three that only pretend to read the model.
 
-python evaluation/controls.py [DATA]
+python benchmarks/controls.py [DATA]
 
 Each built-in method is passed off as a user's, so that it too is run on random weights.
 """
