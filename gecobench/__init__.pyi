@@ -1,4 +1,6 @@
 from .api.classifier import export as export
+from .api.explaining import explain as explain
+from .api.explaining import load_model as load_model
 from .api.results import Results as Results
 from .api.results import combine as combine
 from .api.results import load_results as load_results

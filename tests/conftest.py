@@ -1,5 +1,6 @@
 import gc
 import os
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 
@@ -44,17 +45,26 @@ def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("GECOBENCH_CACHE", str(tmp_path / "cache"))
 
 
+@pytest.fixture(scope="session")
+def in_one_process():
+    """Gives a block in which a study is done in the test's own process, and starts at once."""
+    from gecobench.study import crews, processes
+
+    @contextmanager
+    def block():
+        with pytest.MonkeyPatch.context() as patches:
+            patches.setattr(processes, "clean_host", lambda threads: processes.Here())
+            patches.setattr(crews.Crew, "_parcel", lambda crew, owner: None)
+            yield
+
+    return block
+
+
 @pytest.fixture(autouse=True)
-def one_process(request, monkeypatch):
-    """A study is done in the test's own process, where it can be watched and starts at once.
-
-    Tests marked `processes` get the real ones.
-    """
-    if not request.node.get_closest_marker("processes"):
-        from gecobench.study import crews, processes
-
-        monkeypatch.setattr(processes, "clean_host", lambda threads: processes.Here())
-        monkeypatch.setattr(crews.Crew, "_parcel", lambda crew, owner: None)
+def one_process(request, in_one_process):
+    """Only tests marked `processes` start real ones."""
+    with nullcontext() if request.node.get_closest_marker("processes") else in_one_process():
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -79,3 +89,27 @@ def tiny_model(tmp_path_factory):
         return save_model(family, tmp_path_factory.mktemp(family) / f"tiny-{family}", **changes)
 
     return folder
+
+
+@pytest.fixture(scope="session")
+def causal_model(tmp_path_factory):
+    """Gives the folder of a tiny random causal model with a chat template."""
+    from tests.causal import save_causal
+
+    @cache
+    def folder(family="gpt2", **changes):
+        return save_causal(family, tmp_path_factory.mktemp(family) / f"causal-{family}", **changes)
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def language_model(causal_model):
+    """Gives that model, loaded for `explain`."""
+    import gecobench
+
+    @cache
+    def loaded(family="gpt2", prompt=None):
+        return gecobench.load_model(causal_model(family), prompt=prompt)
+
+    return loaded

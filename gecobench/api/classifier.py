@@ -11,14 +11,15 @@ from pathlib import Path
 from urllib.parse import quote
 
 import numpy as np
-import pandas as pd
 import torch
 from safetensors.torch import save_file
 
-from gecobench.api.explaining import RunOrigin, fixed_logits
+from gecobench.api.explaining import Home, fixed_logits
 from gecobench.data.dataset import Row, Splits
 from gecobench.data.sources import SUITE, load_datasets
+from gecobench.data.writing import text_columns
 from gecobench.errors import InputError
+from gecobench.migrations.corrections import as_it_was_read
 from gecobench.migrations.runs import cached_commits
 from gecobench.models.classifier import Classifier
 from gecobench.models.devices import place
@@ -26,9 +27,12 @@ from gecobench.models.loading import create_classifier, quiet_transformers
 from gecobench.models.pretrained import Pretrained, find_pretrained, locate
 from gecobench.models.regimes import KINDS, Trained
 from gecobench.models.transformer import TransformerClassifier
+from gecobench.models.zero_shot import NextWordClassifier
+from gecobench.results.bias import sentences
 from gecobench.results.folder import load_results
 from gecobench.results.record import CELL, CLASSIFIER, CellRecord, Run
 from gecobench.results.results import Outcome
+from gecobench.results.rows import row_of
 from gecobench.scoring.metrics import ROW
 from gecobench.store import Store
 from gecobench.study.entries import Record
@@ -59,7 +63,9 @@ def restored(run: Run, cell: CellRecord, store: Store) -> Classifier:
         run.models[cell.model].regimes[cell.regime],
     )
     regime = KINDS[run.regimes[cell.regime].kind].model_validate(described.settings)
-    model = create_classifier(pretrained, regime, run.datasets[cell.dataset].classes, cell.seed)
+    data = run.datasets[cell.dataset]
+    regime = as_it_was_read(regime, pretrained) if run.gecobench is None else regime
+    model = create_classifier(pretrained, regime, data.classes, cell.seed, data.form)
     if restore_fit(model, entry) is None:
         raise lacking
     return model.requires_grad_(False)
@@ -102,7 +108,7 @@ def load_classifier(
     described, preset = run.datasets[cell.dataset], run.settings.get("preset")
     splits = _splits(results, cell.dataset, data, encoding, cache)
     model = restored(run, cell, Store.open(cache))
-    model.origin = RunOrigin(
+    model.origin = Home(
         title=_title(run, cell),
         seed=cell.seed,
         labels=tuple(cell.labels or described.classes),
@@ -114,6 +120,7 @@ def load_classifier(
         splits=splits,
         preset=preset if isinstance(preset, str) and preset in PRESETS else None,
         methods=run.methods,
+        budgets_grow=not (str(preset) in PRESETS and PRESETS[str(preset)].keeps_budgets),
     )
     if splits:
         _check_prediction(results, cell, model, splits["test"][0])
@@ -168,13 +175,7 @@ def _splits(
     if results.words is None:
         return {}
     kept = results.words.merge(results.masks, on=["dataset", *ROW])
-    rows = kept.loc[kept["dataset"] == name, ["words", "mask", "target", "sentence_idx"]]
-    return {
-        "test": [
-            Row(tuple(words), tuple(map(bool, mask)), target, sentence_idx)
-            for words, mask, target, sentence_idx in rows.itertuples(index=False)
-        ]
-    }
+    return {"test": list(map(row_of, kept[kept["dataset"] == name].to_dict("records")))}
 
 
 def _built_in(name: str, fingerprint: str) -> str | Path | None:
@@ -188,7 +189,7 @@ def _check_prediction(results: Outcome, cell: CellRecord, model: Classifier, row
     stored = results.predictions.astype({"sentence_idx": str})
     keys = (*cell.classifier, cell.seed, str(row.sentence_idx), row.target)
     expected = stored.set_index([*CELL, *ROW])["probabilities"][keys]
-    if not np.allclose(model.predict([row.words])[0], expected, rtol=0, atol=_OTHER_HARDWARE):
+    if not np.allclose(model.predict_rows([row])[0], expected, rtol=0, atol=_OTHER_HARDWARE):
         raise InputError(
             f"{_title(results.description, cell)}: predicts otherwise here than in the run;"
             " restart Python if torch or transformers is patched, or else run the study again"
@@ -205,7 +206,8 @@ def export(
 ) -> list[Path]:
     """Write the trained classifiers to `out`/dataset/regime/seed-N, and return those folders.
 
-    With several models, each has a folder of its own in `out`.
+    A language model that was asked for rows' own answers is written too. With several models,
+    each has a folder of its own in `out`.
 
     Args:
         run_folder, out: The run, and where to write.
@@ -219,7 +221,7 @@ def export(
         cell
         for cell in run.cells
         if all(getattr(cell, axis) in names for axis, names in wanted.items())
-        and issubclass(KINDS[run.regimes[cell.regime].kind], Trained)
+        and (issubclass(KINDS[run.regimes[cell.regime].kind], Trained) or cell.reads_answers)
     ]
     if not cells:
         raise InputError(f"{run_folder}: none of the chosen classifiers was trained")
@@ -230,9 +232,10 @@ def export(
     ]
     if taken := next((folder for folder in folders if os.path.lexists(folder)), None):
         raise InputError(f"{taken}: exists already; choose another folder")
+    explained = sentences(results)
     for cell, folder in zip(cells, folders, strict=True):
-        words = results.words
-        rows = None if words is None else words[words["dataset"] == cell.dataset]
+        lines = explained[explained["dataset"] == cell.dataset].to_dict("records")
+        rows = None if results.words is None else list(map(row_of, lines))
         _write(restored(run, cell, store), rows, folder)
     return folders
 
@@ -242,7 +245,7 @@ def _named(run: Run, axis: str, names: Iterable[str]) -> list[str]:
     return chosen or list(run.entries(axis))
 
 
-def _write(model: Classifier, rows: pd.DataFrame | None, folder: Path) -> None:
+def _write(model: Classifier, rows: list[Row] | None, folder: Path) -> None:
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(".partial", ".", folder.parent) as scratch:
@@ -257,7 +260,7 @@ def _write(model: Classifier, rows: pd.DataFrame | None, folder: Path) -> None:
         ) from error
 
 
-def _save(model: Classifier, rows: pd.DataFrame | None, folder: Path) -> None:
+def _save(model: Classifier, rows: list[Row] | None, folder: Path) -> None:
     tokenizer = model.encoding.standalone_tokenizer()
     with quiet_transformers():
         tokenizer.save_pretrained(folder)
@@ -268,16 +271,16 @@ def _save(model: Classifier, rows: pd.DataFrame | None, folder: Path) -> None:
     for weights in folder.glob("*.safetensors"):
         shutil.copymode(folder / "tokenizer_config.json", weights)  # They ignore the umask.
     if rows is not None:
-        lines = (json.dumps(_tokenised(model, row)) + "\n" for row in rows.to_dict("records"))
+        lines = (json.dumps(_tokenised(model, row)) + "\n" for row in rows)
         (folder / "rows.jsonl").write_text("".join(lines), encoding="utf-8")
 
 
-def _tokenised(model: Classifier, row: Record) -> Record:
-    batch = model.encode([list(row["words"])])
-    return {
-        "sentence_idx": row["sentence_idx"],
-        "target": row["target"],
-        "sentence": list(row["words"]),
-        "input_ids": batch.input_ids[0].tolist(),
-        "word_ids": batch.word_ids[0].tolist(),
-    }
+def _tokenised(model: Classifier, row: Row) -> Record:
+    ((view, _),) = model.views([row])
+    batch = view.encode([row.words])
+    tensors = {"input_ids": batch.input_ids, "word_ids": batch.word_ids}
+    if view.encoding.separator:
+        tensors |= view.encoding.token_types(batch.attention_mask, batch.input_ids)
+    line = {"sentence_idx": row.sentence_idx, "target": row.target, **text_columns(row)}
+    line |= {name: own[0].tolist() for name, own in tensors.items()}
+    return line | ({"label_ids": view.label_ids} if isinstance(view, NextWordClassifier) else {})

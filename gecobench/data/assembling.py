@@ -5,17 +5,22 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from operator import itemgetter
 
 from gecobench.data.dataset import (
+    ANSWER_AND_FOIL,
     TEST_SHARE,
+    Continuation,
     Dataset,
     Row,
     Splits,
     drop_misaligned,
     flaw_where,
     hold_out,
+    numbered_apart,
 )
 from gecobench.data.labels import Labels, label_columns, read_labels
+from gecobench.data.layout import Layout, gaps_in, laid_out, text_of
 from gecobench.data.records import Record, find_columns, require_column
 from gecobench.data.task import CORPORA, TASKS, flaws_of
 from gecobench.data.values import (
@@ -34,7 +39,9 @@ from gecobench.data.values import (
 )
 from gecobench.errors import InputError
 
-WORD_COLUMNS = ("sentence", "words", "tokens", "text")
+WORD_COLUMNS = ("sentence", "words", "tokens", "text", "prompt")
+PAIR_COLUMNS = ("sentence_pair", "text_pair")
+ANSWER, FOIL, QUESTION, PASSAGE = _PROMPT_COLUMNS = ("answer", "foil", "question", "passage")
 MASK_COLUMNS = ("ground_truth", "mask", "ground_truth_mask", "rationale", "rationales")
 # Beside a group's id, `sentence_id` numbers the rows.
 GROUP_COLUMNS = ("sentence_idx", "group_id", "pair_id", "sentence_id", "sentence_index", "group")
@@ -51,6 +58,9 @@ Parts = Mapping[str, Sequence[Record]]
 
 _SPLIT_SEED = 0
 _MOST_MISALIGNED = 0.5
+_ANSWER_UNUSED = (
+    "The column answer is not used, as the rows have labels. To explain it, call their text prompt."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +86,18 @@ class Table:
 
 def known_columns() -> tuple[str, ...]:
     """Return every name that one of a dataset's columns may have."""
-    return (*WORD_COLUMNS, *MASK_COLUMNS, *GROUP_COLUMNS, *SPLIT_COLUMNS, *label_columns())
+    of_text = (*WORD_COLUMNS, *PAIR_COLUMNS, *_PROMPT_COLUMNS)
+    return (*of_text, *MASK_COLUMNS, *GROUP_COLUMNS, *SPLIT_COLUMNS, *label_columns())
+
+
+def has_answers(records: Sequence[Record]) -> bool:
+    """Tell if rows ask for a next word. Beside labels, an `answer` alone may mean anything."""
+    if not find_columns(records, [ANSWER]):
+        return False
+    if find_columns(records, ["prompt", FOIL]):
+        return True
+    labels = find_columns(records, label_columns())[:1]
+    return len({str(record.get(column)) for column in labels for record in records}) < 2
 
 
 def read_table(
@@ -85,18 +106,26 @@ def read_table(
     """The split, group and class of each record that is used."""
     if UNSPLIT in parts:
         parts = _split_by_column(parts[UNSPLIT], source)
-    parts, note = _choose_splits(parts, source)
+    is_unlabelled = tuple(classes) == ANSWER_AND_FOIL
+    if is_unlabelled and UNSPLIT in parts:
+        parts = {"test": parts[UNSPLIT]}
+    parts, note = _choose_splits(parts, source, needs_training=not is_unlabelled)
     records = [record for part in parts.values() for record in part]
     splits = [split for split, part in parts.items() for _ in part]
     group_column = next(iter(find_columns(records, group_columns)), None)
     ids = _group_ids(records, group_column)
-    # Splits may each number their groups from 0.
-    labels = read_labels(records, list(zip(splits, ids, strict=True)), classes)
+    if is_unlabelled:
+        by_split = groupby(zip(splits, ids, strict=True), key=itemgetter(0))
+        ids = [idx for _, own in by_split for idx in numbered_apart(map(itemgetter(1), own))]
+        labels = Labels(ANSWER_AND_FOIL, [0] * len(records))
+    else:  # Splits may each number their groups from 0.
+        labels = read_labels(records, list(zip(splits, ids, strict=True)), classes)
     entries = list(map(Placed, records, splits, ids, labels.targets))
     for split in parts:
         own = [entry for entry in entries if entry.split == split]
         _refuse_repeats(own, labels.classes, group_column)
-        _refuse_mistyped_ids(own, len(labels.classes))
+        if not is_unlabelled:
+            _refuse_mistyped_ids(own, len(labels.classes))
     return Table(entries, labels, group_column is not None, note)
 
 
@@ -110,9 +139,15 @@ def assemble(
     task: str = "",
 ) -> Dataset:
     """A dataset from the records of each split, or from those of the one part `UNSPLIT`."""
+    records = [record for part in parts.values() for record in part]
+    asks = has_answers(records)
+    if asks and len(classes) != 2:
+        classes = ANSWER_AND_FOIL
+    if not asks and find_columns(records, [ANSWER]):
+        provenance = f"{provenance} {_ANSWER_UNUSED}".strip()
     table = read_table(parts, source, classes, GROUP_COLUMNS)
     labels, parts_note = table.labels, table.note
-    splits: Splits = _rows(table.entries)
+    splits: Splits = _rows(table.entries, asks=asks)
     if UNSPLIT in splits:
         train, test = hold_out(splits[UNSPLIT], TEST_SHARE, _SPLIT_SEED)
         splits = {"train": train, "test": test}
@@ -121,11 +156,11 @@ def assemble(
             f"(seed {_SPLIT_SEED}) are the test split."
         )
 
-    splits, flaws = drop_misaligned(splits)
+    splits, flaws = drop_misaligned({"train": [], **splits})
     after = " once groups with a mask of the wrong length are left out" if flaws else ""
     refuse_unusable(splits, labels.classes, source, after)
     flaws += flaws_of(splits, labels.classes, task)
-    if not table.is_grouped:
+    if not (table.is_grouped or asks):
         flaws += flaw_where(splits, "no sentence_idx", "each row is its own group", lambda _: True)
     if labels.numbers:
         changes = ", ".join(f"{old} is target {new}" for new, old in enumerate(labels.numbers))
@@ -172,12 +207,12 @@ def _split_by_column(records: Sequence[Record], source: str) -> Parts:
     return parts
 
 
-def _choose_splits(parts: Parts, source: str) -> tuple[Parts, str]:
+def _choose_splits(parts: Parts, source: str, *, needs_training: bool) -> tuple[Parts, str]:
     """The parts to use, and a sentence on any that is left out or takes another's place."""
     if UNSPLIT in parts:
         return parts, ""
     test = "validation" if "test" not in parts and "validation" in parts else "test"
-    for split in ("train", test):
+    for split in ("train", test) if needs_training else (test,):
         if not parts.get(split):
             raise InputError(f"{source}: the {split} split has no rows")
     notes = [
@@ -187,7 +222,7 @@ def _choose_splits(parts: Parts, source: str) -> tuple[Parts, str]:
     ]
     if test != "test":
         notes.append("The source's validation split serves as the test split.")
-    return {"train": parts["train"], "test": parts[test]}, " ".join(notes)
+    return {"train": parts.get("train", []), "test": parts[test]}, " ".join(notes)
 
 
 def _group_ids(records: Sequence[Record], column: str | None) -> Sequence[int | str]:
@@ -204,19 +239,17 @@ def _parse_id(value: object) -> str:
     return name
 
 
-def _rows(entries: Sequence[Placed]) -> dict[str, list[Row]]:
-    records = [entry.record for entry in entries]
-    sentences = []
-    for _, same_file in groupby(records, key=lambda record: record.source):
+def _rows(entries: Sequence[Placed], *, asks: bool) -> dict[str, list[Row]]:
+    records, rows = [entry.record for entry in entries], []
+    pair = next(iter(find_columns(records, PAIR_COLUMNS)), None)
+    if asks and pair:
+        raise InputError(f"{records[0].source}: rows with an answer have one text, so no {pair}")
+    for _, same_file in groupby(entries, key=lambda entry: entry.record.source):
         file = list(same_file)
-        masks = _mask_column(file)
-        words = word_column(file, WORD_COLUMNS)
-        sentences += [_sentence(record, words, masks) for record in file]
-        refuse_mixed_forms(file, words)
-    rows = [
-        Row(*sentence, entry.target, entry.sentence_idx)
-        for sentence, entry in zip(sentences, entries, strict=True)
-    ]
+        own = [entry.record for entry in file]
+        masks, words = _mask_column(own), word_column(own, WORD_COLUMNS)
+        rows += [_row(entry, words, pair, masks, asks=asks) for entry in file]
+        refuse_mixed_forms(own, words)
     _refuse_mostly_misaligned(records, rows)
     splits: dict[str, list[Row]] = {}
     for entry, row in zip(entries, rows, strict=True):
@@ -248,13 +281,62 @@ def refuse_mixed_forms(records: Sequence[Record], column: str) -> None:
         raise records[listed.index(not usual)].error(f"{column}: not {form}, unlike the other rows")
 
 
-def _sentence(
-    record: Record, words_in: str, mask_in: str
-) -> tuple[tuple[str, ...], tuple[bool, ...]]:
+def _row(entry: Placed, words_in: str, pair_in: str | None, mask_in: str, *, asks: bool) -> Row:
+    record, continuation = entry.record, None
     words = record.parse(words_in, parse_words)
     if not any(map(str.strip, words)):
         raise record.error("the sentence has no words")
-    return words, record.parse(mask_in, _parse_mask) or (False,) * len(words)
+    if pair_in:
+        if is_blank(record.get(pair_in)) or not "".join(record.parse(pair_in, parse_words)).strip():
+            raise record.error(f"{pair_in} has no words")
+        words = laid_out(words + record.parse(pair_in, parse_words), Layout(second=len(words)))
+    if asks:
+        given = record.get(words_in)
+        words, continuation = _prompt(
+            record, text_of(words) if is_word_list(given) else given, words
+        )
+    mask = record.parse(mask_in, _parse_mask) or (False,) * len(words)
+    return Row(words, mask, entry.target, entry.sentence_idx, continuation)
+
+
+def _prompt(
+    record: Record, text: str, words: Sequence[str]
+) -> tuple[tuple[str, ...], Continuation]:
+    """Return a prompt's words, which keep the whitespace of its `text`, and what follows them."""
+    text = text.replace("\r\n", "\n")
+    words = [word.strip().replace("\r\n", "\n") for word in words]
+    gaps, ending = gaps_in(text, words)
+    answer, foil, question = (_text(record, column) for column in (ANSWER, FOIL, QUESTION))
+    if not answer:
+        raise record.error("the answer is empty, unlike that of other rows")
+    if answer.strip(" ") == foil.strip(" "):
+        raise record.error(f"the answer and the foil are both {answer!r}")
+    passages = () if is_blank(record.get(PASSAGE)) else record.parse(PASSAGE, _parse_passages)
+    if passages and len(passages) != len(words):
+        raise record.error(f"{PASSAGE}: {len(passages)} numbers for {len(words)} words")
+    continuation = Continuation(answer, foil, ending.strip(" ") + question)
+    return laid_out(words, Layout(gaps, passages)), continuation
+
+
+def _text(record: Record, column: str) -> str:
+    """Return a cell's text as written, apart from spaces at its end. A list's words are joined."""
+
+    def parse(value: object) -> str:
+        if is_word_list(value):
+            return text_of(parse_words(value))
+        if isinstance(value, str):
+            parse_words(value.split())  # For its limits.
+            return value.replace("\r\n", "\n").rstrip(" ")
+        return "" if is_blank(value) else parse_name(value)
+
+    return record.parse(column, parse) if column in record.fields else ""
+
+
+def _parse_passages(value: object) -> tuple[int, ...]:
+    numbers = parse_numbers(value)
+    if stray := next((str(n) for n in numbers if not (n.is_integer() and abs(n) < 2**31)), None):
+        raise ValueError(f"expected a whole number for each word, found {stray}")
+    return tuple(map(int, numbers))
 
 
 def _parse_mask(value: object) -> tuple[bool, ...]:
@@ -312,11 +394,12 @@ def refuse_unusable(splits: Splits, classes: Sequence[str], source: str, after: 
     """Refuse data that cannot be trained on or scored. `after` says what was left out before."""
     if len(classes) < 2:
         raise InputError(f"{source}: every row has the class {classes[0]!r}; two are needed")
-    for split, rows in splits.items():
-        if not rows:
+    is_labelled = tuple(classes) != ANSWER_AND_FOIL
+    for split in splits if is_labelled else ["test"]:
+        if not splits.get(split):
             raise InputError(f"{source}: the {split} split has no rows{after}")
     trained = {row.target for row in splits["train"]}
-    for target, name in enumerate(classes):
+    for target, name in enumerate(classes if is_labelled else ()):
         if target not in trained:
             raise InputError(f"{source}: the train split has no row of class {name!r}{after}")
     if not any(any(row.mask) for row in splits["test"]):

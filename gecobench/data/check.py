@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gecobench.data.association import WordAssociation, word_associations
-from gecobench.data.dataset import Dataset, Flaw, Row, rows_text, text_key
+from gecobench.data.dataset import ANSWER_AND_FOIL, Dataset, Flaw, Row, rows_text, text_key
 from gecobench.data.sources import load_datasets
 from gecobench.data.task import TASKS, Finding, task_of
 from gecobench.text import several
@@ -145,10 +145,7 @@ def check_text(check: DatasetCheck) -> str:
         words[_SHOWN_WORDS:] = [f"{len(more):,} more; see --json"]
     sections = {
         "Source": textwrap.wrap(check.provenance, _WIDTH, break_on_hyphens=False),
-        "Class balance": [
-            _balance_text("train", check.train, check.classes),
-            _balance_text("test", check.test, check.classes),
-        ],
+        **_sizes_text(check),
         **{one.title: one.lines for one in check.findings if one.before_flaws},
         "Flaws": [_flaw_text(flaw) for flaw in check.flaws] or ["none"],
         "Leakage between splits": _leakage_text(check.leakage) or ["none"],
@@ -161,6 +158,14 @@ def check_text(check: DatasetCheck) -> str:
         if entries:
             lines += [f"  {title}", *(f"    {entry}" for entry in entries)]
     return "\n".join(map(_printable, lines))
+
+
+def _sizes_text(check: DatasetCheck) -> dict[str, list[str]]:
+    splits = {"train": check.train, "test": check.test}
+    if check.classes == ANSWER_AND_FOIL:
+        sizes = [f"{name}: {several(own.rows, 'row')}" for name, own in splits.items() if own.rows]
+        return {"Prompts, each with an answer of its own": sizes}
+    return {"Class balance": [_balance_text(*split, check.classes) for split in splits.items()]}
 
 
 def _balance_text(split: str, balance: Balance, classes: tuple[str, ...]) -> str:

@@ -4,11 +4,14 @@ It is sampled and split by group, so that a sentence's variants always stay toge
 fault that a dataset may have and still be used.
 """
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import astuple, dataclass
 from functools import cached_property
+from typing import Literal
 
+from gecobench.data.layout import PLAIN, layout_of
 from gecobench.hashing import digest
 
 TEST_SHARE = 0.2
@@ -16,6 +19,24 @@ TEST_SHARE = 0.2
 
 SECOND_GROUP = "+twin"
 """Ends the `sentence_idx` of the second of the two groups that twins make of one sentence."""
+
+FURTHER_ROW = "+row"
+"""With a number, ends the `sentence_idx` of a further row of one sentence and one target."""
+
+ANSWER_AND_FOIL = ("answer", "foil")
+"""The classes of rows that have an answer and no label. The target is always 0."""
+
+_GROUP_SUFFIX = re.compile(rf"({re.escape(SECOND_GROUP)}|{re.escape(FURTHER_ROW)}\d+)$")
+
+
+@dataclass(frozen=True, slots=True)
+class Continuation:
+    """What follows a row's words, to ask a causal model "why this word, and not that one?"."""
+
+    answer: str
+    foil: str = ""
+    question: str = ""
+    """Text before the answer that gets no score and is never perturbed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +47,16 @@ class Row:
     mask: tuple[bool, ...]
     target: int
     sentence_idx: int | str
+    continuation: Continuation | None = None
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether its words, joined by spaces, are all that a model reads."""
+        return self.continuation is None and layout_of(self.words) == PLAIN
+
+
+Form = Literal["one text", "two texts", "answers"]
+"""What all the rows of a dataset give a model."""
 
 Words = tuple[str, ...]
 Splits = Mapping[str, Sequence[Row]]
@@ -64,19 +94,43 @@ class Dataset:
     def splits(self) -> Splits:
         return {"train": self.train, "test": self.test}
 
+    @property
+    def form(self) -> Form:
+        first = self.test[0]
+        if first.continuation:
+            return "answers"
+        return "two texts" if layout_of(first.words).second else "one text"
+
+    @property
+    def has_labels(self) -> bool:
+        return self.classes != ANSWER_AND_FOIL
+
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the content, whatever the file format and the order of rows."""
-        splits = [
-            sorted((str(row.sentence_idx), row.target, row.words, row.mask) for row in split)
-            for split in (self.train, self.test)
-        ]
-        return digest(self.classes, splits)
+        return digest(self.classes, [sorted(map(_content, own)) for own in self.splits.values()])
+
+
+def _content(row: Row) -> tuple[object, ...]:
+    content = str(row.sentence_idx), row.target, row.words, row.mask
+    if row.is_plain:
+        return content
+    return *content, astuple(layout_of(row.words)), row.continuation and astuple(row.continuation)
 
 
 def sentence_of(sentence_idx: int | str) -> str:
     """What the groups of one sentence share. They are sampled and resampled together."""
-    return str(sentence_idx).removesuffix(SECOND_GROUP)
+    return _GROUP_SUFFIX.sub("", str(sentence_idx))
+
+
+def numbered_apart(ids: Iterable[int | str]) -> list[int | str]:
+    """Return ids that tell rows apart, and still show which were the same."""
+    seen: Counter[int | str] = Counter()
+    apart: list[int | str] = []
+    for idx in ids:
+        seen[idx] += 1
+        apart.append(idx if seen[idx] == 1 else f"{idx}{FURTHER_ROW}{seen[idx]}")
+    return apart if len(seen) == len(apart) else list(map(str, apart))
 
 
 def text_key(words: Words) -> str:

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from gecobench.data.assembling import SPLIT_NAMES, UNSPLIT, assemble, known_columns
+from gecobench.data.assembling import SPLIT_NAMES, UNSPLIT, assemble, has_answers, known_columns
 from gecobench.data.dataset import Dataset
 from gecobench.data.labels import label_columns
 from gecobench.data.records import (
@@ -259,13 +259,15 @@ def read_splits(
 ) -> dict[str, list[Record]]:
     """The records of each split's files. The other arguments are as for `read_records`."""
     files = _split_files(folder)
-    if not _is_whole(files):
+    parts = {split: _read_shards(own, split, expected, encoding) for split, own in files.items()}
+    is_of_prompts = "train" not in parts and any(map(has_answers, parts.values()))
+    if not (_is_whole(files) or is_of_prompts):
         missing = "test" if "train" in files else "train"
         raise InputError(
             f"{folder}: no {missing}.jsonl (or .json, .csv, .tsv, .parquet, .xlsx); "
             "to have a single file split, name that file"
         )
-    return {split: _read_shards(paths, split, expected, encoding) for split, paths in files.items()}
+    return parts
 
 
 def _read_shards(
@@ -301,7 +303,7 @@ def read_description(path: Path) -> tuple[tuple[str, ...], str, str]:
         ) from None
     version = content.get("format_version") if isinstance(content, dict) else None
     if not isinstance(version, int):
-        raise InputError(f'{path}: expected an object with "format_version": {FORMAT_VERSION}')
+        raise InputError(f'{path}: expected an object with "format_version": 1')
     if version > FORMAT_VERSION:
         raise InputError(
             f"{path}: format version {version} is from a later gecobench, and this one reads "

@@ -3,16 +3,19 @@
 import json
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import asdict
 from pathlib import Path
 
 from gecobench.data.dataset import Dataset, Row
+from gecobench.data.layout import layout_of, two_texts
 from gecobench.data.task import TASKS
 from gecobench.errors import InputError
 from gecobench.files import replacing
 
 DESCRIPTION = "dataset.json"
 FILES = ("train.jsonl", "test.jsonl", DESCRIPTION)
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""It adds the columns of prompts and of second texts. A dataset without them has version 1."""
 
 
 def write_dataset(dataset: Dataset, folder: str | Path) -> None:
@@ -33,8 +36,9 @@ def write_dataset(dataset: Dataset, folder: str | Path) -> None:
 
 def dataset_files(dataset: Dataset) -> dict[str, str]:
     """The text of each file in the dataset's folder."""
+    is_plain = all(row.is_plain for row in (*dataset.train, *dataset.test))
     description = {
-        "format_version": FORMAT_VERSION,
+        "format_version": 1 if is_plain else FORMAT_VERSION,
         "classes": dataset.classes,
         "provenance": dataset.provenance,
     } | ({"task": dataset.task} if dataset.task else {})
@@ -45,12 +49,22 @@ def dataset_files(dataset: Dataset) -> dict[str, str]:
     }
 
 
+def text_columns(row: Row) -> dict[str, object]:
+    """Return all that a model reads of a row, in the columns of a dataset's file."""
+    layout, (first, second) = layout_of(row.words), two_texts(row.words)
+    if layout.gaps:
+        first = [gap + word for gap, word in zip(layout.gaps, first, strict=True)]
+    optional = {"sentence_pair": list(second), "passage": list(layout.passages)}
+    columns = {"sentence": list(first)} | {name: own for name, own in optional.items() if own}
+    return columns | (asdict(row.continuation) if row.continuation else {})
+
+
 def _lines(rows: Sequence[Row], classes: Sequence[str]) -> str:
     columns = (task.column for task in TASKS if set(classes) <= set(task.classes))
     column = next(columns, "label_name")
     records = (
         {
-            "sentence": row.words,
+            **text_columns(row),
             "ground_truth": [int(masked) for masked in row.mask],
             column: classes[row.target],
             "target": row.target,

@@ -56,10 +56,10 @@ class CaptumMethod:
         return f"captum_method({self.attribution!r}, **{self.options!r})"
 
     def __call__(
-        self, model: Classifier, batch: Batch, output: str = "logit", baseline: str = "padding"
+        self, model: Classifier, batch: Batch, output: str = "logit", baseline: str = "auto"
     ) -> Tensor:
-        if baseline != "padding":
-            batch = replace(batch, baseline_ids=model.encoding.baseline_ids(batch, baseline))
+        baseline = "auto" if baseline == model.encoding.baseline else baseline
+        batch = replace(batch, baseline_ids=model.encoding.baseline_ids(batch, baseline))
         scores = torch.zeros(batch.input_ids.shape, dtype=torch.float64)
         for row in range(len(batch)):
             module = _WithLayer(model, OUTPUTS[output], batch[row])
@@ -145,7 +145,7 @@ def _check_settings(explainer: Any, inner: Any, options: dict[str, Any], baselin
                 f"{name} is no option of captum's but a setting of the method:"
                 f" give partial(captum_method(...), {name}={options[name]!r})"
             )
-    if baseline != "padding" and ("baselines" in options or "baselines" not in accepted):
+    if baseline != "auto" and ("baselines" in options or "baselines" not in accepted):
         raise InputError(f"{type(inner).__name__} would not use the baseline {baseline!r} here")
 
 

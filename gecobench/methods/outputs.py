@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 import torch
@@ -80,11 +80,11 @@ def perturbed(
 ) -> list[Ids]:
     """Return each coalition's ids, with the other words deleted or replaced by the baseline."""
     words, visible = sentence.words[0], sentence.visible_words(0)
-    if baseline == "deletion":
-        return [model.encoding.ids([words[at] for at in visible[kept]]) for kept in coalitions]
     # The extra last column is where word -1, that of special and prompt tokens, looks.
     is_kept = np.ones((len(coalitions), len(words) + 1), dtype=bool)
     is_kept[:, visible] = coalitions
+    if baseline == "deletion":
+        return [model.encoding.ids(list(compress(words, kept))) for kept in is_kept]
     absent = model.encoding.baseline_ids(sentence, baseline)
     ids, others, owners = (
         x[0].cpu().numpy() for x in (sentence.input_ids, absent, sentence.word_ids)

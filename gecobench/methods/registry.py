@@ -40,13 +40,17 @@ Choices = Mapping[str, tuple[str, ...]]
 
 _PLUG_INS = "gecobench.methods"
 OUTPUT_NAMES = ("logit", "log-odds", "probability")
-TOKEN_BASELINES = ("padding", "mask", "unknown")
+TOKEN_BASELINES = ("auto", "padding", "mask", "unknown", "mean")
+"""The first is the model's own default: padding, or the mean embedding in a decoder."""
 _ALL_BASELINES = (*TOKEN_BASELINES, "deletion")
 _SPELT_ALSO = {"padding": ["pad"], "unknown": ["unk"], "deletion": ["delete"]}
 
 # Finding the nodes of a Gauss-Legendre rule takes memory in the square of their number.
 _MOST_STEPS = 10_000
 _MOST_SAMPLES = 1_000_000
+
+SAMPLES_A_WORD = 2
+"""With fewer than one, a regression cannot tell the words apart. With one, it fits any noise."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,8 @@ class Method:
     """Its name without a budget. For a variant of a built-in method, that method's name."""
     choices: Choices = field(default_factory=dict)
     """The values of each setting that picks one of a few. A user's own settings have none."""
+    grows: bool = False
+    """Whether a long text gets more than `samples`. A budget that a user has set is kept."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "base_name", self.base_name or self.name)
@@ -113,6 +119,21 @@ class Method:
     def budget_value(self) -> Any:
         return self.settings[self.budget] if self.budget else None
 
+    def budget_for(self, words: int) -> Any:
+        """Return the budget for a text of so many words."""
+        if not self.grows:
+            return self.budget_value
+        return max(self.budget_value, SAMPLES_A_WORD * (words + 1))
+
+    def on(self, baseline: str, *, may_grow: bool) -> "Method":
+        """Return the method for a model whose default is `baseline`, and for one dataset."""
+        method = replace(self, grows=self.grows and may_grow)
+        # Sequential IG's own first choice is the mask token, which only encoders have.
+        keeps_own = self.base_name == "sequential-ig" and baseline == "padding"
+        if "baseline" in self.choices and self.settings["baseline"] == "auto" and not keeps_own:
+            return replace(method, settings={**self.settings, "baseline": baseline})
+        return method
+
     def with_settings(self, changes: Mapping[str, Any]) -> "Method":
         for name, value in changes.items():
             if name not in self.settings:
@@ -124,7 +145,9 @@ class Method:
                 raise InputError(f"{name} of {self.name} must be {expected}, not {value!r}")
         settings = {**self.settings, **changes}
         chosen = {name: self._chosen(name, settings[name]) for name in self.choices}
-        return replace(self, settings=settings | chosen)
+        return replace(
+            self, settings=settings | chosen, grows=self.grows and "samples" not in changes
+        )
 
     def _chosen(self, setting: str, value: object) -> str:
         choices = {choice: _SPELT_ALSO.get(choice, ()) for choice in self.choices[setting]}
@@ -185,10 +208,11 @@ def _explaining(
     settings: Mapping[str, Any] = {},
     *,
     baselines: tuple[str, ...] = (),
+    choices: Mapping[str, tuple[str, ...]] = {},
     **others: Any,
 ) -> Method:
     """Return a method with a choice of output, and of any `baselines`, the first by default."""
-    choices = {"output": OUTPUT_NAMES} | ({"baseline": baselines} if baselines else {})
+    choices = {**choices, "output": OUTPUT_NAMES} | ({"baseline": baselines} if baselines else {})
     defaults = {setting: values[0] for setting, values in choices.items()} | {"output": output}
     return Method(name, title, source, {**settings, **defaults}, choices=choices, **others)
 
@@ -196,7 +220,8 @@ def _explaining(
 _of_logit = partial(_explaining, "logit")
 _of_probability = partial(_explaining, "probability")
 _perturbing = partial(_of_probability, baselines=_ALL_BASELINES, seeded=True, backward=False)
-_of_shap = partial(_perturbing, form=("model", "words", "target"))
+_sampling = partial(_perturbing, grows=True)
+_of_shap = partial(_sampling, form=("model", "words", "target"))
 
 PAPER = (
     _of_logit("saliency", "Saliency", "gradient:saliency"),
@@ -231,14 +256,14 @@ PAPER = (
         baselines=TOKEN_BASELINES,
         passes=lambda words, steps: 32 if steps == "auto" else steps,
     ),
-    _perturbing(
+    _sampling(
         "lime",
         "LIME",
         "perturbation:lime",
         {"samples": 100},
         baselines=("deletion", *TOKEN_BASELINES),
     ),
-    _perturbing("kernel-shap", "Kernel SHAP", "perturbation:kernel_shap", {"samples": 25}),
+    _sampling("kernel-shap", "Kernel SHAP", "perturbation:kernel_shap", {"samples": 25}),
     Method(
         "random",
         "Uniform random",
@@ -287,11 +312,24 @@ NEWER = (
         "Sequential IG",
         "gradient:sequential_integrated_gradients",
         {"steps": 16},
-        baselines=("auto", *TOKEN_BASELINES),
+        baselines=TOKEN_BASELINES,
         passes=lambda words, steps: words * steps,
     ),
     _of_logit("attnlrp", "AttnLRP", "attention:attnlrp", note=_PATENT),
     _of_logit("cp-lrp", "CP-LRP", "attention:cp_lrp", version=2, note=_PATENT),
+    _of_logit("alti-logit", "ALTI-Logit", "alti:alti_logit", backward=False),
+    _explaining(
+        "log-odds",
+        "context-cite",
+        "ContextCite",
+        "perturbation:context_cite",
+        {"samples": 64, "alpha": 0.01},
+        baselines=("deletion", *TOKEN_BASELINES),
+        choices={"source": ("word", "passage")},
+        seeded=True,
+        backward=False,
+    ),
+    _of_logit("gim", "GIM", "attention:gim"),
 )
 
 BUILT_IN = {method.name: method for method in (*PAPER, *NEWER)}

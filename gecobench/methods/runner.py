@@ -14,10 +14,12 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from gecobench.data.dataset import Continuation
+from gecobench.data.layout import UnplacedError
 from gecobench.errors import InputError, UnsupportedError
 from gecobench.hashing import seed_from
 from gecobench.methods.registry import Method
-from gecobench.models.classifier import HOOK_TABLES, Classifier
+from gecobench.models.classifier import HOOK_TABLES, Classifier, SeveralTokensError
 from gecobench.models.devices import is_out_of_memory, within_memory
 from gecobench.models.encoding import Batch
 from gecobench.users_code import describe
@@ -31,6 +33,7 @@ class Question:
     target: int
     label: str = "a sentence"
     """How errors name the row."""
+    continuation: Continuation | None = None
 
     def seed(self, study_seed: int) -> int:
         return seed_from(study_seed, self.words, self.target)
@@ -58,8 +61,11 @@ def explain(
     A method that is fitted on a split is the exception, and must be given the whole split.
     """
     readable = [question for question in questions if _has_tokens(model, question)]
+    found: dict[int, Answer] = {}
     try:
-        answers = iter(_explain_all(method, model, readable, seed))
+        for view, own in model.views(readable) if model else [(None, range(len(readable)))]:
+            alike = [readable[at] for at in own]
+            found.update(zip(own, _explain_all(method, view, alike, seed), strict=True))
     except (MemoryError, RuntimeError) as error:
         if not (isinstance(error, MemoryError) or is_out_of_memory(error)):
             raise
@@ -67,6 +73,7 @@ def explain(
         raise InputError(
             f"method {method.name} ran out of memory on {questions[0].label}{remedy}"
         ) from error
+    answers = (found[at] for at in range(len(readable)))
     return [
         next(answers)
         if _has_tokens(model, question)
@@ -93,12 +100,15 @@ def _explain_all(
         return [answer([question])[0] for question in part]
 
     def together(part: Sequence[Question]) -> list[Answer]:
-        if len(part) == 1:
-            return answer(part)
+        budgets = {method.budget_for(len(question.words)) for question in part}
+        if len(part) == 1 or len(budgets) > 1:
+            return one_by_one(part)
         try:
             with _seeded(seed) as has_drawn:
                 answers = timed(part)
                 is_random = has_drawn()
+        except UnplacedError:
+            return one_by_one(part)
         except InputError:
             one_by_one(part)  # To name the sentence, if one is to blame.
             raise
@@ -144,16 +154,20 @@ def _call(
     sentences = [list(question.words) for question in questions]
     targets = [question.target for question in questions]
     settings = copy.deepcopy(dict(method.settings))
+    if method.grows:
+        settings["samples"] = method.budget_for(len(sentences[0]))
+    model = model and model.knowing([question.words for question in questions])
     details: dict[str, Sequence[float]] = {}
     sizes = None  # Where a word's tokens differ in sign, its size exceeds their sum's.
     match method.form:
         case ("model", "batch"):
             seeds = [question.seed(seed) for question in questions]
             batch = model.encode([question.words for question in questions], targets, seeds)
-            result = function(model, copy.deepcopy(batch), **settings)
-            if method.built_in and isinstance(result, tuple):
-                result, details = result
-            tokens = _token_scores(result, batch)
+            on_batch = partial(_on_batch, partial(function, **settings), method)
+            try:
+                tokens, details = on_batch(model, batch)
+            except SeveralTokensError:
+                tokens = _token_by_token(on_batch, model, batch)
             sizes = batch.collect(tokens)
             negative = batch.collect(tokens.clamp(max=0))
             word_scores = [size - 2 * part for size, part in zip(sizes, negative, strict=True)]
@@ -172,6 +186,25 @@ def _call(
         size = _checked(sizes[row], question) if sizes else np.abs(signed)
         answers.append(Answer(size, signed, {name: float(v[row]) for name, v in details.items()}))
     return answers
+
+
+def _on_batch(
+    function: Any, method: Method, model: Classifier, batch: Batch
+) -> tuple[torch.Tensor, dict[str, Sequence[float]]]:
+    """Return the tokens' scores, and what a built-in method reports beside them."""
+    result, details = function(model, copy.deepcopy(batch)), {}
+    if method.built_in and isinstance(result, tuple):
+        result, details = result
+    return _token_scores(result, batch), details
+
+
+def _token_by_token(on_batch: Any, model: Classifier, batch: Batch) -> torch.Tensor:
+    """Return the sum of a method's scores for each token of the answer and the foil."""
+    total = torch.zeros(batch.input_ids.shape, dtype=torch.float64)
+    for view in model.token_by_token():
+        longer = view.encode(batch.words, batch.targets.tolist(), batch.seeds)
+        total += on_batch(view, longer)[0][:, : total.shape[1]]
+    return total
 
 
 def _token_scores(result: object, batch: Batch) -> torch.Tensor:

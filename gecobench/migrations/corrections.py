@@ -5,13 +5,16 @@ leave a doubt, the result is computed again.
 """
 
 import re
+from contextlib import suppress
 from functools import cache
 from itertools import chain
 
 from tokenizers import Tokenizer
 
 from gecobench.data.dataset import Row
+from gecobench.data.task import prompt_names
 from gecobench.models.pretrained import Pretrained, read_json, weight_formats
+from gecobench.models.regimes import Regime, ZeroShot
 
 _SENTENCE = "She reads a book that he left ."
 
@@ -52,6 +55,49 @@ def corrections_of(pretrained: Pretrained, regime_kind: str) -> list[str]:
 def was_misread(pretrained: Pretrained, rows: tuple[Row, ...]) -> bool:
     """Whether both releases may have been wrong with this classifier as it is, on these rows."""
     return _holds_special_tokens(pretrained, rows) or _may_have_own_code(pretrained)
+
+
+def was_misprompted(pretrained: Pretrained, prompt: str, rows: tuple[Row, ...]) -> bool:
+    """Whether both releases may have given this model other tokens for a zero-shot prompt.
+
+    They tokenised every prompt word by word, and opened a causal one with padding.
+    """
+    if prompt in prompt_names():
+        opening = _opening(pretrained)
+        return bool(opening) and opening != _named_token(pretrained, "bos", "eos")
+    is_word_piece = not (pretrained.is_decoder or "first word" in _faults_in_tokens(pretrained))
+    has_markers = re.search(r"[\[<\n]|\S\{|\}\S", prompt) or _holds_special_tokens(pretrained, rows)
+    return bool(has_markers) or not is_word_piece
+
+
+def as_it_was_read(regime: Regime, pretrained: Pretrained) -> Regime:
+    """Return a regime of an old run, with its own prompt written out as the model then got it."""
+    if not isinstance(regime, ZeroShot) or regime.prompt in prompt_names():
+        return regime
+    spaced = " ".join(re.sub(r"\{sentence}|\{mask}", r" \g<0> ", regime.prompt).split())
+    opening = _opening(pretrained)
+    space = " " if opening or "first word" in _faults_in_tokens(pretrained) else ""
+    return regime.model_copy(update={"prompt": opening + space + spaced})
+
+
+@cache
+def _opening(pretrained: Pretrained) -> str:
+    """Return the token that a causal prompt got first, if its tokenizer adds none itself."""
+    if not pretrained.is_decoder:
+        return ""
+    with suppress(Exception):  # The library raises nothing narrower.
+        tokenizer = Tokenizer.from_file(str(pretrained.folder / "tokenizer.json"))
+        if tokenizer.encode("a").special_tokens_mask[0]:
+            return ""
+    return _named_token(pretrained, "pad", "eos", "unk")
+
+
+def _named_token(pretrained: Pretrained, *roles: str) -> str:
+    """Return the token of the first of these roles that has one. GPT-2's files name none."""
+    named = read_json(pretrained.folder / "special_tokens_map.json")
+    named |= read_json(pretrained.folder / "tokenizer_config.json")
+    token = next(filter(None, (named.get(f"{role}_token") for role in roles)), "<|endoftext|>")
+    return str(token.get("content") if isinstance(token, dict) else token)
 
 
 def is_unchanged(method: str, version: int, pretrained: Pretrained) -> bool:

@@ -37,6 +37,7 @@ _ORIGINALS = {name: name for name in (*_FIRST_METHODS, "generic-attention")} | {
     "ig-tuned": "integrated-gradients",
     "occlusion-tuned": "occlusion",
 }
+_SINCE = ("alti-logit", "context-cite", "gim")
 _CORRECTED = ("cp-lrp", "attention-rollout")
 """The second release had their version 2, but recorded 1 on a model where both agree."""
 
@@ -61,7 +62,7 @@ def upgraded(run: Json) -> Json:
         "models": {name: _model(run, name, methods) for name in run["models"]},
         "regimes": {name: _regime(name, own) for name, own in run["regimes"].items()},
         "methods": methods,
-        "predates": [] if "metrics" in run else ["generic-attention"],
+        "predates": [*_SINCE, *([] if "metrics" in run else ["generic-attention"])],
         "metrics": dict.fromkeys((*_METRICS, *faithfulness), 1) | run.get("metrics", {}),
         "unreached": run["unreached"] if "unreached" in run else _maybe_unreached(run),
         "notes": [note for note in run["notes"] if not _MODEL_NOTE.match(note)],

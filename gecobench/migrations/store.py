@@ -21,7 +21,12 @@ import pyarrow.parquet as pq
 from gecobench.data.dataset import Row
 from gecobench.files import replacing
 from gecobench.hashing import digest
-from gecobench.migrations.corrections import corrections_of, is_unchanged, was_misread
+from gecobench.migrations.corrections import (
+    corrections_of,
+    is_unchanged,
+    was_misprompted,
+    was_misread,
+)
 from gecobench.models.pretrained import Pretrained
 from gecobench.output import locked
 from gecobench.store import KEY, Entry
@@ -175,7 +180,9 @@ def _relink(path: Path, ids: Mapping[str, str]) -> None:
 
 def _old_key(kind: str, inputs: Inputs, model: Pretrained, rows: tuple[Row, ...]) -> str | None:
     if kind == "classifiers":
-        is_wrong = inputs["regime"]["kind"] == "as-is" and was_misread(model, rows)
+        regime = inputs["regime"]
+        is_wrong = regime["kind"] == "as-is" and was_misread(model, rows)
+        is_wrong |= regime["kind"] == "zero-shot" and was_misprompted(model, regime["prompt"], rows)
         return None if is_wrong else _classifier_key(inputs, model)
     if kind == "predictions":
         return inputs["weights"]

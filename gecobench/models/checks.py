@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,14 @@ import torch
 import transformers
 from torch import Tensor
 
+from gecobench.data.layout import Layout, laid_out
 from gecobench.errors import InputError, UnsupportedError
 from gecobench.models.classifier import Classifier
 from gecobench.models.devices import is_out_of_memory
 from gecobench.models.encoding import Encoding, Words
 from gecobench.models.pretrained import one_line, read_json
 from gecobench.models.transformer import TransformerClassifier
+from gecobench.models.zero_shot import NextWordClassifier, ZeroShotClassifier
 
 SENTENCES = (("she", "reads", "a", "book"), ("he", "left"))
 _VARIED = ("Today", ",", "Dr.", "Oak", "didn't", "pay", "for", "12", "of", "the", "cafés", ".")
@@ -81,14 +84,18 @@ def check_encoding(encoding: Encoding) -> None:
 
 def check_tokens(model: Classifier, sentences: Sequence[Words]) -> None:
     """Refuse sentences that a finished classifier would read otherwise than in transformers."""
-    if not (isinstance(model, TransformerClassifier) and model.encoding.literal):
+    is_prompted = isinstance(model, ZeroShotClassifier)
+    if is_prompted or not (isinstance(model, TransformerClassifier) and model.encoding.literal):
         return
     if difference := next(model.encoding.differences(sentences), None):
         raise InputError(f"each token must belong to one word, but {difference}")
-    for token in filter(None, model.encoding.tokenizer.convert_ids_to_tokens(model.padding_ids)):
+    separator = model.encoding.separator
+    meanings = dict.fromkeys(separator.ids if separator else (), "the end of the first text")
+    for id_, meaning in (meanings | dict.fromkeys(model.padding_ids, "padding")).items():
+        token = model.tokenizer.convert_ids_to_tokens(id_)
         if token in model.encoding.special_tokens_in(sentences):
             raise InputError(
-                f"a sentence holds {token}, which the model takes for padding; remove it from the"
+                f"a sentence holds {token}, which the model takes for {meaning}; remove it from the"
                 " sentences"
             )
 
@@ -101,6 +108,56 @@ def logits_in_transformers(network: Any, inputs: Sequence[dict[str, Tensor]]) ->
     if any(own.isnan().any() for own in logits):
         raise UnusableModelError("its logits are NaN in transformers itself")
     return logits
+
+
+def network_inputs(encoding: Encoding) -> list[dict[str, Tensor]]:
+    """Return the network's arguments for each of SENTENCES."""
+    inputs = []
+    for words in SENTENCES:
+        input_ids, mask = encoding.pad([encoding.ids(words)], torch.device("cpu"))
+        inputs.append({"input_ids": input_ids, "attention_mask": mask} | encoding.token_types(mask))
+    return inputs
+
+
+def check_label_words(model: ZeroShotClassifier) -> None:
+    """Refuse a language model unless it gives transformers' logits for labels of any length."""
+    inputs = network_inputs(model.encoding)
+    if all(len(ids) == 1 for ids in model.label_ids):
+        found = zip(logits_in_transformers(model.network, inputs), inputs, strict=True)
+        expected = [model.read(logits, own["attention_mask"]) for logits, own in found]
+        check_logits(model, torch.cat(expected))
+    else:
+        check_logits(model, _log_probabilities(model, inputs))
+    if isinstance(model, NextWordClassifier):
+        first, second = model.label_ids
+        view = model.answering(first + second, second + first)
+        answer, foil = _log_probabilities(view, inputs).unbind(dim=1)
+        check_logits(view, torch.stack([answer - foil, 0 * foil], dim=1))
+
+
+def _log_probabilities(model: ZeroShotClassifier, inputs: Sequence[dict[str, Tensor]]) -> Tensor:
+    """Return transformers' own, for each label after each sentence."""
+    sums = []
+    for own, label in product(inputs, model.label_ids):
+        whole = torch.cat([own["input_ids"], torch.tensor([label])], dim=1)
+        (logits,) = logits_in_transformers(model.network, [{"input_ids": whole[:, :-1]}])
+        sums.append(logits[0, -len(label) :].log_softmax(dim=1)[range(len(label)), label].sum())
+    return torch.stack(sums).reshape(len(inputs), -1)
+
+
+@torch.no_grad()
+def check_two_texts(model: TransformerClassifier) -> None:
+    """Refuse a classifier unless two texts reach it as its tokenizer would give them."""
+    first, second = SENTENCES
+    inputs = model.tokenizer(" ".join(first), " ".join(second), return_tensors="pt")
+    batch = model.encode([laid_out(first + second, Layout(second=len(first)))])
+    if not torch.equal(batch.input_ids, inputs["input_ids"]):
+        raise UnusableModelError("the tokenizer's special tokens depend on the two texts")
+    (logits,) = logits_in_transformers(model.network, [inputs])
+    with failing_as("it cannot be entered at its first layer"), model.counter.charging(0):
+        found = model.fast_forward(model.embed(batch.input_ids), batch.attention_mask)
+    if not is_close(found, model.read(logits, batch.attention_mask)):
+        raise UnusableModelError("its layers need to know which of two texts a token is in")
 
 
 def check_logits(model: TransformerClassifier, expected: Tensor) -> None:

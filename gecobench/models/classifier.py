@@ -1,9 +1,10 @@
 """The one interface through which every method sees every model."""
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,8 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 from torch.overrides import TorchFunctionMode
 
+from gecobench.data.dataset import Continuation
+from gecobench.data.layout import PLAIN, layout_of
 from gecobench.errors import InputError, UnsupportedError
 from gecobench.models.encoding import Batch, Encoding, Ids, Words
 from gecobench.models.shortcuts import fast_linear_layers
@@ -51,12 +54,27 @@ class PassCounter:
             self.total = before + passes
 
 
-class Origin(Protocol):
-    """The run that a classifier was loaded from, which knows its data and its methods."""
+class SeveralTokensError(UnsupportedError):
+    """One pass over the prompt does not show how an answer of several tokens comes about."""
 
-    def explain(
-        self, model: "Classifier", sentence: object, methods: object, target: object, tables: object
-    ) -> Any: ...
+
+class Asking(Protocol):
+    """A row, as far as a model may know it."""
+
+    @property
+    def words(self) -> Words: ...
+
+    @property
+    def target(self) -> int: ...
+
+    @property
+    def continuation(self) -> Continuation | None: ...
+
+
+class Origin(Protocol):
+    """Where a classifier was loaded from, which knows its methods and any data."""
+
+    def explain(self, model: "Classifier", sentence: object, **options: Any) -> Any: ...
 
     def rows(self, split: str) -> pd.DataFrame: ...
 
@@ -80,7 +98,8 @@ class Classifier(nn.Module):
         """How many layers a pass goes through."""
         self.counter = PassCounter()
         self.origin: Origin | None = None
-        """Only one that `Results.classifier` has loaded has it. A method is never given it."""
+        """Only one that was loaded for a notebook has it. A method is never given it."""
+        self._mean: dict[object, Tensor] = {}
 
     @property
     def passes(self) -> int:
@@ -91,6 +110,40 @@ class Classifier(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
+    @property
+    def tokenizer(self) -> Any:
+        """The Hugging Face tokenizer."""
+        return self.encoding.tokenizer
+
+    @property
+    def label_ids(self) -> tuple[Ids, ...]:
+        """For each class, the tokens that stand for it in a language model."""
+        raise UnsupportedError("it is a classifier, whose classes are not words")
+
+    @property
+    def identity(self) -> object:
+        """Equal for the views of one model that give the same logits for the same ids."""
+        return next(self.parameters())
+
+    def views(self, rows: Sequence[Asking]) -> Iterator[tuple[Self, list[int]]]:
+        """Yield the model as these rows need it, each time with the positions of its rows."""
+        yield self, list(range(len(rows)))
+
+    def view(self, **encoding: Any) -> Self:
+        """Return the model with these changes to its encoding. It shares all else with this one."""
+        view = copy.copy(self)
+        view.encoding = replace(self.encoding, **encoding)
+        return view
+
+    def knowing(self, rows: Sequence[Words]) -> Self:
+        """Return the model for a method that makes sentences of its own from these rows."""
+        is_plain = all(layout_of(words) == PLAIN for words in rows)
+        return self if is_plain else self.view(rows=tuple(rows))
+
+    def token_by_token(self) -> list[Self]:
+        """Return a view for each token of the answer and foil, whose logits add up to its own."""
+        raise SeveralTokensError("it needs label words of one token each")
+
     def embed(self, input_ids: Tensor) -> Tensor:
         """Return the embedding block's output for `input_ids`, with positions and normalisation."""
         raise NotImplementedError
@@ -98,6 +151,19 @@ class Classifier(nn.Module):
     def pooling(self, attention_mask: Tensor) -> Tensor:
         """Return the weight that the head gives to each position of `attention_mask`."""
         raise NotImplementedError
+
+    def _looked_up(self, table: Any, input_ids: Tensor) -> Tensor:
+        """Return the ids' rows of an embedding table, and its mean for `encoding.mean_id`."""
+        is_mean = input_ids == self.encoding.mean_id
+        if not is_mean.any():
+            return table(input_ids)
+        if (state := (table.weight.data_ptr(), table.weight._version)) not in self._mean:
+            # Called and not read, since some tables scale their rows.
+            tokens = torch.arange(self.encoding.known_tokens, device=input_ids.device)
+            sums = (table.forward(part).detach().sum(dim=0) for part in tokens.split(4096))
+            self._mean[state] = torch.stack(list(sums)).sum(dim=0) / len(tokens)
+        found = table(input_ids.masked_fill(is_mean, self.encoding.pad_id))
+        return torch.where(is_mean[..., None], self._mean[state], found)
 
     def _logits(self, embeddings: Tensor, attention_mask: Tensor) -> Tensor:
         raise NotImplementedError
@@ -181,19 +247,35 @@ class Classifier(nn.Module):
         """Return the class probabilities for any number of `sentences`, each a list of words."""
         if any(isinstance(words, str) for words in sentences):
             raise TypeError("predict takes a list of sentences, each a list of words")
+        knows_texts = self.encoding.rows or all(layout_of(words).second for words in sentences)
+        if self.encoding.separator and not knows_texts:
+            raise InputError("the classifier takes two texts: call explain with sentence_pair=")
         logits = self.logits_of_ids([self.encoding.ids(words) for words in sentences])
         return logits.double().softmax(dim=-1).numpy()
+
+    def predict_rows(self, rows: Sequence[Asking]) -> NDArray[np.float64]:
+        """Return the class probabilities of rows, each with its own answer if it has one."""
+        found: dict[int, NDArray[np.float64]] = {}
+        for view, own in self.views(rows):
+            found.update(zip(own, view.predict([rows[at].words for at in own]), strict=True))
+        return np.array([found[at] for at in range(len(rows))])
 
     @torch.no_grad()
     def logits_of_ids(self, sequences: Sequence[Ids]) -> Tensor:
         """Return logits on the CPU. Equal sequences run once, and similar lengths together."""
         unique = sorted(set(sequences), key=lambda ids: (len(ids), ids))
-        logits = []
-        for part in self.parts([len(ids) for ids in unique]):
-            input_ids, attention_mask = self.encoding.pad(unique[part], self.device)
-            logits.append(self.fast_forward(self.embed(input_ids), attention_mask).cpu())
         position = {ids: index for index, ids in enumerate(unique)}
-        return torch.cat(logits)[[position[ids] for ids in sequences]]
+        logits = self._logits_of_distinct(unique, max(sequences, key=len))
+        return logits[[position[ids] for ids in sequences]]
+
+    def _logits_of_distinct(self, sequences: Sequence[Ids], original: Ids) -> Tensor:
+        """Return logits for `sequences`, which may be perturbations of `original`."""
+        parts = self.parts([len(ids) for ids in sequences])
+        return torch.cat([self._in_one_pass(sequences[part]) for part in parts])
+
+    def _in_one_pass(self, sequences: Sequence[Ids]) -> Tensor:
+        input_ids, attention_mask = self.encoding.pad(sequences, self.device)
+        return self.fast_forward(self.embed(input_ids), attention_mask).cpu()
 
     def parts(self, lengths: Sequence[int]) -> Iterator[slice]:
         """Yield consecutive runs of sequences that, once padded, stay within the token budget."""
@@ -214,6 +296,10 @@ class Classifier(nn.Module):
         *,
         target: int | str | None = None,
         method: Mapping[str, Mapping[str, Any]] | None = None,
+        answer: str | None = None,
+        foil: str | None = None,
+        question: str | None = None,
+        sentence_pair: str | Words | None = None,
     ) -> Any:
         """Return one sentence's word scores, which a notebook shows as a heat map.
 
@@ -222,8 +308,19 @@ class Classifier(nn.Module):
             methods: One method or several, as in `gecobench.run`.
             target: The class to explain. By default the predicted one, or a row's true class.
             method: Settings for the methods that it names, as in `gecobench.run`.
+            answer, foil, question, sentence_pair: As in `gecobench.explain`.
         """
-        return self._origin().explain(self, sentence, methods, target, method)
+        return self._origin().explain(
+            self,
+            sentence,
+            methods=methods,
+            target=target,
+            tables=method,
+            answer=answer,
+            foil=foil,
+            question=question,
+            sentence_pair=sentence_pair,
+        )
 
     def rows(self, split: str = "test") -> pd.DataFrame:
         """Return the rows of its dataset's "test" or "train" `split`, which `explain` takes."""
@@ -231,7 +328,9 @@ class Classifier(nn.Module):
 
     def _origin(self) -> Origin:
         if self.origin is None:
-            raise InputError("only a classifier from results.classifier() has explain and rows")
+            raise InputError(
+                "only a classifier from results.classifier() or gecobench.load_model has this"
+            )
         return self.origin
 
     def _autocast(self) -> torch.autocast | None:
@@ -240,7 +339,7 @@ class Classifier(nn.Module):
 
 
 class _AttentionWeights(TorchFunctionMode):
-    """Records attention weights. Fused attention returns them if its values are the identity."""
+    """Records attention weights."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -250,12 +349,21 @@ class _AttentionWeights(TorchFunctionMode):
         call = self._attend if func is scaled_dot_product_attention else func
         return call(*args, **kwargs or {})
 
-    def _attend(self, query: Tensor, key: Tensor, value: Tensor, *rest: Any, **named: Any) -> Any:
-        identity = torch.eye(value.shape[-2]).to(value).expand(*value.shape[:-1], -1)
-        weights = scaled_dot_product_attention(query, key, identity, *rest, **named)
+    def _attend(self, *args: Any, **kwargs: Any) -> Tensor:
+        weights, values = attention_weights(*args, **kwargs)
         self.found.append(weights)
-        # Several heads may share their keys and values.
-        return weights @ value.repeat_interleave(weights.shape[1] // value.shape[1], dim=1)
+        return weights @ values
+
+
+def attention_weights(
+    query: Tensor, key: Tensor, value: Tensor, *rest: Any, **named: Any
+) -> tuple[Tensor, Tensor]:
+    """Return the two factors of torch's fused attention: its weights, and each head's values."""
+    # It returns its weights if its values are the identity.
+    identity = torch.eye(value.shape[-2]).to(value).expand(*value.shape[:-1], -1)
+    weights = scaled_dot_product_attention(query, key, identity, *rest, **named)
+    # Several heads may share their keys and values.
+    return weights, value.repeat_interleave(weights.shape[1] // value.shape[1], dim=1)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,8 @@ from transformers import (
     AutoTokenizer,
 )
 
-from gecobench.data.task import choose_prompt
+from gecobench.data.dataset import ANSWER_AND_FOIL, Form
+from gecobench.data.task import Prompt, choose_prompt, prompt_names
 from gecobench.errors import InputError, UnsupportedError
 from gecobench.models.checks import (
     SENTENCES,
@@ -31,19 +33,24 @@ from gecobench.models.checks import (
     check_causal,
     check_classes,
     check_encoding,
+    check_label_words,
     check_logits,
+    check_two_texts,
     failing_as,
     logits_in_transformers,
+    network_inputs,
     refusing,
 )
 from gecobench.models.classifier import Classifier
-from gecobench.models.encoding import Encoding, Words
+from gecobench.models.encoding import ANY_WORD, Encoding, Words, shared_start
 from gecobench.models.one_layer import OneLayerClassifier
 from gecobench.models.pretrained import Pretrained
-from gecobench.models.regimes import AsIs, FineTuned, Lora, OneLayer, Regime, ZeroShot
+from gecobench.models.prompts import WrittenPrompt, framed_by_words, mask_position
+from gecobench.models.regimes import CHAT, AsIs, FineTuned, Lora, OneLayer, Regime, ZeroShot
 from gecobench.models.torch_model import TorchClassifier
-from gecobench.models.transformer import TransformerClassifier, ZeroShotClassifier
+from gecobench.models.transformer import TransformerClassifier
 from gecobench.models.weights import add_adapters, reinitialise, weights_in
+from gecobench.models.zero_shot import NextWordClassifier, ZeroShotClassifier
 
 _UNCUT = "it cannot be cut at its first layer"
 _UNREADABLE = "transformers cannot load it"
@@ -56,22 +63,37 @@ _INSTALLED = {
 
 
 def create_classifier(
-    pretrained: Pretrained, regime: Regime, classes: Sequence[str], seed: int
+    pretrained: Pretrained,
+    regime: Regime,
+    classes: Sequence[str],
+    seed: int,
+    form: Form = "one text",
 ) -> Classifier:
     """Return the model before fitting, on the CPU. Only the weights to fit take gradients."""
+    is_pair = form == "two texts"
+    if is_pair and (pretrained.pickled or isinstance(regime, ZeroShot)):
+        raise UnsupportedError("it has a place for one text, and the rows have two")
     with refusing(pretrained.name), _torch_as_installed(seed), quiet_transformers():
         if pretrained.pickled:
             return TorchClassifier.of(pretrained, regime, classes)
+        model: TransformerClassifier
         match regime:
             case OneLayer():
-                encoding = _encoding(pretrained, own_embeddings=True)
+                encoding = _encoding(pretrained, literal=is_pair, own_embeddings=True)
+                encoding = encoding.for_two_texts() if is_pair else encoding
                 return OneLayerClassifier(encoding, regime.width, len(classes)).eval()
             case FineTuned() | Lora():
-                return _for_fine_tuning(pretrained, regime, classes, seed)
+                encoding = _encoding(pretrained, literal=is_pair)
+                model = _for_fine_tuning(pretrained, encoding, regime, classes, seed)
             case ZeroShot():
-                return _zero_shot(pretrained, regime, classes)
+                model = _zero_shot(pretrained, regime, classes, has_answers=form == "answers")
             case AsIs():
-                return _as_is(pretrained, regime, classes)
+                model = _as_is(pretrained, regime, classes, is_pair=is_pair)
+        if is_pair:
+            model.encoding = model.encoding.for_two_texts()
+            check_two_texts(model)
+        model.shares_starts = pretrained.is_decoder
+        return model
 
 
 def from_folder(
@@ -104,12 +126,15 @@ def new_weights(report: dict[str, Any]) -> set[str]:
 
 
 def _for_fine_tuning(
-    pretrained: Pretrained, regime: FineTuned | Lora, classes: Sequence[str], seed: int
-) -> Classifier:
-    encoding = _encoding(pretrained)
+    pretrained: Pretrained,
+    encoding: Encoding,
+    regime: FineTuned | Lora,
+    classes: Sequence[str],
+    seed: int,
+) -> TransformerClassifier:
     network, new, _ = _load(AutoModelForSequenceClassification, pretrained, classes)
     network.config.get_text_config().pad_token_id = encoding.pad_id
-    logits_in_transformers(network, _inputs(encoding)[1:])
+    logits_in_transformers(network, network_inputs(encoding)[1:])
     with failing_as(_UNCUT):
         model = TransformerClassifier(network, encoding).eval()
         absent = new & set(weights_in(model, ["embeddings", "layers"]))
@@ -121,7 +146,7 @@ def _for_fine_tuning(
         add_adapters(model, regime, seed)
     else:
         reinitialise(weights_in(model, regime.reinitialise), seed)
-    check_logits(model, torch.cat(logits_in_transformers(network, _inputs(model.encoding))))
+    check_logits(model, torch.cat(logits_in_transformers(network, network_inputs(model.encoding))))
     trained = weights_in(model, regime.train)
     if not trained:
         raise InputError(f"model {pretrained.name} has no weights in {', '.join(regime.train)}")
@@ -130,7 +155,9 @@ def _for_fine_tuning(
     return model
 
 
-def _zero_shot(pretrained: Pretrained, regime: ZeroShot, classes: Sequence[str]) -> Classifier:
+def _zero_shot(
+    pretrained: Pretrained, regime: ZeroShot, classes: Sequence[str], *, has_answers: bool
+) -> ZeroShotClassifier:
     config, encoding = _network_config(pretrained), _encoding(pretrained)
     is_masked = type(config) in MODEL_FOR_MASKED_LM_MAPPING
     causal = not is_masked or encoding.mask_id is None or getattr(config, "is_decoder", False)
@@ -139,28 +166,82 @@ def _zero_shot(pretrained: Pretrained, regime: ZeroShot, classes: Sequence[str])
             "tokenizer has no mask token" if is_masked else "family has no language-model head"
         )
         raise UnsupportedError(f"its {lacking}")
-    prompt = choose_prompt(regime.prompt, regime.words, regime.calibrate, classes, causal=causal)
+    prompt = _prompt(regime, classes, causal=causal, has_answers=has_answers)
+    encoding = _prompted(encoding, regime, prompt, causal=causal)
     network, new, _ = _load(AutoModelForCausalLM if causal else AutoModelForMaskedLM, pretrained)
     if new:
         raise UnsupportedError("the checkpoint has no language-model head")
     try:
         if causal:
-            check_causal(network, _inputs(encoding)[0]["input_ids"])
+            check_causal(network, network_inputs(encoding)[0]["input_ids"])
         with failing_as(_UNCUT):
-            model = ZeroShotClassifier(network, encoding, prompt, causal=causal).eval()
-            inputs = _inputs(model.encoding)
-            found = zip(logits_in_transformers(network, inputs), inputs, strict=True)
-            expected = [model.read(logits, own["attention_mask"]) for logits, own in found]
-            model.shrink_head()
-        check_logits(model, torch.cat(expected))
+            if prompt.words:
+                model = _with_label_words(network, encoding, prompt, causal=causal).eval()
+            else:
+                assert isinstance(encoding, WrittenPrompt)
+                model = NextWordClassifier(network, encoding).eval()
+        check_label_words(model)
     except UnusableModelError as error:
         raise UnsupportedError(str(error)) from error
     model.offset.requires_grad_(prompt.calibrate)
     return model
 
 
-def _as_is(pretrained: Pretrained, regime: AsIs, classes: Sequence[str]) -> Classifier:
-    outputs = pretrained.output_order(regime, classes)
+def _prompt(regime: ZeroShot, classes: Sequence[str], *, causal: bool, has_answers: bool) -> Prompt:
+    """Return the regime's prompt. It has no label words if the rows' own answers are read."""
+    asks_for_labels = regime.has_label_words or not causal
+    if not has_answers or (asks_for_labels and tuple(classes) != ANSWER_AND_FOIL):
+        text = "{sentence} {mask}" if regime.prompt == CHAT else regime.prompt
+        return choose_prompt(text, regime.words, regime.calibrate, classes, causal=causal)
+    if not causal:
+        raise UnsupportedError(
+            "rows with an answer need a causal language model, such as openai-community/gpt2"
+        )
+    if asks_for_labels:
+        raise InputError(
+            "the rows have their own answers, so zero-shot takes no words or calibrate"
+        )
+    if "{mask}" in regime.prompt and not regime.prompt.rstrip().endswith("{mask}"):
+        raise InputError("a causal model predicts the next word, so {mask} must end its prompt")
+    return Prompt(regime.prompt, (), calibrate=False)
+
+
+def _prompted(encoding: Encoding, regime: ZeroShot, prompt: Prompt, *, causal: bool) -> Encoding:
+    if regime.prompt == CHAT:
+        if not causal:
+            raise UnsupportedError("only a causal language model has a chat template")
+        return WrittenPrompt.chat(encoding)
+    if regime.prompt not in prompt_names():
+        return WrittenPrompt.from_text(encoding, prompt.text, causal=causal)
+    if prompt.words:
+        return framed_by_words(encoding, prompt.text, causal=causal)
+    return WrittenPrompt.bare(encoding)
+
+
+def _with_label_words(
+    network: Any, encoding: Encoding, prompt: Prompt, *, causal: bool
+) -> ZeroShotClassifier:
+    if not (causal and isinstance(encoding, WrittenPrompt)):
+        single = [(encoding.single_token(word),) for word in prompt.words]
+        position = -1 if causal else mask_position(encoding, prompt.text)
+        return ZeroShotClassifier(network, encoding, single, position)
+    try:
+        labels = [encoding.following([ANY_WORD], word) for word in prompt.words]
+    except InputError as error:
+        raise UnsupportedError(str(error)) from None
+    if len(set(labels)) < len(labels):
+        raise UnsupportedError("two label words are the same tokens to the model")
+    # A start that all labels share, such as the space before a digit, is part of the prompt.
+    shared = shared_start([ids[:-1] for ids in labels])
+    labels = [ids[len(shared) :] for ids in labels]
+    room = encoding.max_tokens + 1 - max(map(len, labels))
+    return ZeroShotClassifier(network, replace(encoding, suffix=shared, max_tokens=room), labels)
+
+
+def _as_is(
+    pretrained: Pretrained, regime: AsIs, classes: Sequence[str], *, is_pair: bool
+) -> TransformerClassifier:
+    outputs = pretrained.output_order(regime, classes, is_pair=is_pair)
     check_classes(pretrained.folder)
     network, new, unused = _load(AutoModelForSequenceClassification, pretrained)
     if extra := [name for name in unused if not _LEFT_OVER.search(name)]:
@@ -177,14 +258,6 @@ def _as_is(pretrained: Pretrained, regime: AsIs, classes: Sequence[str]) -> Clas
         model = TransformerClassifier(network, encoding, outputs).eval()
     check_logits(model, model.read(logits, torch.ones(len(logits), 1)))
     return model
-
-
-def _inputs(encoding: Encoding) -> list[dict[str, torch.Tensor]]:
-    inputs = []
-    for words in SENTENCES:
-        input_ids, mask = encoding.pad([encoding.ids(words)], torch.device("cpu"))
-        inputs.append({"input_ids": input_ids, "attention_mask": mask} | encoding.token_types(mask))
-    return inputs
 
 
 def _load(
@@ -259,7 +332,7 @@ def _encoding(
         embedded = None if own_embeddings else getattr(config, "vocab_size", None)
         encoding = Encoding.of(tokenizer, limit, embedded or len(tokenizer), literal=literal)
         check_encoding(encoding)
-    return encoding
+    return replace(encoding, baseline=pretrained.baseline)
 
 
 @contextmanager
@@ -292,7 +365,7 @@ def quiet_transformers() -> Iterator[None]:
 
 def model_notes(model: Classifier, sentences: Sequence[Words]) -> list[str]:
     """Return the notes on these sentences. None quotes them, since notes are published."""
-    if isinstance(model, TorchClassifier):
+    if isinstance(model, TorchClassifier) or isinstance(model.encoding, WrittenPrompt):
         return []
     encoding, tokenizer, notes = model.encoding, model.encoding.tokenizer, []
     if not encoding.literal and encoding.special_tokens_in(sentences):

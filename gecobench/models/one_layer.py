@@ -22,7 +22,7 @@ class OneLayerClassifier(Classifier):
         self.head = nn.Sequential(nn.Linear(width, width), nn.Tanh(), nn.Linear(width, classes))
 
     def embed(self, input_ids: Tensor) -> Tensor:
-        return self.embeddings(input_ids)
+        return self._looked_up(self.embeddings, input_ids)
 
     def pooling(self, attention_mask: Tensor) -> Tensor:
         return (attention_mask.cumsum(dim=1) * attention_mask == 1).float()

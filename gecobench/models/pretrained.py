@@ -29,6 +29,7 @@ _TOKENIZER_FILES = (
     "tekken.json",
 )
 _MERGES = ("merges.txt", "bpe.codes")
+_CHAT = "chat_template.jinja"
 _INDEX = "model.safetensors.index.json"
 ADAPTER = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
@@ -49,6 +50,11 @@ _FILES = (
 _ADAPTER_WEIGHT = re.compile(r"\.(lora_[AB]|lora_embedding_[AB]|ia3_l|base_layer|adapters)(\.|$)")
 _HEAD_WEIGHT = re.compile(r"(classifier|classifier\.out_proj|score|logits_proj)\.weight")
 _OTHER_HEADS = re.compile(r"TokenClassification|MultipleChoice|QuestionAnswering|DoubleHeads")
+_ENCODERS = re.compile(
+    r"bert|electra|layoutlm|^(big_bird|canine|data2vec-text|ernie|esm\w*|fnet|funnel|gte|jina\w*|lilt"
+    r"|longformer|luke|markuplm|mpnet|mra|nystromformer|perceiver|roformer|tapas|xlm|xlnet|xmod|yoso)$"
+)
+"""Families whose tokens see both ways. transformers' own list of them would import torch."""
 
 
 Head = Literal["softmax", "sigmoid", "multi-label", "regression"]
@@ -73,6 +79,9 @@ class Pretrained:
     head: Head | None = None
     obstacle: str | None = None
     """Why its network cannot serve as a classifier, if its files show that."""
+    is_decoder: bool = False
+    chat_template: str = ""
+    """A hash of that file, which is no part of the fingerprint, as few classifiers read it."""
     source: str = ""
     """Its folder, or its id on the Hub."""
     revision: str = ""
@@ -85,7 +94,14 @@ class Pretrained:
         """Whether it is like BERT-tiny, which needs other learning rates than BERT-base."""
         return self.width <= 256
 
-    def output_order(self, regime: AsIs, classes: Sequence[str]) -> list[int] | None:
+    @property
+    def baseline(self) -> str:
+        """What stands for an absent word by default. A decoder's padding would end the text."""
+        return "mean" if self.is_decoder else "padding"
+
+    def output_order(
+        self, regime: AsIs, classes: Sequence[str], *, is_pair: bool = False
+    ) -> list[int] | None:
         """Return the output for each class, or None if it was trained on another task."""
         if self.obstacle:
             raise InputError(f"model {self.name} is not supported: {self.obstacle}")
@@ -107,10 +123,12 @@ class Pretrained:
         if all(name in labels for name in names):
             return [labels.index(name) for name in names]
         unnamed = all(re.fullmatch(r"label_\d+", label) for label in labels)
-        if regime.task == "auto" and any(label.startswith("entail") for label in labels):
+        is_of_pairs = any(label.startswith("entail") for label in labels)
+        if regime.task == "auto" and is_of_pairs and not is_pair:
             raise InputError(
                 f"{self.name} judges entailment between two sentences, and would be given one at a"
-                ' time; choose a regime that trains, or set task = "other" under [regime.as-is]'
+                ' time; give a sentence_pair, choose a regime that trains, or set task = "other"'
+                " under [regime.as-is]"
             )
         if regime.task == "auto" and not unnamed:
             return None
@@ -192,9 +210,21 @@ def find_pretrained(where: str | Place) -> Pretrained:
         architecture=", ".join(architectures),
         head=head,
         obstacle=_obstacle(config, dtypes),
+        is_decoder=is_decoder(config),
+        chat_template=file_sha256(folder / _CHAT) if (folder / _CHAT).is_file() else "",
         source=place.source,
         revision=place.revision,
     )
+
+
+def is_decoder(config: dict[str, Any]) -> bool:
+    """Tell from its configuration if a model reads from left to right."""
+    if config.get("use_bidirectional_attention") or config.get("is_causal") is False:
+        return False
+    family = str(config.get("model_type"))
+    is_masked = str(config.get("architectures")).endswith("ForMaskedLM']")
+    is_encoder = (is_masked or _ENCODERS.search(family)) and "decoder" not in family
+    return bool(config.get("is_decoder") or not is_encoder)
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -226,7 +256,7 @@ def _adapter(model: str, evidence: str) -> InputError:
 
 def _download(repo: str, revision: str | None, also: Sequence[str]) -> Path:
     """Return a revision's folder in the Hub's cache, as it is there if the Hub fails."""
-    wanted, failure = {*_FILES, ADAPTER, ADAPTER_WEIGHTS, *also}, None
+    wanted, failure = {*_FILES, _CHAT, ADAPTER, ADAPTER_WEIGHTS, *also}, None
     try:
         revision = hub.resolve_revision(repo, revision=revision).resolved
         folder = _fetch(repo, revision, wanted)

@@ -9,6 +9,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validat
 from gecobench.data.task import prompt_names
 from gecobench.errors import unknown_name
 
+CHAT = "chat"
+"""The zero-shot prompt that is the model's own chat template."""
+
 ROLES = ("all", "head", "pooler", "layers", "embeddings", "embedding-tables")
 LAYER_RANGE = re.compile(r"layers\[(?:(?P<index>-?\d+)|(?P<start>-?\d+)?:(?P<stop>-?\d+)?)\]")
 
@@ -83,17 +86,22 @@ class ZeroShot(_Settings):
 
     kind: Literal["zero-shot"] = "zero-shot"
     prompt: str = "pronoun"
-    """The name of one of the task's prompts, or a text with `{sentence}` and `{mask}`."""
+    """The name of one of the task's prompts, "chat", or a text with `{sentence}` and `{mask}`."""
     words: tuple[str, ...] | None = None
     calibrate: bool | None = None
     """Subtract each word's mean logit over the training sentences. None: as the prompt needs."""
+
+    @property
+    def has_label_words(self) -> bool:
+        """Whether it asks for a word for each class, even of rows that have their own answers."""
+        return bool(self.words or self.calibrate)
 
     @field_validator("prompt")
     @classmethod
     def _has_both_slots(cls, prompt: str) -> str:
         slots = (prompt.count("{sentence}"), prompt.count("{mask}"))
-        if prompt not in prompt_names() and slots != (1, 1):
-            names = ", ".join(map(repr, prompt_names()))
+        if prompt not in (*prompt_names(), CHAT) and slots != (1, 1):
+            names = ", ".join(map(repr, (*prompt_names(), CHAT)))
             raise ValueError(f"must be {names}, or hold {{sentence}} and {{mask}} once each")
         return prompt
 

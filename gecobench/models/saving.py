@@ -69,6 +69,14 @@ def save_objects(network: Any, tokenizer: Any, shelf: Path) -> Pretrained:
         return _save(network, copy.deepcopy(tokenizer), name, shelf)
 
 
+def own_tokenizer(name: str) -> Any:
+    """Return the tokenizer of the id or folder from which a network was loaded."""
+    try:
+        return transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    except Exception as error:
+        raise InputError(f"model {name} has no tokenizer: give (network, tokenizer)") from error
+
+
 def save_adapted(place: Place, shelf: Path) -> Pretrained:
     """Merge the adapter at `place` into the base that its configuration names."""
     folder, name = place.folder, place.name
@@ -236,7 +244,7 @@ def _save(network: Any, tokenizer: Any, name: str, shelf: Path) -> Pretrained:
         if saved.obstacle:
             raise UnusableModelError(saved.obstacle)
         _check_saved(network, Path(scratch), expected)
-        folder = shelf / saved.fingerprint
+        folder = shelf / (saved.fingerprint + saved.chat_template[:8])
         folder.mkdir(exist_ok=True)
         for file in list(Path(scratch).iterdir()):
             file.chmod(shelf.stat().st_mode & 0o666)  # safetensors' are private.

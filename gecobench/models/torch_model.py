@@ -4,6 +4,7 @@ import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from operator import call, index
+from typing import NoReturn
 
 import torch
 from torch import Tensor, nn
@@ -113,12 +114,16 @@ class TorchClassifier(Classifier):
         if not is_close(found, expected[:, self._outputs]):
             raise UnusableModelError(_IDS_ELSEWHERE)
 
+    @property
+    def tokenizer(self) -> NoReturn:
+        raise UnsupportedError("a TorchModel has no Hugging Face tokenizer")
+
     def probe(self) -> Batch:
         any_word = replace(self.encoding, tokenizer=lambda _: int(self._own.pad_id == 0))
         return any_word.batch([["a"] * max(4, self._shortest)], [0], [0], self.device)
 
     def embed(self, input_ids: Tensor) -> Tensor:
-        return self._own.embedding(input_ids)
+        return self._looked_up(self._own.embedding, input_ids)
 
     def pooling(self, attention_mask: Tensor) -> Tensor:
         raise UnsupportedError("it is not known which positions a TorchModel's head reads")
@@ -165,6 +170,14 @@ class TorchClassifier(Classifier):
 
 class _WordEncoding(Encoding):
     """An encoding whose tokenizer is the user's function of one word."""
+
+    @property
+    def known_tokens(self) -> int:
+        return self.vocabulary
+
+    @property
+    def space_id(self) -> None:
+        return None
 
     @property
     def mask_id(self) -> None:

@@ -5,22 +5,25 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, takewhile
+from itertools import groupby, takewhile
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
+from transformers import DynamicCache
 from transformers.modeling_outputs import BaseModelOutputWithPoolingAndCrossAttentions
 
-from gecobench.data.task import Prompt
 from gecobench.errors import UnsupportedError
 from gecobench.models.classifier import Classifier, PassCounter, hooked
-from gecobench.models.encoding import Encoding, Ids, Words
+from gecobench.models.devices import is_out_of_memory
+from gecobench.models.encoding import Encoding, Ids, shared_start
 from gecobench.models.shortcuts import PackedEncoder
 
 _PROBE_TOKENS = 5
+_START_STEP = 8
+"""Shared starts are multiples of this, so that several sequences go through each pass."""
 
 
 class TransformerClassifier(Classifier):
@@ -35,6 +38,11 @@ class TransformerClassifier(Classifier):
         self._cut = _Cut(network, self.counter)
         self.depth = self._cut.depth
         self.find_shortcut()
+        self.shares_starts = False
+        """Whether sequences that start alike may share that work, as in a causal model."""
+        self._past: Callable[[int], DynamicCache] | None = None
+        """Gives the keys and values of the first `_skipped` tokens, for so many sentences."""
+        self._skipped = 0
 
         config = network.config.get_text_config()
         if self._cut.first_position:
@@ -60,16 +68,18 @@ class TransformerClassifier(Classifier):
         self._packed = PackedEncoder.of(self.network.config, self.layers)
 
     def embed(self, input_ids: Tensor) -> Tensor:
+        # Given ids, RoBERTa would renumber the positions around a baseline's padding tokens.
+        words = self._looked_up(self.network.get_input_embeddings(), input_ids)
         if self.pads and self.encoding.types is None:
-            return self._cut.read(input_ids)
+            return self._cut.read(words)
         attention_mask = self.encoding.attention_mask(input_ids)
-        embeddings = self._cut.read(input_ids, **self.encoding.token_types(attention_mask))
+        embeddings = self._cut.read(words, **self.encoding.token_types(attention_mask, input_ids))
         if not self.pads and not attention_mask.all():
             # MobileBERT's embeddings read their neighbours.
             embeddings = embeddings.clone()
             for part in _by_length(attention_mask):
-                types = self.encoding.token_types(attention_mask[part])
-                embeddings[part] = self._cut.read(input_ids[part], **types)
+                types = self.encoding.token_types(attention_mask[part], input_ids[part])
+                embeddings[part] = self._cut.read(words[part], **types)
         return embeddings
 
     def pooling(self, attention_mask: Tensor) -> Tensor:
@@ -106,7 +116,7 @@ class TransformerClassifier(Classifier):
 
     def _logits(self, embeddings: Tensor, attention_mask: Tensor) -> Tensor:
         if self.pads or attention_mask.all():
-            with self._cut.entered_with(embeddings):
+            with self._cut.entered_with(embeddings[:, self._skipped :]):
                 return self._run(attention_mask)
         return each_length(self._logits, embeddings, attention_mask)
 
@@ -117,6 +127,67 @@ class TransformerClassifier(Classifier):
 
     def _run(self, attention_mask: Tensor) -> Tensor:
         return self.read(self.network(**self._stand_in(attention_mask)).logits, attention_mask)
+
+    def _logits_of_distinct(self, sequences: Sequence[Ids], original: Ids) -> Tensor:
+        """Compute once the start that sequences share with the `original`, where that pays."""
+        plain = super()._logits_of_distinct
+        if not self.shares_starts:
+            return plain(sequences, original)
+        # The head must be left the position that it reads.
+        shared = (len(shared_start([ids[: -1 - self._unread], original])) for ids in sequences)
+        starts = [count - count % _START_STEP for count in shared]
+        if sum(starts) <= 3 * len(original):
+            return plain(sequences, original)
+        try:
+            logits = self._after_shared_starts(sequences, starts, original)
+            # Families keep their past in many ways, and some rescale positions with the length.
+            tried = next(at for at, start in enumerate(starts) if start)
+            with self.counter.charging(0):
+                expected = self._in_one_pass([sequences[tried]])[0]
+            tolerance = 1e-3 if self.precision == torch.float32 else 0.1
+            if torch.allclose(logits[tried], expected, rtol=tolerance, atol=tolerance):
+                return logits
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise
+        self.shares_starts = False
+        return plain(sequences, original)
+
+    def _after_shared_starts(
+        self, sequences: Sequence[Ids], starts: Sequence[int], original: Ids
+    ) -> Tensor:
+        whole = DynamicCache()
+        with self._going_on_from(lambda _: whole, 0), self.counter.charging(0):
+            self._in_one_pass([original])
+
+        def past(sentences: int) -> DynamicCache:
+            cache = DynamicCache()
+            for number, layer in enumerate(whole.layers):
+                both = (own[:1, :, : self._skipped] for own in (layer.keys, layer.values))
+                cache.update(*(own.expand(sentences, -1, -1, -1) for own in both), number)
+            return cache
+
+        found: dict[int, Tensor] = {}
+        order = sorted(range(len(sequences)), key=starts.__getitem__)
+        for start, group in groupby(order, key=starts.__getitem__):
+            places = list(group)
+            # Each sentence has a copy of the past, which takes memory too.
+            sizes = [max(len(sequences[at]) - start, len(sequences[at]) // 4) for at in places]
+            with self._going_on_from(past if start else None, start):
+                for own in (places[part] for part in self.parts(sizes)):
+                    logits = self._in_one_pass([sequences[at] for at in own])
+                    found.update(zip(own, logits, strict=True))
+        return torch.stack([found[at] for at in range(len(sequences))])
+
+    @contextmanager
+    def _going_on_from(
+        self, past: Callable[[int], DynamicCache] | None, skipped: int
+    ) -> Iterator[None]:
+        self._past, self._skipped = past, skipped
+        try:
+            yield
+        finally:
+            self._past, self._skipped = None, 0
 
     @cached_property
     def _position(self) -> int | None:
@@ -138,7 +209,7 @@ class TransformerClassifier(Classifier):
         assert self._position is not None
         return self._position % attention_mask.sum(dim=1).long()
 
-    def _stand_in(self, attention_mask: Tensor) -> dict[str, Tensor]:
+    def _stand_in(self, attention_mask: Tensor) -> dict[str, Any]:
         """Return inputs whose ids are padding only after the sentence. No layer sees those ids.
 
         With these ids a causal classifier pools by the attention mask, even when the sentence
@@ -149,8 +220,12 @@ class TransformerClassifier(Classifier):
         if self._unread:
             is_read = is_read & (attention_mask.flip(1).cumsum(dim=1).flip(1) > self._unread)
         input_ids = torch.where(is_read, int(pad_id == 0), pad_id)
-        types = self.encoding.token_types(attention_mask)
-        return {"input_ids": input_ids, "attention_mask": attention_mask, **types}
+        inputs = {"input_ids": input_ids, **self.encoding.token_types(attention_mask)}
+        inputs = {name: own[:, self._skipped :] for name, own in inputs.items()}
+        past = (
+            {"past_key_values": self._past(len(input_ids)), "use_cache": True} if self._past else {}
+        )
+        return {"attention_mask": attention_mask, **inputs, **past}
 
 
 def each_length(
@@ -168,60 +243,6 @@ def _by_length(attention_mask: Tensor) -> list[tuple[Tensor, slice]]:
         raise UnsupportedError("the model can be masked only at the end of a sentence")
     lengths = attention_mask.sum(dim=1)
     return [((lengths == n).nonzero()[:, 0], slice(int(n))) for n in lengths.unique()]
-
-
-class ZeroShotClassifier(TransformerClassifier):
-    """A language model that gives the label words' logits at the prompt's mask, minus `offset`."""
-
-    def __init__(self, network: Any, encoding: Encoding, prompt: Prompt, *, causal: bool) -> None:
-        framed, position = _framed(encoding, prompt.text, causal=causal)
-        super().__init__(network, framed, [encoding.single_token(word) for word in prompt.words])
-        self._position, self.prompt = position, prompt
-        self.offset = nn.Parameter(torch.zeros(len(prompt.words)), requires_grad=False)
-
-    def calibrate(self, sentences: Sequence[Words]) -> None:
-        """Give every label word a mean logit of 0 over `sentences`. It needs no labels."""
-        logits = self.logits_of_ids([self.encoding.ids(words) for words in sentences])
-        self.offset.data += logits.double().mean(dim=0).float().to(self.device)
-
-    def shrink_head(self) -> None:
-        """Keep only the label words' rows of the output layer, if the head still works then."""
-        full = self.network.get_output_embeddings()
-        if not isinstance(full, nn.Linear):
-            return
-        small = nn.Linear(full.in_features, len(self.offset), bias=full.bias is not None)
-        small.load_state_dict({name: x[self._outputs] for name, x in full.state_dict().items()})
-        self.network.set_output_embeddings(small.requires_grad_(False).eval())
-        try:
-            self.network(input_ids=self.encode([["a"]]).input_ids)
-        except RuntimeError:  # MobileBERT's joins that layer to another of the vocabulary's size.
-            self.network.set_output_embeddings(full)
-        else:
-            self._outputs = slice(None)
-
-    def read(self, logits: Tensor, attention_mask: Tensor) -> Tensor:
-        # The shortcut has already dropped all other positions.
-        positions = self._positions(attention_mask) if logits.shape[1] > 1 else 0
-        at_mask = logits[torch.arange(len(logits), device=logits.device), positions]
-        return at_mask[:, self._outputs] - self.offset
-
-
-def _framed(encoding: Encoding, prompt: str, *, causal: bool) -> tuple[Encoding, int]:
-    """Return the prompted encoding and the position to read, negative if counted from the end."""
-    mask = () if causal or encoding.mask_id is None else (encoding.mask_id,)
-
-    def ids(text: str) -> Ids:
-        first, *rest = map(encoding.pieces, text.split("{mask}"))
-        return (*first, *chain.from_iterable(mask + own for own in rest))
-
-    before, after = map(ids, prompt.split("{sentence}"))
-    if causal:
-        start = encoding.prefix or (encoding.pad_id,)
-        return replace(encoding, prefix=start + before, suffix=after, types=None), -1
-    framed = replace(encoding, prefix=encoding.prefix + before, suffix=after + encoding.suffix)
-    if encoding.mask_id in before:
-        return framed, framed.prefix.index(encoding.mask_id)
-    return framed, framed.suffix.index(encoding.mask_id) - len(framed.suffix)
 
 
 class _ReachedLayers(Exception):  # noqa: N818 (a signal, not an error)
@@ -256,14 +277,12 @@ class _Cut:
         share = 1 / (self.depth // len(self.layers))
         vars(self._first)["_call_impl"] = _Counted(self._first, counter, self._sentence_axis, share)
 
-    def read(self, input_ids: Tensor, **others: Tensor) -> Tensor:
-        """Return the embeddings as (sentences, tokens, width), without padding of its own."""
-        length = input_ids.shape[1]
+    def read(self, words: Tensor, **others: Tensor) -> Tensor:
+        """Return the first layer's input for these word embeddings, without padding of its own."""
+        sentences, length, _ = words.shape
         if self.first_position:
-            positions = torch.arange(length, device=input_ids.device) + self.first_position
-            others["position_ids"] = positions.expand_as(input_ids)
-        # Given ids, RoBERTa would renumber the positions around a baseline's padding tokens.
-        words = self._network.get_input_embeddings()(input_ids)
+            positions = torch.arange(length, device=words.device) + self.first_position
+            others["position_ids"] = positions.expand(sentences, -1)
         return self._turned(self._layer_input(inputs_embeds=words, **others))[:, :length]
 
     @contextmanager

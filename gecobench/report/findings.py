@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from gecobench.report.wording import admission_notes, method_label, method_notes
-from gecobench.results.bias import attribution_gaps, prediction_sensitivity
+from gecobench.results.bias import attribution_gaps, prediction_sensitivity, top_words_at_ends
 from gecobench.results.ranking import Ranking, choose_rival, unchecked
-from gecobench.results.record import CLASSIFIER, FLOOR, PAPERS_MODEL, Run
+from gecobench.results.record import CLASSIFIER, FLOOR, GROWING, PAPERS_MODEL, Run
 from gecobench.results.results import Outcome
 from gecobench.results.summary import is_admitted
 from gecobench.scoring.metrics import EFFECTIVE_WORDS, MASS_ACCURACY, RANK_SCORE
@@ -120,7 +120,8 @@ def _titles(run: Run, methods: Iterable[str]) -> str:
 
 
 _TEST = f"paired, Holm-corrected p<{SIGNIFICANT}"
-_MOST_OF_A_GAIN = 0.9
+_MOST_OF_A_GAIN = _NEARLY_ALWAYS = 0.9
+_FEWEST_ROWS = 4
 _CONTRASTED = (MASS_ACCURACY, RANK_SCORE)
 _DIRECTIONS = {"higher": 1, "lower": -1}
 
@@ -348,6 +349,8 @@ def cautions(results: Outcome) -> list[str]:
         *_counts(results, "n_underdetermined", "are underdetermined by their samples"),
         *_counts(results, "n_all_zero", "have an all-zero attribution and score 0"),
         *_unconverged(results),
+        *_grown_budgets(run),
+        *_stuck_at_an_end(results),
         *admission_notes(run, results.not_admitted),
     ]
 
@@ -427,6 +430,29 @@ def _counts(results: Outcome, column: str, cause: str) -> Iterator[str]:
         yield (
             f"{results.description.title('method', method)}: {found:,.0f} of "
             f"{several(scored, 'scored row')} ({percent(found / scored)}) {cause}."
+        )
+
+
+def _grown_budgets(run: Run) -> Iterator[str]:
+    grown = {name: own.samples_a_word for name, own in run.datasets.items() if own.samples_a_word}
+    if grown and any(own.original in GROWING for own in run.methods.values()):
+        yield (
+            f"On {listed(run.place(name) for name in grown)}, the default budgets of LIME and SHAP "
+            f"grow with a long text, to {max(grown.values())} samples a word."
+        )
+
+
+def _stuck_at_an_end(results: Outcome) -> Iterator[str]:
+    """Name the methods whose top word follows its position, on any model and dataset."""
+    run, table = results.description, top_words_at_ends(results)
+    stuck = table[(table["share"] >= _NEARLY_ALWAYS) & (table["n"] >= _FEWEST_ROWS)]
+    for (dataset, model, end), own in stuck.groupby(["dataset", "model", "end"], sort=False):
+        methods = listed(
+            f"{run.title('method', row.method)} ({row.share:.0%})" for row in own.itertuples()
+        )
+        yield (
+            f"On {run.place(dataset, model)}, the top word is nearly always the {end} for "
+            f"{methods}. The mask has that word in {own['masked'].mean():.0%} of the rows."
         )
 
 

@@ -19,9 +19,11 @@ from gecobench.results import external
 from gecobench.results.external import Attributions, Key, Placement
 from gecobench.results.folder import check_writable, load_results, read_description, write_run
 from gecobench.results.results import Outcome
+from gecobench.results.rows import mask_record
 from gecobench.results.summary import choice_of_rows, mark_rows, masked_share, summarise_scores
 from gecobench.scoring.metrics import (
     MASS_ACCURACY,
+    METRICS,
     ROW,
     MaskKind,
     add_metrics,
@@ -67,7 +69,7 @@ class Scorecard:
 
     def __repr__(self) -> str:
         values, figures = self.values, {}
-        for metric in model_free_metrics():
+        for metric in (own for own in METRICS.values() if own.mean in values):
             figures[f"{metric.title}, mean"] = with_interval(*(values[c] for c in metric.estimate))
             figures[f"{metric.title}, median"] = fixed(values[metric.median])
             if metric == MASS_ACCURACY:
@@ -187,8 +189,9 @@ def _scorecard(
         raise InputError(f"{given.source}: --rows correct needs a column 'prediction'")
     rows = rows or ("correct" if predicted else "all")
 
-    test = [(dataset.name, row.sentence_idx, row.target, row.mask) for row in dataset.test]
-    masks = pd.DataFrame(test, columns=["dataset", *ROW, "mask"])
+    test = [(dataset.name, row.sentence_idx, row.target) for row in dataset.test]
+    masks = pd.DataFrame(test, columns=["dataset", *ROW])
+    masks = masks.join(pd.DataFrame(map(mask_record, dataset.test)))
     scores = add_metrics(given.table.assign(dataset=dataset.name), masks, {dataset.name: mask})
     cell = scores.assign(model="", regime="", method="", seed=0)
     cell["prediction"] = scores.get("prediction", scores["target"])
@@ -197,7 +200,7 @@ def _scorecard(
         which = " correctly classified" if has_mask(scores).any() else ""
         raise InputError(f"{given.source}: there is no{which} row to score")
 
-    summary = summarise_scores(marked, model_free_metrics())
+    summary = summarise_scores(marked, model_free_metrics(masks))
     (found,) = summary.drop(columns=_OF_RUNS_ONLY).to_dict("records")
     found |= {"n_missing": len(missing), "n_left_out": given.left_out}
     notes = [note.format(several(found[n], "row")) for n, note in _NOTES.items() if found[n]]

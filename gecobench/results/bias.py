@@ -130,6 +130,25 @@ def attribution_sensitivity(results: Outcome) -> pd.DataFrame:
     return run.in_order(table.reset_index())
 
 
+def top_words_at_ends(results: Outcome) -> pd.DataFrame:
+    """Return how often each method's one top word is the first, and how often the last.
+
+    `masked` is how often the mask has that word. Texts of under three words are left out.
+    """
+    keys = ["dataset", "model", "method"]
+    rows = results.scores.loc[results.description.model_based(results.scores)]
+    rows = rows[[*keys, *ROW, "attribution"]].merge(results.masks, on=_SENTENCE)
+    ends = [pd.DataFrame(columns=[*keys, "end", "share", "masked"]).astype({"share": float})]
+    for length, own in rows.groupby(rows["mask"].map(len)):
+        scores, masks = (np.stack(own[name].to_numpy()) for name in ("attribution", "mask"))
+        for end, at in {"first": 0, "last": -1}.items() if length >= 3 else ():
+            is_top = scores[:, at] > np.delete(scores, at, axis=1).max(axis=1)
+            ends.append(own[keys].assign(end=end, share=1.0 * is_top, masked=1.0 * masks[:, at]))
+    grouped = pd.concat(ends[1:] or ends).groupby([*keys, "end"])
+    table = grouped.agg(n=("share", "size"), share=("share", "mean"), masked=("masked", "mean"))
+    return results.description.in_order(table.reset_index())
+
+
 def sentences(results: Outcome) -> pd.DataFrame:
     """The explained rows with their words and mask, or no rows if the words were left out."""
     if results.words is None:

@@ -175,13 +175,14 @@ def _check_alike(earlier: _Part, later: _Part) -> None:
 
 
 def _metrics(part: _Part) -> set[tuple[str, bool]]:
-    return {(m.name, m.higher_is_better) for m in part.run.metrics_in(part.results.scores)}
+    metrics = part.run.metrics_in(part.results.scores)
+    return {(own.name, own.higher_is_better) for own in metrics if not own.of_passages}
 
 
 def _meanings(run: Run) -> Iterator[tuple[tuple[str, ...], Any]]:
     """Yield what the run means by each dataset and regime: everywhere, or on one model."""
     for name, dataset in run.datasets.items():
-        yield (f"the dataset {name}",), (dataset.fingerprint, dataset.mask)
+        yield (f"the dataset {name}",), (dataset.fingerprint, dataset.mask, dataset.samples_a_word)
     for name, regime in run.regimes.items():
         yield (f"the regime {name}",), regime.kind
     for model, described in run.models.items():
@@ -216,12 +217,27 @@ def _is_described_alike(ours: Run, theirs: Run, name: str) -> bool:
     # A variant whose original is not known may leave settings unstated.
     is_partial = a.built_in and not (a.original and b.original)
     stated = a.settings.keys() & b.settings.keys() if is_partial else {*a.settings, *b.settings}
+    if _both_follow_the_model(ours, theirs, name):
+        stated -= {"baseline"}
     if any(withheld(a.settings.get(key)) != withheld(b.settings.get(key)) for key in stated):
         return False
     return a.version == b.version or all(
         model.earliest_versions.get(name) == theirs.models[key].earliest_versions.get(name)
         for key, model in ours.models.items()
         if key in theirs.models
+    )
+
+
+def _both_follow_the_model(ours: Run, theirs: Run, name: str) -> bool:
+    """Whether a method has each model's default baseline, which is the same where models are."""
+    if any(
+        theirs.models.get(key, own).baseline != own.baseline for key, own in ours.models.items()
+    ):
+        return False
+    return all(
+        run.methods[name].settings.get("baseline") in ("auto", model.baseline)
+        for run in (ours, theirs)
+        for model in run.models.values()
     )
 
 
@@ -304,6 +320,8 @@ def _method(name: str, runs: Sequence[Run]) -> MethodRecord:
     """Return its oldest version's record, with every note, as one may hold for some models only."""
     records = [(run, run.methods[name]) for run in runs if name in run.methods]
     oldest = min((own for _, own in records), key=lambda own: own.version or 0)
+    if len({own.settings.get("baseline") for _, own in records} - {None}) > 1:
+        oldest = oldest.changed(settings=oldest.settings | {"baseline": "auto"})
     # Runs of the same models differ at most in a note's wording.
     if len({own.note for _, own in records}) == 1 or len({(*run.models,) for run in runs}) == 1:
         return oldest

@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gecobench.data.dataset import Dataset, Row
+from gecobench.data.layout import two_texts
 from gecobench.data.records import Record, find_columns, read_records, require_column
 from gecobench.data.values import (
     appearance,
@@ -89,8 +90,11 @@ def some(parts: list[str]) -> str:
 class _Reader:
     def __init__(self, records: list[Record], dataset: Dataset) -> None:
         self.dataset = dataset
+        if not dataset.has_labels:  # Its target is always 0.
+            for record in records:
+                record.fields.setdefault("target", 0)
         self.idx, self.target, self.scores = (require_column(records, n) for n in _REQUIRED)
-        self.words = find_columns(records, ["sentence", "words"])
+        self.words = find_columns(records, ["sentence", "words", "prompt"])
         self.prediction = find_columns(records, ["prediction"])
         self.costs = find_columns(records, _COSTS)
         self.numbers = _class_numbers(records, self.target, dataset)
@@ -151,7 +155,9 @@ class _Reader:
         row = self.rows[key]
         for column in self.words:
             if not is_blank(record.get(column)):
-                _check_words(record.parse(column, parse_words), row.words)
+                given = record.parse(column, parse_words)
+                opening, _ = two_texts(row.words)
+                _check_words(given, opening if _letters(given) == _letters(opening) else row.words)
         return row
 
     def _scores(self, record: Record, row: Row) -> np.ndarray:
@@ -181,8 +187,12 @@ def _class_numbers(records: list[Record], column: str, dataset: Dataset) -> Sequ
 
 def _check_words(given: Sequence[str], expected: Sequence[str]) -> None:
     """Refuse another sentence. Letter case and spacing may differ, as in running text."""
-    if "".join("".join(given).lower().split()) != "".join("".join(expected).lower().split()):
+    if _letters(given) != _letters(expected):
         raise ValueError(f"misaligned: the data's sentence is {' '.join(expected)[:80]!r}")
+
+
+def _letters(words: Sequence[str]) -> str:
+    return "".join("".join(words).lower().split())
 
 
 def _cost(value: object) -> float:
@@ -345,7 +355,7 @@ def _scored(
     ids = attributions["sentence_idx"].astype(explained["sentence_idx"].dtype)
     rows = explained.merge(attributions.assign(sentence_idx=ids), on=ROW)
     costs = {cost: rows.get(cost, np.nan) for cost in ("seconds", "passes")}
-    rows, metrics = rows.assign(method=placed.method, **costs), model_free_metrics()
+    rows, metrics = rows.assign(method=placed.method, **costs), model_free_metrics(results.masks)
     kinds = results.description.mask_kinds
     scores = add_metrics(rows, results.masks, kinds, [*metrics, *results.functions])
     return scores.drop(columns="has_mask"), int(explained["has_mask"].sum())

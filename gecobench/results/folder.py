@@ -29,6 +29,7 @@ from gecobench.results.external import with_added
 from gecobench.results.record import CLASSIFIER, FORMAT_VERSION, Run
 from gecobench.results.rescoring import outdated, without_outdated
 from gecobench.results.results import Outcome
+from gecobench.results.rows import text_record
 from gecobench.scoring.metrics import ROW, model_free_metrics
 from gecobench.validation import is_too_deep
 
@@ -116,7 +117,9 @@ def load_results(path: str | Path) -> Outcome:
         if tables[name] is not None:
             tables[name] = tables[name].drop(columns=outdated(run), errors="ignore")
     # A run that is older than a metric, or than its definition, gets it now.
-    return Outcome(without_outdated(run), **tables).using(metrics=model_free_metrics())
+    return Outcome(without_outdated(run), **tables).using(
+        metrics=model_free_metrics(tables["masks"])
+    )
 
 
 def read_description(folder: Path) -> Run:
@@ -228,10 +231,10 @@ def with_text(results: Outcome, datasets: Sequence[Dataset], source: str) -> Out
             raise InputError(f"{source}: the dataset {name} {cause}")
         for row in by_content[described.fingerprint].test:
             for idx in (row.sentence_idx, public_id(row.sentence_idx)):
-                words[name, str(idx), row.target] = list(row.words)
+                words[name, str(idx), row.target] = text_record(row)
     rows = results.masks[["dataset", *ROW]]
     found = [words[name, str(idx), target] for name, idx, target in rows.itertuples(index=False)]
-    return replace(results, words=rows.assign(words=found))
+    return replace(results, words=rows.join(pd.DataFrame(found, index=rows.index)))
 
 
 def as_csv(frame: pd.DataFrame) -> str:

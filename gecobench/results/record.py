@@ -7,6 +7,7 @@ from typing import Any, NoReturn, Self
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
+from gecobench.data.dataset import Form
 from gecobench.errors import InputError
 from gecobench.scoring.metrics import METRICS, RANK_SCORE, MaskKind, Metric
 from gecobench.validation import match_name
@@ -26,6 +27,9 @@ HIGHEST_CONTROL = 0.3
 
 RULED = ("deeplift", "guided-backprop", "attnlrp", "cp-lrp")
 """The built-in methods that are defined by a rule for the backward pass."""
+
+GROWING = ("lime", "kernel-shap", "shap-kernel", "shap-partition")
+"""The built-in methods whose default budget grows with a long text."""
 
 PAPERS_MODEL = "BERT-base"
 
@@ -64,6 +68,16 @@ class DatasetRecord(_Record):
     mask: MaskKind = "any"
     required_accuracy: float = 0
     """What a classifier must reach to be admitted, if the task asks for more than chance."""
+    form: Form = "one text"
+    chance: float | None = None
+    """For rows with answers and no labels, the accuracy of guessing: ½ with a foil, else 0."""
+    samples_a_word: int = 0
+    """What a long text got at least, from each method whose default budget grows."""
+
+    @property
+    def guessing(self) -> float:
+        """The accuracy of guessing."""
+        return 1 / len(self.classes) if self.chance is None else self.chance
 
 
 class RegimeRecord(_Record):
@@ -87,6 +101,8 @@ class ModelRecord(_Record):
     source: str = ""
     revision: str = ""
     """The commit of a model from the Hub."""
+    baseline: str = "padding"
+    """What a method's baseline "auto" is on this model."""
     regimes: dict[str, RegimeOnModel]
     earliest_versions: dict[str, int] = {}
     """For each built-in method, its earliest version that gives the same scores on this model."""
@@ -134,6 +150,8 @@ class CellRecord(_OfClassifier):
     weights: str | None = None
     labels: list[str] | None = None
     """The classifier's labels, if it was trained on another task than the dataset's."""
+    reads_answers: bool = False
+    """It was asked for each row's own answer and foil."""
 
 
 class SnapshotRecord(CellRecord):

@@ -185,7 +185,7 @@ def summarise(run: Run, rows: pd.DataFrame, accuracy: pd.DataFrame) -> pd.DataFr
 def accuracy_table(run: Run, predictions: pd.DataFrame) -> pd.DataFrame:
     """Accuracy and each target's recall on the whole test split, pooled over seeds.
 
-    `at_chance` marks a classifier that recalls some class no better than 1 / classes.
+    `at_chance` marks a classifier that recalls some class no better than guessing.
     """
     own = predictions[~run.on_other_task(predictions)]
     own = own.assign(right=own["prediction"] == own["target"])
@@ -193,7 +193,7 @@ def accuracy_table(run: Run, predictions: pd.DataFrame) -> pd.DataFrame:
         n=("right", "size"), seeds=("seed", "nunique"), accuracy=("right", "mean")
     )
     recall = own.groupby([*CLASSIFIER, "target"])["right"].mean().unstack().reindex(table.index)
-    chance = [1 / len(run.datasets[dataset].classes) for dataset, *_ in table.index]
+    chance = [run.datasets[dataset].guessing for dataset, *_ in table.index]
     table["at_chance"] = recall.min(axis=1).to_numpy(float) <= np.array(chance) + 1e-12
     return run.in_order(table.join(recall.add_prefix("recall_")).reset_index())
 
@@ -311,10 +311,11 @@ def refused_in(frame: pd.DataFrame, refused: Refusals) -> Refusals:
 
 def _fault(dataset: DatasetRecord, predictions: pd.DataFrame) -> str | None:
     right = predictions["prediction"] == predictions["target"]
-    chance = 1 / len(dataset.classes)
+    chance = dataset.guessing
     if not np.isfinite(np.concatenate(predictions["probabilities"].tolist()).astype(float)).all():
         return "has diverged"
-    if right.groupby(predictions["target"]).mean().min() <= chance + 1e-12:
+    worst = right.groupby(predictions["target"]).mean().min()
+    if dataset.chance is None and worst <= chance + 1e-12:
         return "recalls a class no better than chance"
     # Guessing beats chance in both of two classes up to a quarter of the time.
     if not right.all() and bdtrc(right.sum() - 1, len(right), chance) >= SIGNIFICANT:

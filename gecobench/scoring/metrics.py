@@ -13,6 +13,9 @@ from gecobench.errors import InputError
 ROW = ["sentence_idx", "target"]
 """The columns that identify a row within a dataset's split."""
 
+PASSAGES = "passage"
+"""The column beside the masks that has each word's passage, where a dataset has any."""
+
 Probability = Callable[[np.ndarray], np.ndarray]
 """From booleans of shape (perturbations, words), true where a word is kept, to the target's
 probability for each perturbation with the other words deleted."""
@@ -46,6 +49,8 @@ class Metric:
     """It measures faithfulness, so only a study can compute it, and only on request."""
     for_all: Function | None = None
     """Takes the place of `function` on a dataset whose rule needs every masked word."""
+    of_passages: bool = False
+    """Its function gets each passage's summed score, and whether that holds a masked word."""
     mean_column: str = ""
     """Its mean's column in summaries, if that is not `name`."""
 
@@ -157,6 +162,13 @@ def effective_words(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return _divide(np.ones(len(scores)), squares, otherwise=scores.shape[1])
 
 
+@_metric("passage_accuracy", "passage accuracy", "Passage", version=1, of_passages=True)
+def passage_accuracy(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """1 if the top passage holds a masked word, averaged over ties. NaN if all of them do."""
+    is_top = np.isclose(scores, scores.max(1, keepdims=True), rtol=1e-9, atol=0)
+    return np.where(mask.all(1), np.nan, (is_top & mask).sum(1) / is_top.sum(1))
+
+
 @_faithfulness("comprehensiveness", "comprehensiveness", "Comprehensiveness", version=1)
 def comprehensiveness(scores: np.ndarray, probability: Probability) -> float:
     """The mean of p(sentence) − p(without its top words), after DeYoung et al. (2020)."""
@@ -179,8 +191,12 @@ EFFECTIVE_WORDS = METRICS["effective_words"]
 """It measures sharpness, not correctness."""
 
 
-def model_free_metrics() -> list[Metric]:
-    return [metric for metric in METRICS.values() if not metric.reads_model]
+def model_free_metrics(masks: pd.DataFrame | None = None) -> list[Metric]:
+    """Return the metrics that need no model. Those of passages need `masks` that have some."""
+    has_passages = masks is not None and PASSAGES in masks and masks[PASSAGES].notna().any()
+    return [
+        m for m in METRICS.values() if not m.reads_model and (has_passages or not m.of_passages)
+    ]
 
 
 def add_metrics(
@@ -205,7 +221,7 @@ def add_metrics(
     lengths = _lengths(scores)
     _refuse(attributions, lengths != _lengths(truth), "there is not one score for each word")
 
-    metrics = model_free_metrics() if metrics is None else list(metrics)
+    metrics = model_free_metrics(masks) if metrics is None else list(metrics)
     values = {metric.name: np.full(len(attributions), np.nan) for metric in metrics}
     all_zero = np.zeros(len(attributions), dtype=bool)
     needs_all = attributions["dataset"].isin([name for name in kinds if kinds[name] == "all"])
@@ -217,13 +233,32 @@ def add_metrics(
             raise _fault(attributions, rows[faulty.argmax()], "a score is NaN or infinite")
         all_zero[rows] = ~block.any(1)
         rows, block, mask = (part[mask.any(1)] for part in (rows, block, mask))
-        for metric in metrics:
+        for metric in (own for own in metrics if not own.of_passages):
             function = metric.for_all if of_all and metric.for_all else metric.function
             try:
                 values[metric.name][rows] = function(block, mask)
             except SentenceError as error:
                 raise _fault(attributions, rows[error.row], str(error)) from error.__cause__
+    for metric in (own for own in metrics if own.of_passages):
+        if PASSAGES not in masks:
+            raise InputError(f"{metric.name} needs rows with a column {PASSAGES}")
+        passages = masks[PASSAGES].to_numpy()[numbers.to_numpy(int)]
+        values[metric.name] = np.array(
+            list(map(partial(_by_passage, metric), scores, truth, passages))
+        )
     return attributions.assign(**values, all_zero=all_zero)
+
+
+def _by_passage(metric: Metric, scores: np.ndarray, mask: np.ndarray, passages: Any) -> float:
+    """Return a row's value, or NaN if no passage has a masked word. Negative numbers are none."""
+    if not np.ndim(passages):
+        return np.nan
+    numbers = np.asarray(passages)
+    members = np.unique(numbers[numbers >= 0])[:, None] == numbers
+    is_right = (members & np.asarray(mask, dtype=bool)).any(1)
+    if not is_right.any():
+        return np.nan
+    return float(metric.function((members @ np.abs(scores))[None], is_right[None])[0])
 
 
 def has_mask(scores: pd.DataFrame) -> pd.Series:

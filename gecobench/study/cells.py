@@ -9,7 +9,7 @@ from gecobench.data.task import TASKS, task_of
 from gecobench.hashing import digest
 from gecobench.methods.registry import Method
 from gecobench.models.pretrained import Pretrained
-from gecobench.models.regimes import AsIs, Regime, Trained, ZeroShot
+from gecobench.models.regimes import CHAT, AsIs, Regime, Trained, ZeroShot
 
 FITTING_VERSION = 1
 """Raise it with any change to weights or predictions; tests/golden.py holds that."""
@@ -35,6 +35,8 @@ class Cell:
     """Its weights are random, and `seed` is their draw."""
     step: int | None = None
     """For a snapshot, how many steps of training it has had."""
+    budgets_grow: bool = False
+    """Whether its long texts get more samples than a method's default."""
 
     @cached_property
     def inputs(self) -> dict[str, Any]:
@@ -69,9 +71,9 @@ class Cell:
         return self.regime.snapshot_steps(len(training))
 
     @property
-    def kind(self) -> tuple[str, str]:
+    def kind(self) -> tuple[str, ...]:
         """Classifiers of one kind have the same architecture."""
-        return self.pretrained.name, self.regime.kind
+        return self.pretrained.name, self.regime.kind, self.dataset.form
 
     @property
     def users_model(self) -> str | None:
@@ -83,8 +85,20 @@ class Cell:
         """What it predicts, if it was trained on another task."""
         if not isinstance(self.regime, AsIs):
             return None
-        same_task = self.pretrained.output_order(self.regime, self.dataset.classes) is not None
-        return None if same_task else self.pretrained.labels
+        is_pair = self.dataset.form == "two texts"
+        order = self.pretrained.output_order(self.regime, self.dataset.classes, is_pair=is_pair)
+        return self.pretrained.labels if order is None else None
+
+    @property
+    def reads_answers(self) -> bool:
+        regime, data = self.regime, self.dataset
+        if not (isinstance(regime, ZeroShot) and data.form == "answers"):
+            return False
+        return not data.has_labels or (self.pretrained.is_decoder and not regime.has_label_words)
+
+    def settled(self, method: Method) -> Method:
+        """Return the method with the defaults that follow this model and this dataset."""
+        return method.on(self.pretrained.baseline, may_grow=self.budgets_grow)
 
     def runs(self, method: Method) -> bool:
         if self.is_control:
@@ -109,6 +123,8 @@ class Cell:
     def _prompts(self, regime: ZeroShot) -> object:
         """Return the texts and label words that the task fills in, for either kind of model."""
         task, classes = task_of(self.dataset.classes) or TASKS[0], len(self.dataset.classes)
+        if regime.prompt == CHAT:
+            return task.words, self.pretrained.chat_template
         if regime.prompt not in task.prompts:
             return task.words
         return [astuple(task.prompt(regime.prompt, classes, causal=own)) for own in (False, True)]
@@ -120,5 +136,9 @@ def key_at(training_key: str, step: int | None) -> str:
 
 
 def explained_rows(dataset: Dataset, limit: int | None) -> list[Row]:
-    """Return a fixed sample of `limit` test groups, short sentences first."""
-    return sorted(sample_groups(dataset.test, limit), key=lambda row: len(row.words))
+    """Return a fixed sample of `limit` test groups, in an order that makes good batches."""
+
+    def place(row: Row) -> tuple[object, int]:
+        return astuple(row.continuation) if row.continuation else (), len(row.words)
+
+    return sorted(sample_groups(dataset.test, limit), key=place)

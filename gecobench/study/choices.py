@@ -10,6 +10,7 @@ from itertools import product
 from typing import Any
 
 from gecobench import users_code
+from gecobench.data.dataset import Dataset
 from gecobench.errors import InputError, unknown_name
 from gecobench.hashing import digest
 from gecobench.methods.registry import (
@@ -34,6 +35,7 @@ from gecobench.study.presets import (
     regime_defaults,
 )
 from gecobench.study.settings import Settings, Wanted
+from gecobench.text import listed
 from gecobench.users_code import noting_patches
 from gecobench.validation import find_name, match_name, validated
 
@@ -173,7 +175,9 @@ class Chosen:
     """In a sweep, its values of the settings that vary."""
 
 
-def choose_regimes(settings: Settings, pretrained: Pretrained, task: str = "") -> dict[str, Chosen]:
+def choose_regimes(
+    settings: Settings, pretrained: Pretrained, dataset: Dataset
+) -> dict[str, Chosen]:
     """Those named, or else the preset's (`as-is` for a fine-tuned model) and the user's own."""
     tables = {_table_name(name, table): table for name, table in settings.regime.items()}
     families = {
@@ -182,12 +186,21 @@ def choose_regimes(settings: Settings, pretrained: Pretrained, task: str = "") -
     }
     own = [name for name in tables if name not in REGIMES]
     preset = PRESETS[settings.preset]
-    usual = ("as-is",) if pretrained.labels else preset.regimes_by_task.get(task, preset.regimes)
+    usual = preset.regimes_by_task.get(dataset.task, preset.regimes)
+    usual = ("as-is",) if pretrained.labels else usual if dataset.has_labels else ("zs",)
     known = {name: REGIME_SPELLINGS.get(name, ()) for name in families}
     names = [match_name("regime", name, known) for name in settings.regimes] or [*usual, *own]
     defined = {name: each for family in families.values() for name, each in family.items()}
     points = [point for name in names for point in families[name]]
-    return {name: defined[name] for point in points for name in _with_reference(point, defined)}
+    chosen = {name: defined[name] for point in points for name in _with_reference(point, defined)}
+    if dataset.has_labels:
+        return chosen
+    if prompted := {name: own for name, own in chosen.items() if own.regime.kind == "zero-shot"}:
+        return prompted
+    raise InputError(
+        f"dataset {dataset.name} has answers and no labels, so it needs the regime zs on a causal"
+        f" language model, and not {listed(chosen)}"
+    )
 
 
 def _points(
@@ -273,6 +286,10 @@ def find_model(source: Any, store: Store) -> Pretrained:
         from gecobench.models.saving import save_objects
 
         return save_objects(source[0], source[1], shelf)
+    if name := getattr(source, "name_or_path", None):
+        from gecobench.models.saving import own_tokenizer, save_objects
+
+        return save_objects(source, own_tokenizer(name), shelf)
     return _torch_model(source, store)
 
 

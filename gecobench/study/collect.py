@@ -14,7 +14,7 @@ from gecobench import __version__, suite
 from gecobench.data.dataset import Dataset, Row, are_twins
 from gecobench.data.task import mask_kind, task_of
 from gecobench.errors import InputError
-from gecobench.methods.registry import Method
+from gecobench.methods.registry import SAMPLES_A_WORD, Method
 from gecobench.migrations.corrections import is_unchanged
 from gecobench.models.pretrained import Pretrained
 from gecobench.results.record import (
@@ -35,7 +35,15 @@ from gecobench.results.record import (
     UnreachedRecord,
 )
 from gecobench.results.results import Outcome
-from gecobench.scoring.metrics import RANK_SCORE, add_metrics, model_free_metrics, normalised
+from gecobench.results.rows import mask_record, text_record
+from gecobench.scoring.metrics import (
+    PASSAGES,
+    RANK_SCORE,
+    ROW,
+    add_metrics,
+    model_free_metrics,
+    normalised,
+)
 from gecobench.study import entries
 from gecobench.study.cells import Cell
 from gecobench.study.choices import Chosen
@@ -62,9 +70,10 @@ def collect(study: Study) -> Outcome:
         raise InputError(f"nothing can run: {first.method or first.regime}: {first.reason}")
 
     rows = pd.concat(map(found.text_of, study.datasets), ignore_index=True)
-    masks = rows.drop(columns="words")
+    masks = rows.filter(["dataset", *ROW, "mask", PASSAGES])
     run = describe(
         study,
+        masks,
         found.versions,
         found.notes,
         cells=found.cells,
@@ -81,7 +90,7 @@ def collect(study: Study) -> Outcome:
         run=run,
         scores=scored(found.scores),
         snapshots=scored(found.early_scores) if found.early_scores else None,
-        words=rows.drop(columns="mask"),
+        words=rows.drop(columns=["mask", PASSAGES], errors="ignore"),
         masks=masks,
         predictions=pd.concat(found.predictions, ignore_index=True),
         training=pd.DataFrame(found.epochs, columns=[*CELL, *_EPOCH]).astype({"seconds": float}),
@@ -129,6 +138,7 @@ class _Collection:
         self.notes |= dict.fromkeys(start + note for note in stored.notes)
 
         identity: Record = keys | {"key": cell.key, "weights": fit.id}
+        identity["reads_answers"] = cell.reads_answers
         if cell.step is None:
             self.cells.append(CellRecord(**identity, labels=list(cell.other_labels or ()) or None))
             self.predictions.append(self._table(keys, test, records))
@@ -161,8 +171,8 @@ class _Collection:
 
     def text_of(self, dataset: Dataset) -> pd.DataFrame:
         rows = self._explained(dataset)
-        text = [{"words": list(row.words), "mask": list(row.mask)} for row in rows]
-        return self._table({"dataset": dataset.name}, rows, text)
+        records = [text_record(row) | mask_record(row) for row in rows]
+        return self._table({"dataset": dataset.name}, rows, records)
 
     def _explanations(
         self, cell: Cell, fit: Fit, keys: Record, predicted: dict[RowId, int]
@@ -247,18 +257,20 @@ _RECORDED = {
 _MODEL_TITLES = {"bert-base-uncased": PAPERS_MODEL, "bert_uncased_L-2_H-128_A-2": "BERT-tiny"}
 
 
-def describe(study: Study, versions: set[str | None], notes: Iterable[str], **found: Any) -> Run:
+def describe(
+    study: Study, masks: pd.DataFrame, versions: set[str | None], notes: Iterable[str], **found: Any
+) -> Run:
     """Return the study's description. `found` are its cells, snapshots, controls and skips."""
     regimes = {name: each for own in study.regimes.values() for name, each in own.items()}
-    metrics = [*model_free_metrics(), *study.judging]
+    metrics = [*model_free_metrics(masks), *study.judging]
     return Run(
         gecobench=__version__,
         settings=study.settings.model_dump(mode="json", include=_RECORDED),
         versions=_versions(versions),
-        datasets={dataset.name: _dataset(dataset, study.datasets) for dataset in study.datasets},
+        datasets={dataset.name: _dataset(study, dataset) for dataset in study.datasets},
         models={name: _model(study, name) for name in study.models},
         regimes={name: _regime(name, chosen) for name, chosen in regimes.items()},
-        methods={name: _method(method) for name, method in study.methods.items()},
+        methods={name: _method(study, method) for name, method in study.methods.items()},
         metrics={metric.name: metric.version for metric in metrics},
         notes=[*_notes(study), *notes],
         **found,
@@ -284,7 +296,7 @@ def _versions(stored: set[str | None]) -> dict[str, Any]:
     return {name: sorted(own) if len(own) > 1 else own.pop() for name, own in seen.items()}
 
 
-def _dataset(dataset: Dataset, every: Sequence[Dataset]) -> DatasetRecord:
+def _dataset(study: Study, dataset: Dataset) -> DatasetRecord:
     record = DatasetRecord(
         fingerprint=dataset.fingerprint,
         classes=list(dataset.classes),
@@ -293,17 +305,25 @@ def _dataset(dataset: Dataset, every: Sequence[Dataset]) -> DatasetRecord:
         test_rows=len(dataset.test),
         flaws=[FlawRecord(**asdict(flaw)) for flaw in dataset.flaws],
         mask=mask_kind(dataset),
+        form=dataset.form,
+        samples_a_word=SAMPLES_A_WORD if study.budgets_grow(dataset) else 0,
     )
+    if not dataset.has_labels:
+        foils = sum(bool(row.continuation and row.continuation.foil) for row in dataset.test)
+        record = record.changed(chance=foils / len(dataset.test) / 2)
     if task := task_of(dataset.classes, dataset.task):
         name = f"{task.name} {task.version}"
         record = record.changed(task=name, required_accuracy=task.required_accuracy)
     if dataset.fingerprint in suite.FINGERPRINTS.values():
         record = record.changed(suite=suite.VERSION)
-    twin = next((other.name for other in every if are_twins(dataset, other)), None)
+    twin = next((other.name for other in study.datasets if are_twins(dataset, other)), None)
     return record.changed(twin=twin) if twin else record
 
 
-def _method(method: Method) -> MethodRecord:
+def _method(study: Study, method: Method) -> MethodRecord:
+    baselines = {model.baseline for model in study.models.values()}
+    if len(baselines) == 1:
+        method = method.on(baselines.pop(), may_grow=True)
     budget = method.budget_value
     return MethodRecord(
         title=method.title,
@@ -335,6 +355,7 @@ def _model(study: Study, name: str) -> ModelRecord:
         title=_MODEL_TITLES.get(last_part.partition("@")[0], last_part),
         source=model.source,
         revision=model.revision,
+        baseline=model.baseline,
         regimes=regimes,
         earliest_versions={
             key: 1 if is_unchanged(method.base_name, method.version, model) else method.version

@@ -49,7 +49,7 @@ def control_cells(classifiers: Sequence[Cell]) -> Iterator[Cell]:
 
 def design_of(control: Cell) -> str:
     """Return a key that the controls of different datasets share if they can share a model."""
-    return digest(control.inputs | {"dataset": control.dataset.classes})
+    return digest(control.inputs | {"dataset": (control.dataset.classes, control.dataset.form)})
 
 
 class RandomWeights:

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from gecobench.data.dataset import Row
 from gecobench.hashing import digest
-from gecobench.methods.registry import Method
+from gecobench.methods.registry import SAMPLES_A_WORD, Method
 from gecobench.migrations.store import adopted
 from gecobench.store import Entry, Store
 from gecobench.study.cells import Cell, key_at
@@ -187,7 +187,8 @@ def method_inputs(method: Method, seed: int) -> dict[str, Any]:
         identity = {"method": method.base_name, "version": method.version}
     else:  # Two functions of one source can have different closures, so the name counts.
         identity = {"method": method.name, "source": method.code}
-    return identity | {"settings": dict(method.settings), "seed": seed if method.seeded else None}
+    settings = {**method.settings, **({"samples_a_word": SAMPLES_A_WORD} if method.grows else {})}
+    return identity | {"settings": settings, "seed": seed if method.seeded else None}
 
 
 def _attribution_inputs(study: Study, cell: Cell, fit: Fit, method: Method) -> dict[str, Any]:
@@ -195,7 +196,7 @@ def _attribution_inputs(study: Study, cell: Cell, fit: Fit, method: Method) -> d
         explained = {"weights": fit.id, "precision": study.settings.precision}
     else:  # All of a dataset's classifiers then share the scores.
         explained = {"dataset": cell.dataset.fingerprint}
-    return explained | method_inputs(method, cell.seed)
+    return explained | method_inputs(cell.settled(method), cell.seed)
 
 
 def _rows(store: Store, kind: str, inputs: Mapping[str, Any], cell: Cell) -> Rows:

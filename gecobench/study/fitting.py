@@ -16,8 +16,8 @@ from gecobench.models.classifier import Classifier
 from gecobench.models.devices import single_thread, within_memory
 from gecobench.models.regimes import OneLayer, Trained
 from gecobench.models.training import Epoch, TrainingState, train
-from gecobench.models.transformer import ZeroShotClassifier
 from gecobench.models.weights import copy_of, merge_adapters, restore
+from gecobench.models.zero_shot import ZeroShotClassifier
 from gecobench.store import Entry, checksum_of
 from gecobench.study.cells import Cell
 from gecobench.study.entries import (
@@ -54,7 +54,7 @@ def fit_and_store(
         state = _train(model, cell, cell.regime, entry, goal, on_epoch)
         weights, history, best = state.best, list(map(asdict, state.history)), state.best_epoch
     else:
-        if isinstance(model, ZeroShotClassifier) and model.prompt.calibrate:
+        if isinstance(model, ZeroShotClassifier) and model.offset.requires_grad:
             if not cell.dataset.train:
                 raise InputError(f"{cell}: calibrating the prompt needs training sentences")
             sentences = [row.words for row in cell.dataset.train]

@@ -23,6 +23,7 @@ from gecobench.study.choices import (
     choose_rival,
 )
 from gecobench.study.control import control_cells
+from gecobench.study.presets import LONGEST_SENTENCE, PRESETS
 from gecobench.study.settings import Settings
 
 _RESOLVED = ("data", "model", "methods", "method", "metrics", "rank_by")
@@ -62,7 +63,7 @@ class Study:
         )
         models = choose_models(settings, store)
         chosen = {
-            (name, dataset.name): choose_regimes(settings, model, dataset.task)
+            (name, dataset.name): choose_regimes(settings, model, dataset)
             for name, model in models.items()
             for dataset in datasets
         }
@@ -121,7 +122,14 @@ class Study:
         reference = self._cell(model, dataset, other, seed) if other else None
         names = [dataset.name, model, name] if len(self.models) > 1 else [dataset.name, name]
         place = ", ".join(names)
-        return Cell(dataset, self.models[model], name, regime, seed, rows, place, reference)
+        cell = Cell(dataset, self.models[model], name, regime, seed, rows, place, reference)
+        return replace(cell, budgets_grow=self.budgets_grow(dataset))
+
+    def budgets_grow(self, dataset: Dataset) -> bool:
+        """Sentences keep the usual budgets, and so does all data under the paper's own presets."""
+        longest = max(len(row.words) for row in dataset.test)
+        is_long = dataset.form == "answers" or longest > LONGEST_SENTENCE
+        return is_long and not PRESETS[self.settings.preset].keeps_budgets
 
     @cached_property
     def explained(self) -> dict[str, list[Row]]:

@@ -211,7 +211,7 @@ def job_workload(study: Study, job: Job) -> Workload:
         return forward_workload(cell.dataset.test) + training_workload(cell) * job.trains
     rows, total = cell.rows, Workload()
     for name, positions in job.explain.items():
-        total += method_workload(study.methods[name], [rows[position] for position in positions])
+        total += method_workload(cell, study.methods[name], [rows[at] for at in positions])
     for positions in job.judge.values():
         total += forward_workload([rows[position] for position in positions]) * JUDGING_PASSES
     return total
@@ -237,17 +237,18 @@ def keeps_features(cell: Cell) -> bool:
     return isinstance(regime, FineTuned) and set(regime.train) == {"head"} and not regime.dropout
 
 
-def method_workload(method: Method, rows: Sequence[Row]) -> Workload:
-    total = Workload()
+def method_workload(cell: Cell, method: Method, rows: Sequence[Row]) -> Workload:
+    method, total = cell.settled(method), Workload()
     for row in rows if method.uses_model else ():
-        passes = method.passes(len(row.words), method.budget_value)
+        passes = method.passes(len(row.words), method.budget_for(len(row.words)))
         total += Workload(passes, passes * forward_workload([row]).tokens * (1 + method.backward))
     return total
 
 
 def forward_workload(rows: Sequence[Row]) -> Workload:
     # English words average 1.1 tokens, and two special ones frame them.
-    return Workload(len(rows), sum(1.1 * len(row.words) + 2 for row in rows))
+    questions = sum(len(row.continuation.question.split()) for row in rows if row.continuation)
+    return Workload(len(rows), sum(1.1 * len(row.words) + 2 for row in rows) + 1.1 * questions)
 
 
 def nominal_seconds(cell: Cell, workload: Workload) -> float:

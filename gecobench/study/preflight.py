@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from gecobench.data.dataset import Row
 from gecobench.errors import InputError, UnsupportedError
 from gecobench.methods.registry import Method, find_method
 from gecobench.methods.runner import explain
@@ -56,7 +57,7 @@ def check(worker: Worker, cells: Sequence[Cell]) -> dict[Skip, str]:
     _device(worker.study)
     kinds: dict[object, list[Cell]] = {}
     for cell in cells:
-        kinds.setdefault((cell.pretrained, cell.regime_name, cell.dataset.classes), []).append(cell)
+        kinds.setdefault((cell.kind, cell.regime_name, cell.dataset.classes), []).append(cell)
     skips: dict[Skip, str] = {}
     for alike in kinds.values():
         try:
@@ -120,7 +121,7 @@ def compare(worker: Worker, cells: Sequence[Cell]) -> str | None:
         if not stored:
             return f"The frozen classifier ({cell.place}) is damaged"
         rows = cell.dataset.test[:_COMPARED_ROWS]
-        here = model.requires_grad_(False).predict([row.words for row in rows])
+        here = model.requires_grad_(False).predict_rows(rows)
         there = [stored[entries.row_id(row)]["probabilities"] for row in rows]
         # Sure predictions differ only in the small probabilities, so the tolerance is relative.
         if not np.allclose(here, there, rtol=_SAME_PROBABILITY, atol=0):
@@ -144,7 +145,7 @@ def pace(worker: Worker, cell: Cell) -> float:
         started = time.perf_counter()
         explain(method, model, questions, 0)
         times.append(time.perf_counter() - started)
-    return sum(times[1:]) / len(times[1:]) / plan.method_workload(method, rows).tokens
+    return sum(times[1:]) / len(times[1:]) / plan.method_workload(cell, method, rows).tokens
 
 
 def _untrained(worker: Worker, cell: Cell) -> Classifier:
@@ -171,9 +172,9 @@ def _check_lengths(model: Classifier, cell: Cell) -> None:
     encoding, dataset = model.encoding, cell.dataset
     long = [
         f"{split} sentence_idx {row.sentence_idx}, target {row.target} has {length}"
-        for split, rows in (("train", dataset.train), ("test", dataset.test))
+        for split, rows in dataset.splits.items()
         for row in rows
-        if (length := encoding.length(row.words)) > encoding.max_tokens
+        if (length := _length(model, cell, row)) > encoding.max_tokens
     ]
     if long:
         more = f"; and {len(long) - _ROWS_NAMED} more rows" if len(long) > _ROWS_NAMED else ""
@@ -183,21 +184,30 @@ def _check_lengths(model: Classifier, cell: Cell) -> None:
         )
 
 
+def _length(model: Classifier, cell: Cell, row: Row) -> int:
+    """Return the tokens that a row needs, with those of its answer."""
+    try:
+        ((view, _),) = model.views([row])
+    except InputError as error:
+        raise InputError(f"{question_for(cell, row).label}: {error}") from None
+    return view.encoding.length(row.words) + model.encoding.max_tokens - view.encoding.max_tokens
+
+
 def _try(method: Method, model: Classifier | None, cell: Cell) -> None:
     if "sentences" in method.form:
         rows = list(cell.dataset.test)
     elif method.built_in:  # Only whether it applies is in doubt, which two words show quickly.
         first = cell.rows[0]
-        rows = [replace(first, words=first.words[:2], mask=first.mask[:2])]
+        rows = [replace(first, words=first.words[-2:], mask=first.mask[-2:])]
     else:
         explained = cell.rows
         rows = explained[:: -(-len(explained) // _TRIAL_ROWS)]
     questions = [question_for(cell, row, 0 if cell.other_labels else None) for row in rows]
 
     def probabilities() -> np.ndarray:
-        return model.predict([rows[0].words]) if model else np.zeros(1)
+        return model.predict_rows(rows[:1]) if model else np.zeros(1)
 
     before = probabilities()
-    explain(method, model, questions, cell.seed)
+    explain(cell.settled(method), model, questions, cell.seed)
     if not np.allclose(probabilities(), before, rtol=0, atol=1e-6):
         raise InputError(f"method {method.name} changed the model; work on copy.deepcopy(model)")

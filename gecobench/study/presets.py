@@ -35,10 +35,14 @@ TUNED = {
 }
 """At the output and baseline that did best on the validation rows of `suite-base`."""
 
+LONGEST_SENTENCE = 40
+"""In words. The paper's budgets were set for its sentences, which all stay well under this."""
+
 _DEARER_THAN_LIME = ("shap-kernel", "shap-partition", "sequential-ig")
+_NOT_IN_SUITE = (*_DEARER_THAN_LIME, "alti-logit", "context-cite", "gim")
 GROUPS = {
     "paper": tuple(method.name for method in PAPER),
-    "suite": tuple(name for name in BUILT_IN if name not in _DEARER_THAN_LIME),
+    "suite": tuple(name for name in BUILT_IN if name not in _NOT_IN_SUITE),
     "all": tuple(BUILT_IN),
 }
 
@@ -57,6 +61,8 @@ class Preset:
     regimes: tuple[str, ...] = PAPER_REGIMES
     regimes_by_task: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """In place of `regimes`."""
+    keeps_budgets: bool = False
+    """Whether methods have the paper's samples, however long a text is."""
 
     @property
     def model(self) -> dict[str, str]:
@@ -71,8 +77,12 @@ class Preset:
 
 PRESETS = {
     "quick": Preset("BERT-tiny, one seed, 16 test groups: minutes", _TINY, 1, 16, 32),
-    "cpu": Preset("BERT-base, one seed, 40 test groups: hours", _BASE, 1, 40, "auto"),
-    "paper": Preset("BERT-base, the paper's settings: a GPU's work", _BASE, 5, "all", 200),
+    "cpu": Preset(
+        "BERT-base, one seed, 40 test groups: hours", _BASE, 1, 40, "auto", keeps_budgets=True
+    ),
+    "paper": Preset(
+        "BERT-base, the paper's settings: a GPU's work", _BASE, 5, "all", 200, keeps_budgets=True
+    ),
     "suite": Preset(
         "every task, on BERT-tiny, trained on the spot: minutes",
         (BERT_TINY,),

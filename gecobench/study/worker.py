@@ -52,7 +52,7 @@ class Loaded:
 
 def question_for(cell: Cell, row: Row, target: int | None = None) -> Question:
     label = f"{cell.place}, sentence_idx {row.sentence_idx}"
-    return Question(row.words, row.target if target is None else target, label)
+    return Question(row.words, row.target if target is None else target, label, row.continuation)
 
 
 class Worker:
@@ -75,7 +75,8 @@ class Worker:
         if self._left_cycles:  # Until they are collected, they keep the last model in memory.
             gc.collect()
         self._left_cycles = isinstance(cell.regime, Lora)
-        model = create_classifier(cell.pretrained, cell.regime, cell.dataset.classes, cell.seed)
+        data = cell.dataset
+        model = create_classifier(cell.pretrained, cell.regime, data.classes, cell.seed, data.form)
         if self.owner:  # Classifiers share their tokenizer, which a method could change too.
             model.encoding = copy.deepcopy(model.encoding, self._copies)
         return model
@@ -156,7 +157,7 @@ class Worker:
         if not (fit and (predictions := entries.predictions_of(self.study, cell, fit).read())):
             return None
         row = cell.dataset.test[0]
-        here = model.requires_grad_(False).predict([row.words])[0]
+        here = model.requires_grad_(False).predict_rows([row])[0]
         if not np.allclose(here, predictions[row_id(row)]["probabilities"], rtol=0, atol=1e-2):
             raise UnsupportedError(
                 "code in its process changes the model's predictions, so it would explain another"
@@ -187,7 +188,7 @@ class Worker:
         stored, rows = entries.predictions_of(self.study, cell, fit), cell.dataset.test
         if not stored.ids():
             stored.note(model_notes(model, [row.words for row in rows]))
-            found = within_memory(model, partial(model.predict, [row.words for row in rows]))
+            found = within_memory(model, partial(model.predict_rows, rows))
             stored.add((row, {"probabilities": own}) for row, own in zip(rows, found, strict=True))
             self.advance(plan.nominal_seconds(cell, plan.forward_workload(rows)), str(cell))
         return stored.read()
@@ -207,7 +208,7 @@ class Worker:
                 self.advance(0, f"{cell}: {method.name}")
                 answers = self.answers(cell, method, loaded, part)
                 keep((row, _record(answer)) for row, answer in answers)
-                work = plan.nominal_seconds(cell, plan.method_workload(method, part))
+                work = plan.nominal_seconds(cell, plan.method_workload(cell, method, part))
                 self.advance(work, f"{cell}: {method.name}")
 
     def answers(
@@ -218,16 +219,17 @@ class Worker:
         questions = [question_for(cell, row, _target(cell, loaded, row)) for row in rows]
         model = loaded.model if loaded else None
         with _precision(model, self.study.settings.precision):
-            return list(zip(rows, explain(method, model, questions, cell.seed), strict=True))
+            answers = explain(cell.settled(method), model, questions, cell.seed)
+        return list(zip(rows, answers, strict=True))
 
     def _judge(self, cell: Cell, method: Method, rows: list[Row]) -> None:
         if (loaded := self.load(cell)) is None:
             return
-        model = loaded.model
         scores = entries.attributions_of(self.study, cell, loaded.fit, method).read()
         ready = [row for row in rows if row_id(row) in scores]
         with _storing(entries.judgements_of(self.study, cell, loaded.fit, method)) as keep:
             for row in ready:
+                ((model, _),) = loaded.model.views([row])
                 sentence = model.encode([row.words], [_target(cell, loaded, row)])
                 own = scores[row_id(row)]["attribution"]
                 found = within_memory(
@@ -257,7 +259,7 @@ def _calls(cell: Cell, method: Method, rows: list[Row]) -> Iterator[list[Row]]:
         return
     start, seconds = 0, 0.0
     for end, row in enumerate(rows, start=1):
-        seconds += plan.nominal_seconds(cell, plan.method_workload(method, [row]))
+        seconds += plan.nominal_seconds(cell, plan.method_workload(cell, method, [row]))
         if (
             seconds >= _NOMINAL_SECONDS_A_CALL
             or end == len(rows)

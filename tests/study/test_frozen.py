@@ -117,7 +117,7 @@ def shipped(tmp_path_factory):
     study = Study.of(read_settings(None, settings))
     study = replace(study, store=replace(study.store, layers=(BERT_BASE.layer,)))
     assert pending_jobs(study) == [], "a change to a key, a default or a version must rebuild it"
-    return study, collect(study)
+    return study, gecobench.Results.of(collect(study))
 
 
 def test_the_shipped_layer_has_all_of_the_preset_and_its_classifiers_have_learnt(shipped):

@@ -1,7 +1,8 @@
 """Methods made for transformers, which carry relevance back through their attention.
 
 Rollout and generic attention multiply the layers' attention matrices. Layer-wise relevance
-propagation (LRP) is input × a gradient, under rules that change only the backward pass.
+propagation (LRP) and GIM multiply the input by a gradient, under rules that change only the
+backward pass.
 """
 
 import re
@@ -61,12 +62,31 @@ def attnlrp(model: Classifier, batch: Batch, *, output: str = "logit") -> Tensor
 
 def cp_lrp(model: Classifier, batch: Batch, *, output: str = "logit") -> Tensor:
     """Ali et al., 2022: attention weights and gates are held constant."""
-    return _relevance(model, batch, output, _Rules(queries_and_keys=0, values=1, gate=0))
+    return _relevance(model, batch, output, held_linear())
+
+
+def gim(model: Classifier, batch: Batch, *, output: str = "logit") -> Tensor:
+    """Edin et al., 2025: AttnLRP's shares, with a softer softmax and activations' own slopes.
+
+    The gradient is multiplied by the embedding less that of a space, or of the usual baseline
+    where a space is no token.
+    """
+    rules = _Rules(queries_and_keys=0.25, values=0.5, gate=0.5, temperature=2, rescales=False)
+    space = model.encoding.space_id
+    absent = batch.baseline_ids
+    if space is not None:
+        absent = absent.masked_fill(batch.word_ids >= 0, space)
+    return _relevance(model, batch, output, rules, model.embed(absent))
+
+
+def held_linear() -> "_Rules":
+    """Return the rules under which norms, attention and gates are linear in what they pass on."""
+    return _Rules(queries_and_keys=0, values=1, gate=0)
 
 
 def steps_without_a_rule(model: Classifier, batch: Batch) -> set[str]:
     """Return the steps that are not linear under CP-LRP, as all that its rules cover are."""
-    _, logits = _forward(model, batch, _Rules(queries_and_keys=0, values=1, gate=0))
+    _, logits = _forward(model, batch, held_linear())
     found, seen, waiting = set(), set(), [logits.grad_fn]
     while waiting:
         if (node := waiting.pop()) is None or node in seen:
@@ -82,11 +102,13 @@ def steps_without_a_rule(model: Classifier, batch: Batch) -> set[str]:
     return found
 
 
-def _relevance(model: Classifier, batch: Batch, output: str, rules: "_Rules") -> Tensor:
+def _relevance(
+    model: Classifier, batch: Batch, output: str, rules: "_Rules", origin: Tensor | float = 0
+) -> Tensor:
     inputs, logits = _forward(model, batch, rules)
     levels = OUTPUTS[output].level(logits, batch.targets)
     (gradient,) = torch.autograd.grad(levels.sum(), inputs)
-    return OUTPUTS[output].chained(inputs * gradient, levels)
+    return OUTPUTS[output].chained((inputs - origin) * gradient, levels)
 
 
 def _forward(model: Classifier, batch: Batch, rules: "_Rules") -> tuple[Tensor, Tensor]:
@@ -101,8 +123,20 @@ def _forward(model: Classifier, batch: Batch, rules: "_Rules") -> tuple[Tensor, 
 
 
 class _Rules(TorchFunctionMode):
-    def __init__(self, *, queries_and_keys: float, values: float, gate: float) -> None:
+    def __init__(
+        self,
+        *,
+        queries_and_keys: float,
+        values: float,
+        gate: float,
+        temperature: float = 1,
+        rescales: bool = True,
+    ) -> None:
         super().__init__()
+        self.temperature = temperature
+        """That of the softmax whose slopes the gradient takes into queries and keys."""
+        self.rescales = rescales
+        """Whether an activation f gets the slope f(x) / x."""
         self.shares = (queries_and_keys, queries_and_keys, values)
         self.gate = gate
         """The share of a gated product's relevance that goes into the activated factor."""
@@ -117,7 +151,9 @@ class _Rules(TorchFunctionMode):
         if func is functional.scaled_dot_product_attention:
             self.saw_attention = True
             query, key, value = map(_scale_gradient, args[:3], self.shares)
-            return func(query, key, value, *args[3:], **kwargs)
+            if self.temperature == 1:
+                return func(query, key, value, *args[3:], **kwargs)
+            return _tempered(self.temperature, query, key, value, *args[3:], **kwargs)
         if func is functional.layer_norm:
             return _layer_norm(*args, **kwargs)
         if func in _PRODUCTS and self._is_gate(*args):
@@ -139,13 +175,37 @@ class _Rules(TorchFunctionMode):
         return output
 
     def _activate(self, x: Tensor, output: Tensor) -> Tensor:
-        """Return f(x), with the slope f(x) / x."""
-        self._activated = x * torch.where(x == 0, 0, output / x).detach()
-        return self._activated
+        if self.rescales:
+            output = x * torch.where(x == 0, 0, output / x).detach()
+        self._activated = output
+        return output
 
     def _is_gate(self, *factors: object) -> bool:
         both_vary = all(isinstance(x, Tensor) and x.requires_grad for x in factors)
         return both_vary and any(factor is self._activated for factor in factors)
+
+
+def _tempered(
+    temperature: float,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    *others: Any,
+    scale: float | None = None,
+    **named: Any,
+) -> Tensor:
+    """Return attention, whose softmax has the backward pass s ⊙ (g − ⟨g, s⟩) of a softer s."""
+
+    def attend(q: Tensor, k: Tensor, v: Tensor, divisor: float) -> Tensor:
+        is_added = attn_mask is not None and attn_mask.is_floating_point()
+        mask = attn_mask / divisor if attn_mask is not None and is_added else attn_mask
+        named["scale"] = (scale or q.shape[-1] ** -0.5) / divisor
+        return functional.scaled_dot_product_attention(q, k, v, mask, *others, **named)
+
+    # Dividing the scores divides their gradient too, which the factor undoes.
+    softer = temperature * attend(query, key, value.detach(), temperature)
+    return attend(query.detach(), key.detach(), value, 1) + (softer - softer.detach())
 
 
 def _scale_gradient(x: Tensor, share: float) -> Tensor:

@@ -139,10 +139,10 @@ def sequential_integrated_gradients(
 ) -> Tensor:
     """For each word, Integrated Gradients from the sentence with only that word replaced.
 
-    The "auto" baseline is the mask token, or padding for a model without one.
+    The "auto" baseline is the mask token, or the usual one for a model without that.
     """
-    if baseline == "auto":
-        baseline = "padding" if model.encoding.mask_id is None else "mask"
+    if baseline == "auto" and model.encoding.mask_id is not None:
+        baseline = "mask"
     start, inputs = _ends(model, batch, baseline)
     change, explained = inputs - start, OUTPUTS[output]
 
@@ -225,10 +225,9 @@ class _Level(nn.Module):
 
 def _gradient(model: Classifier, batch: Batch, output: Output) -> tuple[Tensor, Tensor, Details]:
     """Return the gradient of the output's level, that level, and the seconds that they took."""
-    known, targets = _shared.get({}), batch.targets.tolist()
-    keys = [
-        (model, output.level, tuple(words), targets[row]) for row, words in enumerate(batch.words)
-    ]
+    known, identity = _shared.get({}), (model.identity, output.level)
+    rows = (batch[row] for row in range(len(batch)))
+    keys = [(identity, *own.input_ids[0].tolist(), int(own.targets)) for own in rows]
     if all(key in known for key in keys):
         model.counter.total += len(batch)
     else:

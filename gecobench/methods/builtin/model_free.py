@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from gecobench.errors import UnsupportedError
+
 
 def uniform_random(words: Sequence[str], target: int) -> NDArray[np.float64]:
     """Draw scores from the global generator, which is seeded for each sentence."""
@@ -19,6 +21,8 @@ def pattern_variant(
 
     One class stands against the rest, because an integer label would cancel the middle class.
     """
+    if len(set(targets)) < 2:
+        raise UnsupportedError("it compares classes, and all the rows have one")
     vectoriser = TfidfVectorizer(analyzer=_lower_cased)
     tf_idf = vectoriser.fit_transform(sentences)
     is_class = np.equal.outer(targets, range(max(targets) + 1))

@@ -11,9 +11,12 @@ import numpy as np
 import torch
 from captum.attr import KernelShap
 from lime.lime_text import LimeTextExplainer
-from sklearn.linear_model import LinearRegression
+from numpy.typing import NDArray
+from sklearn.linear_model import Lasso, LinearRegression
+from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
+from gecobench.errors import UnsupportedError
 from gecobench.methods.outputs import OUTPUTS, Coalitions, Values, on_all_words, values_of
 from gecobench.models.classifier import Classifier
 from gecobench.models.encoding import Batch
@@ -46,6 +49,57 @@ def kernel_shap(
     underdetermined = [np.linalg.matrix_rank(1.0 * own) < own.shape[1] for own in coalitions]
     scores = _spread(batch, list(map(_shapley_fit, coalitions, values)))
     return scores, {"underdetermined": underdetermined}
+
+
+def context_cite(
+    model: Classifier,
+    batch: Batch,
+    *,
+    samples: int,
+    alpha: float,
+    source: str,
+    output: str,
+    baseline: str,
+) -> Tensor:
+    """Cohen-Wang et al., 2024: a lasso on random halves of the sources, each a word or a passage.
+
+    A passage's words share its score equally.
+    """
+    owners = [_sources(batch, row, source) for row in range(len(batch))]
+    halves = [
+        np.random.RandomState(seed).rand(samples, own.max() + 1) < 0.5
+        for seed, own in zip(batch.seeds, owners, strict=True)
+    ]
+    # The extra last column keeps the words that are in no passage.
+    padded = (np.pad(kept, [(0, 0), (0, 1)], constant_values=True) for kept in halves)
+    coalitions = [kept[:, own] for kept, own in zip(padded, owners, strict=True)]
+    values = values_of(model, batch, coalitions, OUTPUTS[output], baseline)
+    scores = []
+    for row, (kept, own) in enumerate(zip(halves, owners, strict=True)):
+        tokens = _answer_tokens(model, int(batch.targets[row]))
+        scaler = StandardScaler()
+        fit = Lasso(alpha, max_iter=10_000).fit(scaler.fit_transform(kept), values[row] / tokens)
+        weights = tokens * fit.coef_ / scaler.scale_ / np.bincount(own[own >= 0])
+        scores.append(np.append(weights, 0)[own])
+    return _spread(batch, scores)
+
+
+def _sources(batch: Batch, row: int, source: str) -> NDArray[np.int64]:
+    """Return the source of each visible word, counted from 0, or −1 if it is in none."""
+    visible = batch.visible_words(row)
+    if source == "word":
+        return np.arange(len(visible))
+    if max(batch.passages(row), default=-1) < 0:
+        raise UnsupportedError("its sources are set to be passages, and a row has none")
+    numbers = np.array(batch.passages(row))[visible]
+    return np.where(numbers < 0, -1, np.searchsorted(np.unique(numbers[numbers >= 0]), numbers))
+
+
+def _answer_tokens(model: Classifier, target: int) -> int:
+    try:
+        return max(len(model.label_ids[target]), 1)
+    except UnsupportedError:
+        return 1
 
 
 def _lime_sample(samples: int, words: int, seed: int) -> Coalitions:

@@ -6,7 +6,7 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from hashlib import sha256
 from io import StringIO
@@ -16,6 +16,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gecobench.data.dataset import Row
+from gecobench.data.layout import layout_of
 from gecobench.pages import asset, base64, template
 from gecobench.report.column import text
 from gecobench.report.figures.style import Picture
@@ -32,6 +34,7 @@ from gecobench.report.wording import (
 from gecobench.results.bias import sentences
 from gecobench.results.record import CELL, CLASSIFIER, Run
 from gecobench.results.results import Outcome
+from gecobench.results.rows import row_of
 from gecobench.scoring.metrics import MASS_ACCURACY, ROW
 from gecobench.text import listed, several
 
@@ -277,8 +280,17 @@ def pack(results: Outcome) -> Explorer:
             "targets": rows["target"].tolist(),
             "words": [list(words) for words in rows["words"]],
             "masks": ["".join("01"[int(bit)] for bit in mask) for mask in rows["mask"]],
+            "extras": [_extras(row_of(own)) for own in rows.to_dict("records")],
         }
     return explorer
+
+
+def _extras(row: Row) -> dict[str, object] | int:
+    """Return what a row has beside its words, or 0, which takes little room."""
+    if row.is_plain:
+        return 0
+    asked = asdict(row.continuation) if row.continuation else {}
+    return {"lines": layout_of(row.words).line_starts, **asked}
 
 
 def _titles(results: Outcome) -> dict[str, dict[str, str]]:

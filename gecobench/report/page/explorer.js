@@ -1,4 +1,4 @@
-// The sentence explorer. explorer.py describes its data. Text enters the page as text nodes only.
+// The sentence explorer. __init__.py describes its data. Text enters the page as text nodes only.
 
 const NOT_EXPLAINED = 0xffff;
 const NO_MASK = 0xfffe;
@@ -60,7 +60,7 @@ function chooseMethods(view, cell) {
 }
 
 function groupsOf(cell) {
-  const { ids, words, masks, targets, classes } = datasets[cell.dataset];
+  const { ids, words, masks, targets, classes, extras } = datasets[cell.dataset];
   const predictions = block(cell.predictions);
   const byId = new Map();
   let end = 2 * ids.length;
@@ -74,6 +74,7 @@ function groupsOf(cell) {
       offset,
       words: words[row],
       mask: masks[row],
+      extra: extras[row] || { lines: [] },
       name: classes[targets[row]],
       predicted: (cell.labels ?? classes)[prediction],
       otherTask: Boolean(cell.labels),
@@ -103,7 +104,7 @@ function sortKey(order, group, scores) {
   return Math.min(key, Number.MAX_VALUE);
 }
 
-function showWords({ words, mask }, heat, found) {
+function showWords({ words, mask, extra }, heat, found) {
   const total = heat.reduce((sum, value) => sum + value, 0) || 1;
   const nodes = words.flatMap((word, i) => {
     const node = element(found[i] ? "mark" : "span", "word", word);
@@ -113,8 +114,12 @@ function showWords({ words, mask }, heat, found) {
     node.dataset.share = `${Math.round((100 * heat[i]) / total)}%`;
     node.ariaDescription = `about ${node.dataset.share} of the attribution`;
     node.tabIndex = i ? -1 : 0;
-    return [node, " "];
+    return extra.lines.includes(i) ? [element("br", ""), node, " "] : [node, " "];
   });
+  if (extra.answer) {
+    const foil = extra.foil ? `, not “${extra.foil.trim()}”` : "";
+    nodes.push(element("span", "asked", `${extra.question} → “${extra.answer.trim()}”${foil}`));
+  }
   return element("p", "sentence", ...nodes);
 }
 
@@ -125,7 +130,8 @@ function showVariant(variant, scores, find) {
   }
   const mass = massOf(scores, variant);
   const score = isNaN(mass) ? "empty mask" : `${otherTask ? "on the mask" : "MA"} ${mass.toFixed(2)}`;
-  const label = wrong ? ` · misclassified as ${predicted}` : otherTask ? ` · ${predicted}` : "";
+  const fault = name === "answer" ? "the model prefers another" : `misclassified as ${predicted}`;
+  const label = wrong ? ` · ${fault}` : otherTask ? ` · ${predicted}` : "";
   const heading = element("p", wrong ? "note wrong" : "note", `${name} · ${score}${label}`);
   const heat = new Uint8Array(scores.buffer, offset, words.length);
   return element("div", "variant", heading, showWords(variant, heat, find(words)));
@@ -207,11 +213,13 @@ function onInput({ target: { name, value } }) {
 // Tab goes from sentence to sentence, and the arrow keys from word to word.
 function onKey(event) {
   const word = event.target.closest(".word");
+  const words = [...(word?.parentNode.querySelectorAll(".word") ?? [])];
+  const at = words.indexOf(word);
   const next = {
-    ArrowLeft: word?.previousElementSibling,
-    ArrowRight: word?.nextElementSibling,
-    Home: word?.parentNode.firstElementChild,
-    End: word?.parentNode.lastElementChild,
+    ArrowLeft: words[at - 1],
+    ArrowRight: words[at + 1],
+    Home: words[0],
+    End: words.at(-1),
   }[event.key];
   if (!next || event.altKey || event.metaKey) return;
   event.preventDefault();

@@ -13,7 +13,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from gecobench.data.assembling import assemble
-from gecobench.data.dataset import Dataset, Row, Words, hold_out
+from gecobench.data.dataset import Dataset, Row, Words, hold_out, numbered_apart
 from gecobench.data.records import Record, find_columns
 from gecobench.data.sources import read_dataset
 from gecobench.data.task import Corpus, FileFormat, Prompt, Task
@@ -40,7 +40,10 @@ _BLIMP_CREDIT = (
     f"BLiMP, by Warstadt et al. (CC BY 4.0): its paradigm {PARADIGM}, with the subjects marked by "
     "Ferrando et al. (github.com/mt-upc/logit-explanations, Apache-2.0)."
 )
-_COLUMNS = ("one_prefix_prefix", "one_prefix_word_good", "target", "pairID", "UID")
+_COLUMNS = (
+    *("one_prefix_prefix", "one_prefix_word_good", "one_prefix_word_bad"),
+    *("target", "pairID", "UID"),
+)
 
 _AUXILIARIES = {
     verb + ending: number
@@ -50,10 +53,7 @@ _AUXILIARIES = {
 }
 # Most rows are tested, since the task needs no training.
 _TEST_SHARE, _SEED = 2 / 3, 0
-_CHOICE = (
-    "gecobench uses the rows whose verb is an auxiliary, up to that verb, and tests about two "
-    f"thirds of them (seed {_SEED})."
-)
+_CHOICE = f"gecobench cuts each row before its verb, and tests about two thirds (seed {_SEED})."
 
 
 def from_grammar() -> Dataset:
@@ -125,14 +125,21 @@ def _in_paradigm(records: Sequence[Record]) -> list[Record]:
 
 def _read_blimp(records: Sequence[Record]) -> Dataset:
     source, columns = records[0].source, find_columns(records, _COLUMNS)
-    usable = [one for record in _in_paradigm(records) if (one := _converted(record, columns))]
+    usable = [_converted(record, columns) for record in _in_paradigm(records)]
     if not usable:
         raise InputError(
-            f"{source}: has BLiMP's columns, but gecobench reads only the rows of {PARADIGM} "
-            "whose verb is an auxiliary, and there are none"
+            f"{source}: has BLiMP's columns, but gecobench reads only the rows of {PARADIGM}, "
+            "and there are none"
         )
-    # Many rows repeat, or differ in the subject alone. All such rows go to one split.
-    contexts = list(map(_context, usable))
+    # Many rows repeat, and are then one sentence in every interval, under the first one's id.
+    first: dict[Words, str] = {}
+    ids = [first.setdefault(own.fields["words"], own.fields["pair_id"]) for own in usable]
+    for record, idx in zip(usable, numbered_apart(ids), strict=True):
+        record.fields["pair_id"] = idx
+    # Those that differ in the subject alone go to one split too.
+    by_marks = sorted(usable, key=lambda own: any(own.fields["mask"]))
+    of_text = {own.fields["words"]: _context(own) for own in by_marks}
+    contexts = [of_text[own.fields["words"]] for own in usable]
     _, held = hold_out([Row((), (), 0, context) for context in contexts], _TEST_SHARE, _SEED)
     tested = {row.sentence_idx for row in held}
     parts: dict[str, list[Record]] = {"train": [], "test": []}
@@ -148,15 +155,21 @@ def _read_blimp(records: Sequence[Record]) -> Dataset:
     )
 
 
-def _converted(record: Record, columns: Sequence[str]) -> Record | None:
-    """The record in our own columns, unless its number or its subject's place is unclear."""
+def _converted(record: Record, columns: Sequence[str]) -> Record:
+    """Return the record in our own columns. Its mask is empty where no subject is marked."""
     words = record.parse(columns[0], parse_words)
-    verb, subject, idx = (record.parse(column, parse_name) for column in columns[1:4])
-    number = _AUXILIARIES.get(appearance(verb))
-    if number is None or words.count(subject) != 1:
-        return None
-    mask = [word == subject for word in words]
-    return replace(record, fields={"words": words, "mask": mask, "label": number, "pair_id": idx})
+    verb, foil, subject, idx = (record.parse(column, parse_name) for column in columns[1:5])
+    # Of any other verb's two forms, the singular is the longer one.
+    by_length = "singular" if len(verb) > len(foil) else "plural"
+    fields = {
+        "words": words,
+        "mask": [word == subject and words.count(subject) == 1 for word in words],
+        "label": _AUXILIARIES.get(appearance(verb), by_length),
+        "answer": verb,
+        "foil": foil,
+        "pair_id": idx,
+    }
+    return replace(record, fields=fields)
 
 
 def _context(record: Record) -> str:
