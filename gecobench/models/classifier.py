@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import dropout, scaled_dot_product_attention
 from torch.overrides import TorchFunctionMode
 
 from gecobench.data.dataset import Continuation
@@ -356,14 +356,25 @@ class _AttentionWeights(TorchFunctionMode):
 
 
 def attention_weights(
-    query: Tensor, key: Tensor, value: Tensor, *rest: Any, **named: Any
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    """Return the two factors of torch's fused attention: its weights, and each head's values."""
-    # It returns its weights if its values are the identity.
-    identity = torch.eye(value.shape[-2]).to(value).expand(*value.shape[:-1], -1)
-    weights = scaled_dot_product_attention(query, key, identity, *rest, **named)
+    """Return the two factors of a call of torch's fused attention: its weights and its values."""
     # Several heads may share their keys and values.
-    return weights, value.repeat_interleave(weights.shape[1] // value.shape[1], dim=1)
+    key, value = (x.repeat_interleave(query.shape[1] // x.shape[1], dim=1) for x in (key, value))
+    scores = (query * (scale or query.shape[-1] ** -0.5)) @ key.mT
+    if is_causal:
+        attn_mask = torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril()
+    if attn_mask is not None and attn_mask.dtype == torch.bool:
+        attn_mask = torch.where(attn_mask, 0, torch.finfo(scores.dtype).min / 2)
+    weights = (scores if attn_mask is None else scores + attn_mask).softmax(dim=-1)
+    return dropout(weights.to(value.dtype), dropout_p), value
 
 
 @contextmanager

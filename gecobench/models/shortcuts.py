@@ -1,7 +1,7 @@
-"""Two shortcuts to the same logits, which `Classifier.fast_forward` takes.
+"""Shortcuts to the same logits.
 
-`PackedEncoder` leaves out needless work in BERT-like encoders. `fast_linear_layers` picks the
-faster of torch's two libraries for matrix products.
+`PackedEncoder` leaves out needless work in BERT-like encoders, and `fast_linear_layers` picks the
+faster of torch's two libraries for matrix products. `Classifier.fast_forward` takes both.
 """
 
 import os
@@ -18,6 +18,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
+from transformers.activations import ACT2FN, NewGELUActivation
 
 Step = Callable[[Tensor], Tensor]
 
@@ -146,6 +147,14 @@ def _finish(layer: _Layer, hidden: Tensor, attended: Tensor) -> Tensor:
     hidden = layer.mix_norm(hidden + layer.mix_dropout(layer.mix(attended)))
     update = layer.narrow(layer.activation(layer.widen(hidden)))
     return layer.narrow_norm(hidden + layer.narrow_dropout(update))
+
+
+def fuse_activations(network: nn.Module) -> None:
+    """Compute GPT-2's GELU in one step. Spelt out, it takes half of a backward pass's memory."""
+    for module in network.modules():
+        for name, child in module.named_children():
+            if type(child) is NewGELUActivation:
+                setattr(module, name, ACT2FN["gelu_pytorch_tanh"].eval())
 
 
 @cache
