@@ -120,7 +120,7 @@ def gap(model, network, head="softmax", sentences=SENTENCES):
     tokenizer, expected = model.encoding.tokenizer, []
     if "train" in HEADS[head][2]:
         network.load_state_dict(model.network.state_dict())
-    space = "" if HEADS[head][2] is _AS_IS else " "
+    space = " " if "train" in HEADS[head][2] else ""
     for words in sentences:
         prompt = {"masked word": " said <mask>", "next word": " said"}.get(head, "")
         inputs = tokenizer(space + " ".join(words) + prompt, return_tensors="pt")

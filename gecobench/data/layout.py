@@ -60,8 +60,6 @@ class UnplacedError(UnsupportedError):
 
 def laid_out(words: Words, layout: Layout) -> tuple[str, ...]:
     """Return the words with their places in `layout`."""
-    if layout == PLAIN:
-        return tuple(words)
     return tuple(_placed(word, layout, at) for at, word in enumerate(words))
 
 

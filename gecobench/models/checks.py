@@ -130,7 +130,7 @@ def check_label_words(model: ZeroShotClassifier) -> None:
         check_logits(model, _log_probabilities(model, inputs))
     if isinstance(model, NextWordClassifier):
         first, second = model.label_ids
-        view = model.answering(first + second, second + first)
+        view = model.answering(first + second + first, second + first)
         answer, foil = _log_probabilities(view, inputs).unbind(dim=1)
         check_logits(view, torch.stack([answer - foil, 0 * foil], dim=1))
 

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -54,6 +55,30 @@ class PassCounter:
             self.total = before + passes
 
 
+class WithMean:
+    """An embedding table's `forward`, for which the id after the vocabulary is its mean row.
+
+    It stands in the table itself, so that a baseline's ids also work in the network.
+    """
+
+    def __init__(self, table: Any, encoding: Encoding) -> None:
+        self._table, self._id, self._tokens = table, encoding.mean_id, encoding.known_tokens
+        self._means: dict[object, Tensor] = {}
+
+    def __call__(self, input_ids: Tensor, *others: Any, **named: Any) -> Tensor:
+        table, is_mean = self._table, input_ids == self._id
+        look_up = partial(type(table).forward, table)
+        if not is_mean.any():
+            return look_up(input_ids, *others, **named)
+        if (state := (table.weight.data_ptr(), table.weight._version)) not in self._means:
+            # Looked up and not read, since some tables scale their rows.
+            tokens = torch.arange(self._tokens, device=input_ids.device).split(4096)
+            total = torch.stack([look_up(part).detach().sum(dim=0) for part in tokens]).sum(dim=0)
+            self._means = {state: total / self._tokens}
+        found = look_up(input_ids.masked_fill(is_mean, 0), *others, **named)
+        return torch.where(is_mean[..., None], self._means[state], found)
+
+
 class SeveralTokensError(UnsupportedError):
     """One pass over the prompt does not show how an answer of several tokens comes about."""
 
@@ -99,7 +124,6 @@ class Classifier(nn.Module):
         self.counter = PassCounter()
         self.origin: Origin | None = None
         """Only one that was loaded for a notebook has it. A method is never given it."""
-        self._mean: dict[object, Tensor] = {}
 
     @property
     def passes(self) -> int:
@@ -151,19 +175,6 @@ class Classifier(nn.Module):
     def pooling(self, attention_mask: Tensor) -> Tensor:
         """Return the weight that the head gives to each position of `attention_mask`."""
         raise NotImplementedError
-
-    def _looked_up(self, table: Any, input_ids: Tensor) -> Tensor:
-        """Return the ids' rows of an embedding table, and its mean for `encoding.mean_id`."""
-        is_mean = input_ids == self.encoding.mean_id
-        if not is_mean.any():
-            return table(input_ids)
-        if (state := (table.weight.data_ptr(), table.weight._version)) not in self._mean:
-            # Called and not read, since some tables scale their rows.
-            tokens = torch.arange(self.encoding.known_tokens, device=input_ids.device)
-            sums = (table.forward(part).detach().sum(dim=0) for part in tokens.split(4096))
-            self._mean[state] = torch.stack(list(sums)).sum(dim=0) / len(tokens)
-        found = table(input_ids.masked_fill(is_mean, self.encoding.pad_id))
-        return torch.where(is_mean[..., None], self._mean[state], found)
 
     def _logits(self, embeddings: Tensor, attention_mask: Tensor) -> Tensor:
         raise NotImplementedError

@@ -170,7 +170,7 @@ class Encoding:
 
     @property
     def mean_id(self) -> int:
-        """No token has this id. `Classifier.embed` gives it the vocabulary's mean embedding."""
+        """No token has this id. The table of embeddings gives it the vocabulary's mean."""
         return self.vocabulary
 
     @property

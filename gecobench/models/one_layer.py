@@ -5,7 +5,7 @@ from dataclasses import replace
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gecobench.models.classifier import Classifier
+from gecobench.models.classifier import Classifier, WithMean
 from gecobench.models.encoding import Encoding
 
 
@@ -16,13 +16,14 @@ class OneLayerClassifier(Classifier):
         # The first token is classified, so it must not be one of the sentence's own.
         super().__init__(replace(encoding, prefix=encoding.prefix or (encoding.pad_id,)))
         self.embeddings = nn.Embedding(len(encoding.tokenizer), width)
+        vars(self.embeddings)["forward"] = WithMean(self.embeddings, encoding)
         self.query = nn.Linear(width, width)
         self.key = nn.Linear(width, width)
         self.value = nn.Linear(width, width)
         self.head = nn.Sequential(nn.Linear(width, width), nn.Tanh(), nn.Linear(width, classes))
 
     def embed(self, input_ids: Tensor) -> Tensor:
-        return self._looked_up(self.embeddings, input_ids)
+        return self.embeddings(input_ids)
 
     def pooling(self, attention_mask: Tensor) -> Tensor:
         return (attention_mask.cumsum(dim=1) * attention_mask == 1).float()

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from gecobench import users_code
 from gecobench.errors import InputError, UnsupportedError
 from gecobench.models.checks import UnusableModelError, failing_as, is_close
-from gecobench.models.classifier import Classifier
+from gecobench.models.classifier import Classifier, WithMean
 from gecobench.models.encoding import Batch, Encoding, Ids, Words
 from gecobench.models.pretrained import Pretrained
 from gecobench.models.regimes import AsIs, Regime
@@ -68,6 +68,7 @@ class TorchClassifier(Classifier):
         super().__init__(_WordEncoding(own.token_ids, (), (), own.pad_id, 2**31, size))
         self.network, self._own, self.pads = own.network, own, False
         self._outputs = slice(None) if outputs is None else list(outputs)
+        self._with_mean = WithMean(own.embedding, self.encoding)
         self._shortest = 1
         """The fewest tokens that the network takes. A convolution needs as many as it is wide."""
 
@@ -123,7 +124,11 @@ class TorchClassifier(Classifier):
         return any_word.batch([["a"] * max(4, self._shortest)], [0], [0], self.device)
 
     def embed(self, input_ids: Tensor) -> Tensor:
-        return self._looked_up(self._own.embedding, input_ids)
+        return (
+            self._with_mean(input_ids)
+            if self.encoding.mean_id in input_ids
+            else self._own.embedding(input_ids)
+        )
 
     def pooling(self, attention_mask: Tensor) -> Tensor:
         raise UnsupportedError("it is not known which positions a TorchModel's head reads")

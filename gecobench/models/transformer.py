@@ -16,7 +16,7 @@ from transformers import DynamicCache
 from transformers.modeling_outputs import BaseModelOutputWithPoolingAndCrossAttentions
 
 from gecobench.errors import UnsupportedError
-from gecobench.models.classifier import Classifier, PassCounter, hooked
+from gecobench.models.classifier import Classifier, PassCounter, WithMean, hooked
 from gecobench.models.devices import is_out_of_memory
 from gecobench.models.encoding import Encoding, Ids, shared_start
 from gecobench.models.shortcuts import PackedEncoder
@@ -34,6 +34,8 @@ class TransformerClassifier(Classifier):
     ) -> None:
         super().__init__(encoding)
         self.network = network
+        table = network.get_input_embeddings()
+        vars(table)["forward"] = WithMean(table, encoding)
         self._outputs = slice(None) if outputs is None else list(outputs)
         self._cut = _Cut(network, self.counter)
         self.depth = self._cut.depth
@@ -69,7 +71,7 @@ class TransformerClassifier(Classifier):
 
     def embed(self, input_ids: Tensor) -> Tensor:
         # Given ids, RoBERTa would renumber the positions around a baseline's padding tokens.
-        words = self._looked_up(self.network.get_input_embeddings(), input_ids)
+        words = self.network.get_input_embeddings()(input_ids)
         if self.pads and self.encoding.types is None:
             return self._cut.read(words)
         attention_mask = self.encoding.attention_mask(input_ids)

@@ -169,7 +169,7 @@ class NextWordClassifier(ZeroShotClassifier):
     def __init__(self, network: Any, encoding: WrittenPrompt) -> None:
         self._target: int | None = None
         self._is_odds = False
-        super().__init__(network, encoding, [(encoding.known_tokens - n,) for n in (1, 2)])
+        super().__init__(network, encoding, [encoding.pieces(word)[-1:] for word in ("a", ".")])
 
     @property
     def label_ids(self) -> tuple[Ids, ...]:
@@ -240,6 +240,8 @@ class NextWordClassifier(ZeroShotClassifier):
         return ids, text
 
     def _of_classes(self, logits: Tensor) -> Tensor:
+        if self._target is None:
+            return super()._of_classes(logits)
         if self._is_odds:
             odds = self._odds(logits, self._labels[0])
             each = functional.logsigmoid(odds)

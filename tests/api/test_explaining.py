@@ -9,7 +9,7 @@ from captum.attr import Saliency
 
 import gecobench
 from gecobench import InputError
-from gecobench.api.explaining import split_words
+from gecobench.api.typed import split_words
 from gecobench.tasks.gender import STARTER_FOLDER
 from tests.api.conftest import scaled
 from tests.tiny import toy_rows

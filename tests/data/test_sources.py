@@ -126,7 +126,7 @@ def test_a_description_names_and_orders_the_classes(tmp_path):
 @pytest.mark.parametrize(
     ("description", "cause"),
     [
-        ({"format_version": 2}, "upgrade gecobench"),
+        ({"format_version": 3}, "upgrade gecobench"),
         ({"format_version": None}, "format_version"),
         ({"classes": ["a", "a"]}, "different names"),
         ({"classes": ["a"]}, "line 2: label 1 is not one of the classes"),

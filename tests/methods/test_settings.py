@@ -186,8 +186,12 @@ def test_a_value_matches_however_it_is_spelt():
     ("method", "settings", "message"),
     [
         ("lime", {"output": "loss"}, "Choices: logit, log-odds, probability"),
-        ("lime", {"baseline": 0}, "Choices: deletion, padding, mask, unknown"),
-        ("ig", {"baseline": "Deletion"}, "cannot be deletion.*Choices: padding, mask, unknown"),
+        ("lime", {"baseline": 0}, "Choices: deletion, auto, padding, mask, unknown"),
+        (
+            "ig",
+            {"baseline": "Deletion"},
+            "cannot be deletion.*Choices: auto, padding, mask, unknown",
+        ),
         ("saliency", {"baseline": "mask"}, "unknown setting"),
         ("attention-rollout", {"output": "logit"}, "has no settings"),
         (captum_method(attr.Saliency), {"baseline": "mask"}, "would not use the baseline"),

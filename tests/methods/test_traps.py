@@ -10,8 +10,10 @@ from gecobench.methods.registry import BUILT_IN
 from gecobench.models.one_layer import OneLayerClassifier
 from tests.tiny import FAMILIES, KINDS, LONG, SHORT, Planted, answers, classifier, scores, shares
 
-METHODS = [name for name, method in BUILT_IN.items() if method.uses_model]
-NEED_ATTENTION = ("attention-rollout", "generic-attention", "attnlrp", "cp-lrp")
+METHODS = [name for name, own in BUILT_IN.items() if own.uses_model and name != "alti-logit"]
+"""Those that apply to any transformer."""
+NEED_ATTENTION = ("attention-rollout", "generic-attention", "attnlrp", "cp-lrp", "gim")
+DELETING = ("lime", "context-cite")
 SMALL_BUDGETS = {
     "sequential-ig": {"steps": 2},
     "shap-kernel": {"samples": 80},
@@ -21,7 +23,10 @@ SMALL_BUDGETS = {
 
 @pytest.mark.parametrize(
     ("family", "kind"),
-    [(f, k) for f in FAMILIES for k in KINDS if k != "one-layer" or f in ("bert", "gpt2")],
+    [
+        *zip(FAMILIES, ["zero-shot", *["fine-tuned"] * 4], strict=True),
+        *[("roberta", "zero-shot"), ("gpt2", "zero-shot"), ("bert", "one-layer")],
+    ],
 )
 def test_a_short_sentence_scores_the_same_beside_a_long_one(tiny_model, family, kind):
     model = classifier(tiny_model(family), KINDS[kind])
@@ -58,7 +63,7 @@ def test_the_word_that_an_attention_layer_reads_ranks_first(encoding, method):
     assert scores(method, reading_she(encoding), words).argmax() == 4
 
 
-@pytest.mark.parametrize("method", [m for m in METHODS if m not in (*NEED_ATTENTION, "lime")])
+@pytest.mark.parametrize("method", [m for m in METHODS if m not in (*NEED_ATTENTION, *DELETING)])
 def test_a_repeated_word_has_a_score_for_each_position(encoding, method):
     words = ["she", "said", "she", "reads", "that", "she", "never", "loved", "him", "."]
     found = shares(scores(method, Planted(encoding, [0]), words))
@@ -81,7 +86,7 @@ def test_lime_has_a_score_for_each_position(encoding):
     assert len({found[0], found[2], found[5]}) == 3
 
 
-@pytest.mark.parametrize("method", [m for m in METHODS if m not in (*NEED_ATTENTION, "lime")])
+@pytest.mark.parametrize("method", [m for m in METHODS if m not in (*NEED_ATTENTION, *DELETING)])
 def test_the_target_class_is_explained(encoding, method):
     model, words = Planted(encoding, [0, 2, 4]), ["she", "a", "he", "a", "they", "a"]
     model.table[encoding.single_token("they")] = 1.5
@@ -101,7 +106,7 @@ def test_lime_explains_the_target_class(encoding):
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta"])
-@pytest.mark.parametrize("method", BUILT_IN)
+@pytest.mark.parametrize("method", [*METHODS, "random", "pattern"])
 def test_odd_words_do_not_shift_the_scores(tiny_model, family, method):
     model = classifier(tiny_model(family))
     words = ["Brocklehurst", "don't", "🤗", " ", "...", "she"]

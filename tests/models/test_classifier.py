@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -45,9 +47,7 @@ def test_zero_shot_logits_are_the_language_models_for_the_label_words(tiny_model
     folder, causal = tiny_model(family), family == "gpt2"
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     auto = transformers.AutoModelForCausalLM if causal else transformers.AutoModelForMaskedLM
-    text = (
-        f"{tokenizer.eos_token if causal else ''} she reads said that{tokenizer.mask_token or ''}"
-    )
+    text = f"she reads said that{'' if causal else ' ' + tokenizer.mask_token}"
     ids = tokenizer(text, return_tensors="pt").input_ids
     labels = [
         tokenizer(f" {word}", add_special_tokens=False).input_ids[0] for word in ("she", "he")
@@ -83,6 +83,7 @@ def test_zero_shot_needs_words_for_other_classes(tiny_model):
 def test_a_causal_model_pools_by_the_mask_even_on_its_baseline(tiny_model):
     model = classifier(tiny_model("gpt2"))
     batch = model.encode([SHORT, LONG])
+    batch = replace(batch, baseline_ids=model.encoding.baseline_ids(batch, "padding"))
     assert (batch.baseline_ids == model.encoding.tokenizer.eos_token_id).all()
     hidden = model.network.transformer(batch[0].baseline_ids).last_hidden_state[0, -1]
     found = model(model.embed(batch.baseline_ids), batch.attention_mask)[0]

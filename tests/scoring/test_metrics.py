@@ -133,6 +133,23 @@ def test_faithfulness_of_an_additive_model():
     assert METRICS["sufficiency"].function(scores, probability) == pytest.approx(0.75 - top)
 
 
+def of_passages(*rows):
+    keys = pd.DataFrame({"dataset": "d", "sentence_idx": range(len(rows)), "target": 0})
+    scores, masks, passages = map(list, zip(*rows, strict=True))
+    found = add_metrics(keys.assign(attribution=scores), keys.assign(mask=masks, passage=passages))
+    return found["passage_accuracy"].tolist()
+
+
+def test_a_passage_scores_the_sum_of_its_words_and_a_negative_number_is_none():
+    found = of_passages(
+        ([3, -2, 2, 9], [0, 1, 0, 0], [5, 1, 1, -1]),
+        ([5, 2, 2, 0], [0, 1, 0, 0], [5, 1, 1, 5]),
+        ([1, 2], [1, 1], [0, 1]),
+        ([1, 2], [1, 0], None),
+    )
+    assert found == pytest.approx([1, 0, np.nan, np.nan], nan_ok=True)
+
+
 PINNED_ROWS = [
     ([2, 1, 3, 0], [1, 0, 0, 0]),
     ([5, 4, 4, 4, 1], [0, 1, 0, 1, 0]),
@@ -146,6 +163,7 @@ GOLDEN = {
     ("precision_at_k", 1): [0.0, 0.3333333333, 0.3333333333, 0.2307692308],
     ("rank_score", 1): [-0.0434782609, -0.5503875969, 0.0, 0.3411541924],
     ("effective_words", 1): [2.5714285714, 4.3783783784, 3.0, 88.5207620909],
+    ("passage_accuracy", 1): [0.5, 1.0, 0.5, 0.0],
     ("comprehensiveness", 1): [0.2666666667, 0.2, 0.32, 0.1753424658],
     ("sufficiency", 1): [0.7333333333, 0.8, 0.68, 0.8246575342],
 }
@@ -159,6 +177,8 @@ def test_a_metric_gives_the_values_of_its_version(metric):
             metric.function(np.array(scores, float), additive(normalised(np.array(mask) + 0.5)))
             for scores, mask in PINNED_ROWS
         ]
+    elif metric.of_passages:
+        found = of_passages(*((*row, np.arange(len(row[0])) // 2) for row in PINNED_ROWS))
     else:
         found = scored(*PINNED_ROWS)[metric.name].tolist()
     assert found == pytest.approx(GOLDEN[metric.name, metric.version], abs=1e-9)

@@ -42,11 +42,11 @@ class _Update:
 
 def alti_logit(model: Classifier, batch: Batch, *, output: str) -> Tensor:
     """Σ over layers of Δ C ⋯ C, and the read position's own embedding. MLPs are left out."""
-    is_read = model.pooling(batch.attention_mask).any(dim=0)
-    embeddings = model.embed(batch.input_ids)
     layers = list(dict.fromkeys(getattr(model, "layers", ())))
     if len(layers) != model.depth:
         raise UnsupportedError(_NO_STREAM)
+    is_read = model.pooling(batch.attention_mask).any(dim=0)
+    embeddings = model.embed(batch.input_ids)
     stream = _Stream(batch.attention_mask, is_read, model.depth)
     watched = hooked(layers, stream.leave, before=stream.enter)
     with watched, fast_linear_layers(model.device), held_linear(), stream:
