@@ -6,7 +6,6 @@ It takes that script's options. All contenders run in this process, where their 
 counted and oneDNN can be switched off.
 """
 
-import copy
 import re
 import time
 from collections.abc import Iterator, Sequence
@@ -52,8 +51,7 @@ def race(folder: Path, rows: list[Row]) -> Iterator[dict[str, Any]]:
         "interpreto": interpreto(model.network, model.encoding.tokenizer),
     }
     if shortcuts.onednn_is_faster():
-        # The copy has the same weights, but shares no stored gradient with the original.
-        entrants["gecobench on MKL"] = ours(copy.copy(model), onednn=False)
+        entrants["gecobench on MKL"] = ours(model, onednn=False)
     operations, rate = count_operations(model), matrix_product_rate()
     for name, functions in entrants.items():
         with shared_gradients():

@@ -34,8 +34,14 @@ def outputs(folder):
     for family in FAMILIES:
         language_model, classifier = _models(family, folder)
         # One rule for the integral is the method's, and the other that of its sweep.
-        methods, adaptive = ["all", "ig@8", *adapted], {"ig": {"steps": "auto"}}
-        scores = gecobench.run(model=classifier, methods=methods, method=adaptive, **study).scores
+        methods, settings = ["all", "ig@8", *adapted], {"ig": {"steps": "auto"}}
+        if family == "gpt2":  # The baseline is a setting, and so no part of a version.
+            auto = [
+                name for name, own in BUILT_IN.items() if own.settings.get("baseline") == "auto"
+            ]
+            names = [*auto, *(method.__name__ for method in adapted)]
+            settings |= {name: {"baseline": "padding"} for name in names}
+        scores = gecobench.run(model=classifier, methods=methods, method=settings, **study).scores
         for name, own in scores[scores["target"] == 1].groupby("method"):
             version = versions[name.partition("@")[0]]
             found[f"{name} {version} on {family}"] = np.concatenate([*own["attribution"]])

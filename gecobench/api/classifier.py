@@ -68,7 +68,7 @@ def restored(run: Run, cell: CellRecord, store: Store) -> Classifier:
     model = create_classifier(pretrained, regime, data.classes, cell.seed, data.form)
     if restore_fit(model, entry) is None:
         raise lacking
-    return model.requires_grad_(False)
+    return model
 
 
 def as_file_name(name: str) -> str:

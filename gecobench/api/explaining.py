@@ -25,6 +25,7 @@ from gecobench.models.classifier import Classifier
 from gecobench.models.devices import choose_device, place
 from gecobench.models.loading import create_classifier
 from gecobench.models.regimes import AsIs, ZeroShot
+from gecobench.models.weights import finish
 from gecobench.models.zero_shot import NextWordClassifier
 from gecobench.results.record import MethodRecord
 from gecobench.results.rows import mask_record, text_record
@@ -123,7 +124,7 @@ def load_model(
             loaded = create_classifier(pretrained, regime, labels, 0, "answers")
     except UnsupportedError as error:
         raise InputError(f"model {pretrained.name} cannot be explained: {error}") from None
-    place(loaded.requires_grad_(False), choose_device(device))
+    place(finish(loaded), choose_device(device))
     loaded.origin = Home(pretrained.name, labels, fixed_logits(loaded))
     return loaded
 

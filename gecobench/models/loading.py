@@ -47,7 +47,6 @@ from gecobench.models.one_layer import OneLayerClassifier
 from gecobench.models.pretrained import Pretrained
 from gecobench.models.prompts import WrittenPrompt, framed_by_words, mask_position
 from gecobench.models.regimes import CHAT, AsIs, FineTuned, Lora, OneLayer, Regime, ZeroShot
-from gecobench.models.shortcuts import fuse_activations
 from gecobench.models.torch_model import TorchClassifier
 from gecobench.models.transformer import TransformerClassifier
 from gecobench.models.weights import add_adapters, reinitialise, weights_in
@@ -281,7 +280,6 @@ def _load(
         )
     for own in (network.config, network.config.get_text_config()):
         own.use_cache, own.return_dict = False, True
-    fuse_activations(network)
     new = {f"network.{name}" for name in new_weights(report)}
     return network.requires_grad_(False).eval(), new, set(report["unexpected_keys"])
 

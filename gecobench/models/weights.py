@@ -15,6 +15,7 @@ from gecobench.errors import InputError
 from gecobench.hashing import seed_from
 from gecobench.models.classifier import Classifier, hooked
 from gecobench.models.regimes import LAYER_RANGE, Lora
+from gecobench.models.shortcuts import fuse_activations
 from gecobench.models.transformer import TransformerClassifier
 
 Weights = dict[str, nn.Parameter]
@@ -130,7 +131,7 @@ def only_rows(table: nn.Embedding, rows: Tensor) -> Iterator[None]:
     try:
         yield
     finally:
-        del table.forward
+        vars(table)["forward"] = look_up
         table.weight, table.padding_idx = whole, padding_idx
 
 
@@ -150,6 +151,14 @@ def add_adapters(model: TransformerClassifier, regime: Lora, seed: int) -> None:
         if ".lora_A." in name:  # With the variance of peft's own draw.
             reinitialise({name: weight}, seed, std=(3 * weight.shape[1]) ** -0.5)
     model.find_shortcut()
+
+
+def finish(model: Classifier) -> Classifier:
+    """Return the model ready to be explained: frozen, with no adapter and fused activations."""
+    merge_adapters(model)
+    if isinstance(model, TransformerClassifier):
+        fuse_activations(model.network)  # Before fitting, it would round the weights otherwise.
+    return model.requires_grad_(False)
 
 
 def merge_adapters(model: Classifier) -> None:

@@ -16,7 +16,7 @@ from gecobench.models.classifier import Classifier
 from gecobench.models.devices import single_thread, within_memory
 from gecobench.models.regimes import OneLayer, Trained
 from gecobench.models.training import Epoch, TrainingState, train
-from gecobench.models.weights import copy_of, merge_adapters, restore
+from gecobench.models.weights import copy_of, finish, restore
 from gecobench.models.zero_shot import ZeroShotClassifier
 from gecobench.store import Entry, checksum_of
 from gecobench.study.cells import Cell
@@ -41,7 +41,7 @@ def restore_fit(model: Classifier, entry: Entry, step: int | None = None) -> Fit
     if not (fit and path and checksum_of(path) == fit.weights):
         return None
     restore(model, load_file(path))
-    merge_adapters(model)
+    finish(model)
     return fit
 
 

@@ -17,7 +17,7 @@ from gecobench.models.checks import check_tokens, refusing
 from gecobench.models.classifier import Classifier
 from gecobench.models.devices import choose_device, place
 from gecobench.models.torch_model import TorchClassifier
-from gecobench.models.weights import merge_adapters
+from gecobench.models.weights import finish
 from gecobench.study import entries, plan
 from gecobench.study.cells import Cell, Skip
 from gecobench.study.fitting import restore_fit
@@ -121,7 +121,7 @@ def compare(worker: Worker, cells: Sequence[Cell]) -> str | None:
         if not stored:
             return f"The frozen classifier ({cell.place}) is damaged"
         rows = cell.dataset.test[:_COMPARED_ROWS]
-        here = model.requires_grad_(False).predict_rows(rows)
+        here = model.predict_rows(rows)
         there = [stored[entries.row_id(row)]["probabilities"] for row in rows]
         # Sure predictions differ only in the small probabilities, so the tolerance is relative.
         if not np.allclose(here, there, rtol=_SAME_PROBABILITY, atol=0):
@@ -149,9 +149,7 @@ def pace(worker: Worker, cell: Cell) -> float:
 
 
 def _untrained(worker: Worker, cell: Cell) -> Classifier:
-    model = worker.create(cell)
-    merge_adapters(model)
-    return place(model.requires_grad_(False), _device(worker.study))
+    return place(finish(worker.create(cell)), _device(worker.study))
 
 
 def _device(study: Study) -> torch.device:

@@ -22,6 +22,7 @@ from gecobench.models.classifier import Classifier
 from gecobench.models.devices import choose_device, place, within_memory
 from gecobench.models.loading import create_classifier, model_notes
 from gecobench.models.regimes import Lora, Trained
+from gecobench.models.weights import finish
 from gecobench.progress import Advance
 from gecobench.store import Entry
 from gecobench.study import entries, plan
@@ -135,7 +136,7 @@ class Worker:
             if self._random is None or self._random.draw != cell.seed:
                 self._left_cycles |= self._random is not None
                 self._random = RandomWeights(cell.seed)
-            model = self.create(cell).requires_grad_(False)
+            model = finish(self.create(cell))
             self._random.fill(model)
             placed = place(model, choose_device(self.study.settings.device))
             self._loaded = Loaded(design_of(cell), placed, Fit(cell.key), {})
@@ -149,7 +150,7 @@ class Worker:
                 fit = restore_fit(model, entry, cell.step)
             if fit is None:
                 return None
-            return fit, self._predictions(model.requires_grad_(False), cell, fit)
+            return fit, self._predictions(model, cell, fit)
 
     def _restored(self, model: Classifier, cell: Cell, entry: Entry) -> Fitted | None:
         """What a clean process fitted, provided that it computes the same in this one."""
@@ -157,7 +158,7 @@ class Worker:
         if not (fit and (predictions := entries.predictions_of(self.study, cell, fit).read())):
             return None
         row = cell.dataset.test[0]
-        here = model.requires_grad_(False).predict_rows([row])[0]
+        here = model.predict_rows([row])[0]
         if not np.allclose(here, predictions[row_id(row)]["probabilities"], rtol=0, atol=1e-2):
             raise UnsupportedError(
                 "code in its process changes the model's predictions, so it would explain another"

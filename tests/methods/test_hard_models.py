@@ -114,7 +114,7 @@ def test_only_attnlrp_sends_relevance_through_a_gate(model_of, method, into_gate
         ("roberta", {"hidden_act": "relu"}, {"guided-backprop": [], "deeplift": ["tanh"]}),
         ("distilbert", {}, {"guided-backprop": ["gelu", "relu"], "deeplift": ["gelu", "relu"]}),
         ("llama", {}, {"attnlrp": [], "cp-lrp": [], "saliency": None}),
-        ("gpt2", {}, {"deeplift": ["gelu"], "attnlrp": [], "cp-lrp": []}),
+        ("gpt2", {}, {"deeplift": ["pow", "tanh"], "attnlrp": [], "cp-lrp": []}),
     ],
 )
 def test_what_a_rule_misses_is_read_from_the_model(model_of, family, changes, missed):

@@ -254,7 +254,7 @@ def test_hooks_on_the_embedding_block_work_as_on_the_plain_network(tmp_path, fam
     batch = model.encode(SENTENCES[-1:])
     found, expected = (
         LayerIntegratedGradients(logits, own.get_submodule(layer)).attribute(
-            batch.input_ids, batch.baseline_ids, 1, n_steps=3
+            batch.input_ids, model.encoding.baseline_ids(batch, "padding"), 1, n_steps=3
         )
         for logits, own in (
             (lambda ids: model(model.embed(ids), torch.ones_like(ids)), model.network),

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 TABLES = ("scores", "words", "masks", "predictions", "training")
-JOINED_ALL = "generic-attention"
-"""The method that "all" has gained since the release."""
+JOINED_ALL = {"generic-attention", "alti-logit", "context-cite", "gim"}
+"""The methods that "all" has gained since the release."""
 _KEYS = ("dataset", "model", "regime", "seed", "method", "sentence_idx", "target", "epoch")
 
 
@@ -80,7 +80,7 @@ def assert_holds_run(results, folder, tables=TABLES):
 
 
 def _released_methods(table):
-    return table[table["method"] != JOINED_ALL] if "method" in table else table
+    return table[~table["method"].isin(JOINED_ALL)] if "method" in table else table
 
 
 def _sorted(table, keys):

@@ -47,13 +47,14 @@ def computed(monkeypatch):
 @pytest.mark.parametrize("study", commands.STUDIES)
 def test_the_store_gives_the_releases_scores_with_nothing_computed(study, home, released, computed):
     results = gecobench.run(f"{study}.toml")
-    assert computed <= {JOINED_ALL}  # The release lacked that method.
+    assert computed <= JOINED_ALL
     assert changed_files(home / "cache/store/v1", released / "cache/store/v1") == []
     assert_holds_run(results, released / "runs" / study)
     described = read_json(released / "runs" / study / "run.json")
     # Only a saved run has a format and tables. Versions, keys and wording are free to change.
     free = ("versions", "code", "key", "source", "notes", "note", "reason")
-    assert_holds(results.run, described, but=("format_version", "tables", *free))
+    skipped = [own for own in results.run["skipped"] if own["method"] not in JOINED_ALL]
+    assert_holds(results.run | {"skipped": skipped}, described, but=("format_version", "tables", *free))
 
 
 @pytest.mark.parametrize("study", commands.STUDIES_OF_OWN_METHODS)

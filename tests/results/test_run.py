@@ -39,7 +39,7 @@ def test_an_upgraded_run_states_every_setting_and_its_folder_stays(folder, tmp_p
     run = read_description(tmp_path)
     assert contents(tmp_path) == {"run.json": (folder / "run.json").read_bytes()}
     for name, record in run.methods.items():
-        method = (BUILT_IN | TUNED)[name]
+        method = (BUILT_IN | TUNED)[name].on("padding", may_grow=False)
         assert record.settings.keys() == method.settings.keys()
         assert all(record.settings[key] == method.settings[key] for key in method.choices)
         assert (record.original, record.code) == (method.base_name, "")

@@ -160,6 +160,17 @@ def test_what_cannot_answer_is_refused(run, study, causal_model):
         run(data=data, model=causal_model())
 
 
+def test_a_decoder_whose_embeddings_were_trained_has_their_mean(run, causal_model, tmp_path):
+    results = run(model=causal_model(), regimes="cef", methods="occlusion", limit=1)
+    model, row = results.classifier(), results.scores.iloc[0]
+    found = model.explain(row, "occlusion").scores["occlusion"]
+    np.testing.assert_allclose(found, row["attribution"], atol=1e-4)
+    table = model.network.get_input_embeddings()
+    torch.testing.assert_close(
+        table(model.encode([["he"]]).baseline_ids)[0, 0], table.weight.mean(0)
+    )
+
+
 def test_an_encoders_and_a_decoders_runs_combine_with_their_own_baselines(
     run, causal_model, tmp_path
 ):
