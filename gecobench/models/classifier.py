@@ -250,6 +250,16 @@ class Classifier(nn.Module):
         seeds = zeros if seeds is None else seeds
         return self.encoding.batch(sentences, targets, seeds, self.device)
 
+    def text_of(self, input_ids: Sequence[int] | Tensor) -> str:
+        """Return the text to which the tokenizer gives `input_ids`, for code that takes text."""
+        ids = torch.as_tensor(input_ids).flatten().tolist()
+        framed = self.tokenizer("a", return_special_tokens_mask=True)["special_tokens_mask"]
+        inner = ids[framed.index(0) : len(ids) - framed[::-1].index(0)]
+        text = self.tokenizer.decode(inner, clean_up_tokenization_spaces=False)
+        if self.tokenizer(text)["input_ids"] != ids:
+            raise UnsupportedError("it needs a text, and the tokenizer gives none the row's ids")
+        return text
+
     def probe(self) -> Batch:
         """Return a short sentence that the model can read, whatever its vocabulary."""
         return self.encode([["she", "reads", "a", "book"]])

@@ -406,6 +406,7 @@ def _other_task(run: Run) -> Iterator[str]:
 
 def _weak_reference(results: Outcome) -> Iterator[str]:
     run, weak = results.description, results.accuracy[results.accuracy["at_chance"]]
+    weak = weak[weak["dataset"].isin([n for n, own in run.datasets.items() if own.chance is None])]
     for regime, own in weak[weak["regime"] == run.zero_shot_regime].groupby("regime"):
         where = "; ".join(run.place(row.dataset, row.model) for row in own.itertuples())
         yield (

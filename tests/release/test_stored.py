@@ -54,7 +54,9 @@ def test_the_store_gives_the_releases_scores_with_nothing_computed(study, home, 
     # Only a saved run has a format and tables. Versions, keys and wording are free to change.
     free = ("versions", "code", "key", "source", "notes", "note", "reason")
     skipped = [own for own in results.run["skipped"] if own["method"] not in JOINED_ALL]
-    assert_holds(results.run | {"skipped": skipped}, described, but=("format_version", "tables", *free))
+    assert_holds(
+        results.run | {"skipped": skipped}, described, but=("format_version", "tables", *free)
+    )
 
 
 @pytest.mark.parametrize("study", commands.STUDIES_OF_OWN_METHODS)

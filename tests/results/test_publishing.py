@@ -74,7 +74,10 @@ def test_a_published_run_combines_with_one_that_is_not(tmp_path):
 
 
 def test_a_hub_model_and_the_projects_own_words_are_kept():
-    model = PLAIN.description.to_json()["models"]["tiny"] | {"source": "google/bert-tiny", "revision": "0a1b"}
+    model = PLAIN.description.to_json()["models"]["tiny"] | {
+        "source": "google/bert-tiny",
+        "revision": "0a1b",
+    }
     notes = ["Attributions were computed in bfloat16."]
     changes = {"models": {"tiny": model}, "notes": notes}
     assert published(replace(PLAIN, run=PLAIN.run | changes)).run.items() >= changes.items()

@@ -1,6 +1,7 @@
 """A file of prompts, from reading it to the report, an export and added attributions."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -184,3 +185,20 @@ def test_an_encoders_and_a_decoders_runs_combine_with_their_own_baselines(
     assert baselines == ["padding", "mean", "auto"]
     mean = run(model=causal_model(), method={"occlusion": {"baseline": "mean"}}, **study)
     pd.testing.assert_frame_equal(mean.scores, second.scores, check_dtype=False)
+
+
+@pytest.mark.parametrize(("library", "name"), [("captum", "ablation"), ("inseq", "saliency")])
+def test_another_librarys_code_enters_a_study_of_two_models(
+    run, causal_model, tmp_path, library, name
+):
+    pytest.importorskip(library)
+    file = Path(__file__).parents[2] / "evaluation" / "libraries" / f"with_{library}.py"
+    rows = [{"prompt": "rain falls on", "answer": "old roofs", "mask": [1, 0, 0]}]
+    results = run(
+        data=save_prompts(tmp_path / "rows.jsonl", rows),
+        model=[causal_model(), causal_model("llama")],
+        regimes=None,
+        methods=[f"{file}:{library}_{name}", "random"],
+    )
+    own = results.scores.query("method != 'random'")
+    assert own["attribution"].map(sum).tolist() == pytest.approx([1, 1])

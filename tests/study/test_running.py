@@ -28,7 +28,9 @@ def test_every_pair_of_family_regime_and_method_runs(run, tiny_model, tmp_path, 
 
     results = run(**study, regimes=regimes, methods="all")
     skipped = [cell["method"] for cell in results.run["skipped"]]
-    assert set(skipped) == {"gpt2": {"guided-backprop"}, "modernbert": set()}.get(family, {"alti-logit"})
+    assert set(skipped) == {"gpt2": {"guided-backprop"}, "modernbert": set()}.get(
+        family, {"alti-logit"}
+    )
     assert len(results.scores) == 3 * (len(regimes) * len(BUILT_IN) - len(skipped))
     np.testing.assert_allclose(results.scores["attribution"].map(sum), 1)
 
