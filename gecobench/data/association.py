@@ -42,6 +42,8 @@ def word_associations(
     It has p = 1 and does not count as a test.
     """
     sizes = Counter(row.target for row in rows)
+    if len(sizes) < 2:
+        return []
     counts: dict[str, Counter[int]] = defaultdict(Counter)
     observed: dict[str, Counter[int]] = defaultdict(Counter)
     urns: dict[str, dict[int, Counter[tuple[int, int, int]]]] = defaultdict(dict)

@@ -235,7 +235,7 @@ def accuracy(results: Outcome) -> Grid | None:
         means = own.groupby("regime")["accuracy"].mean()
         axes.barh(means.index.map(regimes.row_of), means, height=0.7, color="#c6d7e9")
         axes.plot(own["accuracy"], regimes.rows(own), **_SEED)
-        axes.axvline(1 / len(run.datasets[own["dataset"].iloc[0]].classes), **marks.CHANCE)
+        axes.axvline(run.datasets[own["dataset"].iloc[0]].guessing, **marks.CHANCE)
         marks.unit_x(axes, spare=0.42)
         marks.write_values(axes, means.index.map(regimes.row_of), map(percent, means))
         regimes.mark_absent(axes, own)

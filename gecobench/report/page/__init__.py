@@ -112,7 +112,7 @@ _PASSES = (
     "copy, through the classifier."
 )
 _KINDS = {
-    "zero-shot": "nothing is trained, and the language model fills a gap in a prompt",
+    "zero-shot": "nothing is trained, and the language model completes a prompt",
     "lora": "a new classification head and low-rank adapters are trained",
     "one-layer": "a small network with one attention layer is trained from scratch",
     "as-is": "an already fine-tuned classifier is used as it is",
