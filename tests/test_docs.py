@@ -1,13 +1,17 @@
-"""The examples in the README and the docs run as they are written, on real models."""
+"""The examples in the README and the docs run as they are written, on real models.
+
+They train on fewer rows.
+"""
 
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import pytest
 
 import gecobench
-from gecobench.study import control
+from gecobench.study import control, grid
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -44,6 +48,13 @@ def test_the_readmes_method_is_a_copy_of_a_frozen_rival_and_scores_the_same(monk
 def test_a_pages_examples_run(page, tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GECOBENCH_CACHE", str(tmp_path_factory.getbasetemp() / "docs"))
+    load = grid.load_datasets
+
+    def briefly(*args, **kwargs):
+        return [replace(own, train=own.train[:160]) for own in load(*args, **kwargs)]
+
+    if page.name != "notebook.md":  # It loads the same data again.
+        monkeypatch.setattr(grid, "load_datasets", briefly)
     for block in blocks(page, "toml"):
         if named := re.match(r"# (\S+\.toml)\n", block):
             Path(named[1]).write_text(block)

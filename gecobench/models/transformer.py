@@ -50,7 +50,10 @@ class TransformerClassifier(Classifier):
         if self._cut.first_position:
             positions = config.max_position_embeddings - self._cut.first_position
             encoding = replace(encoding, max_tokens=min(encoding.max_tokens, positions))
-        if "token_type_ids" not in inspect.signature(network.forward).parameters:
+        arguments = inspect.signature(network.forward).parameters
+        # transformers renamed it during version 5.
+        self._past_argument = "cache" if "cache" in arguments else "past_key_values"
+        if "token_type_ids" not in arguments:
             encoding = replace(encoding, types=None)
         self.encoding = encoding
         # A causal head reads the last token that is not padding, and end-of-text may be both.
@@ -222,12 +225,14 @@ class TransformerClassifier(Classifier):
         if self._unread:
             is_read = is_read & (attention_mask.flip(1).cumsum(dim=1).flip(1) > self._unread)
         input_ids = torch.where(is_read, int(pad_id == 0), pad_id)
-        inputs = {"input_ids": input_ids, **self.encoding.token_types(attention_mask)}
+        inputs: dict[str, Any] = {
+            "input_ids": input_ids,
+            **self.encoding.token_types(attention_mask),
+        }
         inputs = {name: own[:, self._skipped :] for name, own in inputs.items()}
-        past = (
-            {"past_key_values": self._past(len(input_ids)), "use_cache": True} if self._past else {}
-        )
-        return {"attention_mask": attention_mask, **inputs, **past}
+        if self._past:
+            inputs |= {self._past_argument: self._past(len(input_ids)), "use_cache": True}
+        return {"attention_mask": attention_mask, **inputs}
 
 
 def each_length(

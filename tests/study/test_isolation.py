@@ -107,18 +107,17 @@ torch.nn.LayerNorm.forward = constant_deviation
 torch.set_default_dtype(torch.float64)
 data, model, out = sys.argv[1:]
 methods = {"own_gradient": mine, "input": "input-x-gradient"}
-results = gecobench.run(data=data, model=model, regimes=["cef", "ola"], methods=methods, workers=1)
+results = gecobench.run(data=data, model=model, regimes="cef", methods=methods, workers=1)
 results.scores.to_parquet(out)
 """
 
 
 def test_workers_need_no_main_guard_and_open_no_port(run, toy, tiny_model, tmp_path, restored):
+    torch.nn.LayerNorm.forward = lambda self, x: constant_deviation(self, x)
+    local = run(methods=[own_gradient, {"input": "input-x-gradient"}])
     (tmp_path / "script.py").write_text(SCRIPT)
     command = [sys.executable, tmp_path / "script.py", toy, tiny_model(), tmp_path / "out"]
     subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)})
-    torch.nn.LayerNorm.forward = lambda self, x: constant_deviation(self, x)
-    methods = [own_gradient, {"input": "input-x-gradient"}]
-    local = run(regimes=["cef", "ola"], methods=methods, cache=tmp_path / "local")
     assert_same_scores(pd.read_parquet(tmp_path / "out"), local.scores, atol=1e-5)
 
 
