@@ -49,5 +49,6 @@ for dataset in gecobench.load_datasets("suite", ["agreement", "binary_gender_sub
     tables.append(results.summary)
 summary = pd.concat(tables)
 table = summary.pivot_table("rank_score", "method", ["model", "dataset"], sort=False)
-print(table.assign(mean=table.mean(axis=1)).round(2).to_string())
+table["mean", ""] = table.mean(axis=1)
+print(table.round(2).to_string())
 print(summary.groupby(["model", "dataset"])[["accuracy", "n"]].first().to_string())
