@@ -1,24 +1,23 @@
-"""Rebuild all that `--preset suite-base` ships. It takes about an hour and a half on two cores.
+"""Make what the suite ships for one reference model. It takes hours on two cores.
 
-    python tools/suite.py all
+    python -m tools.suite gpt2 train tune explain freeze
 
-Or in steps, each of which resumes, and of which the first two can be shared out with --dataset:
-
-    tune     train the classifiers, and try every output and baseline on validation rows
+    train    fit the classifiers that are not frozen yet
+    tune     choose each method's output and baseline on validation rows
     explain  run the preset's methods on the test rows
-    freeze   pack the classifiers and the results into the package
+    freeze   pack the classifiers, and the results so far, into the package
 
-Training gives slightly other weights on another processor, so a rebuild needs a new version of the
-suite. `explain --keep` and `freeze --keep` keep the shipped classifiers, and only add results.
+Each step goes on from what is frozen or in the store, so the work can be stopped and committed in
+parts. Training gives slightly other weights on another processor, so a frozen classifier is never
+fitted again within a version of the suite.
 """
 
 import argparse
 import json
 import shutil
-from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-from itertools import product
+from functools import cache, partial
+from importlib import import_module
 from math import nan
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,95 +25,135 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from joblib import Parallel, cpu_count, delayed
+from safetensors.torch import load_file, save_file
 
-from gecobench.data.dataset import hold_out, sample_groups
-from gecobench.data.task import mask_kind
-from gecobench.methods.registry import BUILT_IN
-from gecobench.methods.runner import explain
-from gecobench.scoring.metrics import RANK_SCORE, add_metrics
-from gecobench.store import FORMAT_VERSION, Store, layer_folder
-from gecobench.study import entries
-from gecobench.study.cells import Cell
+from gecobench import suite
+from gecobench.models.regimes import Trained
+from gecobench.store import FORMAT_VERSION, Store, checksum_of, layer_folder
+from gecobench.study import entries, plan, preflight
+from gecobench.study.fitting import fit_and_store
 from gecobench.study.frozen import MANIFEST
 from gecobench.study.grid import Study
-from gecobench.study.presets import PRESETS, TUNED
+from gecobench.study.presets import PRESETS
 from gecobench.study.run import complete
 from gecobench.study.settings import read_settings
-from gecobench.study.worker import Worker, question_for
-from gecobench.suite import VERSION
+from gecobench.study.worker import Worker
+from tools import tuning
 
-PRESET = "suite-base"
-VALIDATION_GROUPS = 8
-TUNING = Path(__file__).parents[1] / "evaluation" / "leaderboard" / "tuning"
-
-
-def tune(study: Study) -> None:
-    worker = Worker(study)
-    for cell in study.cells:
-        if not (path := TUNING / f"{cell.dataset.name}.csv").exists():
-            TUNING.mkdir(parents=True, exist_ok=True)
-            pd.DataFrame(_trials(worker, cell)).round(4).to_csv(path, index=False)
+REFERENCES = {
+    "bert-base": ("suite-base", suite.BERT_BASE),
+    "gpt2": ("suite-decoders", suite.GPT2),
+    "smollm2": ("suite-decoders", suite.SMOLLM2),
+}
+TRIALS = Path(__file__).parents[1] / "evaluation" / "leaderboard" / "tuning"
 
 
-def _trials(worker: Worker, cell: Cell) -> Iterator[dict[str, object]]:
-    """On the rows that training held out, where the classifier is right."""
-    loaded = worker.load(cell)
-    assert loaded
-    _, held_out = hold_out(cell.dataset.train, getattr(cell.regime, "validation_share", 0.2), 0)
-    rows = sample_groups(held_out, VALIDATION_GROUPS)
-    rows = [row for row in rows if loaded.model.predict([row.words]).argmax() == row.target]
-    name, questions = cell.dataset.name, [question_for(cell, row) for row in rows]
-    table = pd.DataFrame(
-        {"dataset": name, "sentence_idx": row.sentence_idx, "target": row.target, "mask": row.mask}
-        for row in rows
-    )
-    for method in (BUILT_IN[tuned.base_name] for tuned in TUNED.values()):
-        for values in product(*method.choices.values()):
-            settings = dict(zip(method.choices, values, strict=True))
-            answers = explain(method.with_settings(settings), loaded.model, questions, cell.seed)
-            found = table.drop(columns="mask").assign(attribution=[a.scores for a in answers])
-            scores = add_metrics(found, table, {name: mask_kind(cell.dataset)}, [RANK_SCORE])
-            score = {"rows": len(rows), RANK_SCORE.name: scores[RANK_SCORE.name].mean()}
-            yield {"dataset": name, "method": method.name, **settings, **score}
+def study_of(name: str, cache: str | None, workers: int) -> Study:
+    preset, reference = REFERENCES[name]
+    options = {"preset": preset, "model": {reference.model: reference.source}}
+    study = Study.of(read_settings(None, options | {"cache": cache, "workers": workers}))
+    return replace(study, store=replace(study.store, layers=tuple(PRESETS[preset].layers)))
 
 
-def _check_tuned() -> None:
-    trials = pd.concat(map(pd.read_csv, sorted(TUNING.glob("*.csv"))))
-    trials["task"] = trials["dataset"].str.replace("_[ab]$", "", regex=True)
-    by_task = trials.pivot_table("rank_score", ["method", "output", "baseline"], "task")
-    scores = by_task.mean(axis=1)
-    for method in TUNED.values():
-        best = scores[method.base_name].idxmax()
-        if best != (method.settings["output"], method.settings["baseline"]):
-            raise SystemExit(f"{method.name} in study/presets.py must now be {best}:\n{scores}")
+_study_here = cache(study_of)
+
+
+def train(arguments: tuple, index: int) -> None:
+    """Fit a classifier. It is kept in half precision, and predicts and is explained as kept."""
+    study = _study_here(*arguments)
+    cell, worker = study.cells[index], Worker(study)
+    entry = entries.classifier_entry(study.store, cell)
+    with entry.locked():
+        if isinstance(cell.regime, Trained) and not entries.read_fit(entry):
+            fit_and_store(worker.create(cell), cell, entry, None, lambda epoch: None)
+            half = {name: own.half() for name, own in load_file(entry.get(entries.WEIGHTS)).items()}
+            weights = checksum_of(entry.put(entries.WEIGHTS, partial(save_file, half)))
+            entries.write_fit(entry, replace(entries.read_fit(entry), weights=weights))
+    print(f"{cell}: validation accuracy {worker.load(cell).fit.validation_accuracy}", flush=True)
+
+
+def tune(arguments: tuple, side_by_side: Parallel) -> None:
+    name, study = arguments[0], _study_here(*arguments)
+    path = TRIALS / f"{name}.csv"
+    TRIALS.mkdir(exist_ok=True)
+    scores = pd.read_csv(path, keep_default_na=False) if path.exists() else None
+    for stage in range(len(tuning.STAGES)):
+        left = tuning.still_racing(scores[scores["stage"] < stage]) if stage else None
+        done = [] if scores is None else scores.query("stage == @stage")[["dataset", "seed"]].values
+        wanted = (
+            delayed(_trials)(arguments, index, stage, left)
+            for index, cell in enumerate(study.cells)
+            if left != [] and [cell.dataset.name, cell.seed] not in map(list, done)
+        )
+        for found in side_by_side(wanted):
+            scores = pd.concat([scores, found], ignore_index=True)
+            scores.to_csv(path, index=False)
+    best = tuning.chosen(scores)
+    print(best.round(3).to_string(index=False))
+    methods = {
+        line.method: {"output": line.output}
+        | ({"baseline": line.baseline} if line.baseline else {})
+        for line in best.itertuples()
+    }
+    ((model, pretrained),) = study.models.items()
+    tuned = json.loads(suite.TUNED_FILE.read_bytes())
+    tuned[model] = {"fingerprint": pretrained.fingerprint, "methods": methods}
+    suite.TUNED_FILE.write_text(json.dumps(tuned, indent=2) + "\n", encoding="utf-8")
+
+
+def _trials(arguments: tuple, index: int, stage: int, left: list | None) -> pd.DataFrame:
+    study = _study_here(*arguments)
+    cell = study.cells[index]
+    model, part = Worker(study).load(cell).model, tuning.STAGES[stage]
+    # A classifier that stands for all the draws gets the rows of them all.
+    draws = study.settings.seeds // len(study.draws[cell.dataset.name])
+    rows = tuning.validation_rows(cell, model, part.stop * draws)[part.start * draws :]
+    if left is None:
+        left = [own for m in study.methods.values() for own in tuning.candidates_of(m, model)]
+    methods = {candidate: study.methods[candidate[0]] for candidate in left}
+    return pd.concat(tuning.trials(cell, model, rows, methods)).assign(stage=stage)
 
 
 def freeze(study: Study, model: str, folder: Path) -> None:
     """Make a new layer of one model's classifiers, predictions and attributions."""
     packed = replace(study, store=Store(folder))
-    for cell in (cell for cell in study.cells if cell.pretrained.name == model):
+    cells = [cell for cell in study.cells if cell.pretrained.name == model]
+    for cell in cells:
         source, target = (entries.classifier_entry(s.store, cell) for s in (study, packed))
-        fit, weights = entries.read_fit(source), source.get(entries.WEIGHTS)
-        assert fit and weights, "the study is finished"  # noqa: PT018
-        target.put(entries.WEIGHTS, partial(shutil.copyfile, weights))
-        entries.write_fit(
-            target, replace(fit, history=[e | {"seconds": None} for e in fit.history])
-        )
-        _pack(*(entries.predictions_of(s, cell, fit) for s in (study, packed)))
+        if (fit := entries.read_fit(source)) is None:
+            continue
+        target.put(entries.WEIGHTS, partial(shutil.copyfile, source.get(entries.WEIGHTS)))
+        history = [epoch | {"seconds": None} for epoch in fit.history]
+        entries.write_fit(target, replace(fit, history=history))
+        tested = cell.dataset.test
+        _pack(*(entries.predictions_of(s, cell, fit) for s in (study, packed)), tested)
         for method in study.methods.values():
-            _pack(*(entries.attributions_of(s, cell, fit, method) for s in (study, packed)))
-    fingerprint = study.models[model].fingerprint
-    about = {"format_version": FORMAT_VERSION, "suite": VERSION, "model": fingerprint}
+            both = (entries.attributions_of(s, cell, fit, method) for s in (study, packed))
+            _pack(*both, cell.rows if method.uses_model else tested)
+    refusals = preflight.try_out(Worker(study), list(study.methods.values()), cells)
+    study.skips.update(refusals)
+    about = {
+        "format_version": FORMAT_VERSION,
+        "suite": suite.VERSION,
+        "model": study.models[model].fingerprint,
+        "cannot_run": {method: reason for (_, method), reason in refusals.items()},
+    }
     (folder / MANIFEST).write_text(json.dumps(about, indent=2) + "\n", encoding="utf-8")
+    print(plan.outline(study, plan.pending_jobs(study)))
 
 
-def _pack(source: entries.Rows, target: entries.Rows) -> None:
-    """One small shard. Times are left out, as another machine's say nothing about this one."""
+def _pack(source: entries.Rows, target: entries.Rows, rows: list) -> None:
+    """Write one small shard. Times are left out, as they say nothing about another machine."""
+    wanted = set(map(entries.row_id, rows))
     records = [
         {"sentence_idx": idx, "target": own_target, **record}
         | ({"seconds": nan} if "seconds" in record else {})
         for (idx, own_target), record in sorted(source.read().items())
+        if (idx, own_target) in wanted
     ]
+    if not records:
+        return
     names = dict.fromkeys(name for record in records for name in record)
     table = pa.table({name: [record.get(name) for record in records] for name in names})
     for name in {"attribution", "signed_attribution"} & set(names):
@@ -122,7 +161,8 @@ def _pack(source: entries.Rows, target: entries.Rows) -> None:
             single = table[name].cast(pa.list_(pa.float32()))
             table = table.set_column(table.column_names.index(name), name, single)
     small = {"compression": "zstd", "use_dictionary": False, "write_statistics": False}
-    target.entry.put("rows.parquet", lambda path: pq.write_table(table, path, **small))
+    write = partial(pq.write_table, table, store_schema=False, **small)
+    target.entry.put(entries.ROWS, write)
     source.copy_remarks_to(target.entry)
 
 
@@ -130,32 +170,31 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("step", choices=["tune", "explain", "freeze", "all"])
-    parser.add_argument("--dataset", dest="datasets", action="append")
-    parser.add_argument("--keep", action="store_true")
+    parser.add_argument("model", choices=REFERENCES)
+    parser.add_argument("steps", nargs="+", choices=["train", "tune", "explain", "freeze"])
     parser.add_argument("--cache")
-    options = vars(parser.parse_args())
-    step, keep = options.pop("step"), options.pop("keep")
-    if options["datasets"] and step in ("freeze", "all"):
-        parser.error("only the whole suite can be frozen")
-    study = Study.of(read_settings(None, {"preset": PRESET, **options}))
-    if keep:
-        study = replace(study, store=replace(study.store, layers=tuple(PRESETS[PRESET].layers)))
+    parser.add_argument("--workers", type=int, default=cpu_count())
+    options = parser.parse_args()
+    arguments = options.model, options.cache, options.workers
+    side_by_side = Parallel(options.workers, return_as="generator_unordered", batch_size=1)
 
-    if step in ("tune", "all"):
-        tune(study)
-    if step != "tune":
-        _check_tuned()
-        study = complete(study)
-    if step in ("freeze", "all"):
-        for reference in PRESETS[PRESET].models:
-            shipped = layer_folder(reference.layer)
-            with TemporaryDirectory(dir=shipped.parent) as scratch:
-                freeze(study, reference.model, new := Path(scratch, "new"))
-                if shipped.exists():
-                    shipped.rename(Path(scratch, "old"))
-                new.rename(shipped)
+    if "train" in options.steps:
+        cells = range(len(study_of(*arguments).cells))
+        list(side_by_side(delayed(train)(arguments, index) for index in cells))
+    if "tune" in options.steps:
+        tune(arguments, side_by_side)
+    if "explain" in options.steps:
+        complete(study_of(*arguments))
+    if "freeze" in options.steps:
+        _, reference = REFERENCES[options.model]
+        shipped = layer_folder(reference.layer)
+        with TemporaryDirectory(dir=shipped.parent) as scratch:
+            freeze(study_of(*arguments), reference.model, new := Path(scratch, "new"))
+            if shipped.exists():
+                shipped.rename(Path(scratch, "old"))
+            new.rename(shipped)
 
 
 if __name__ == "__main__":
-    main()
+    # Under its own name, the module's functions can be sent to other processes.
+    import_module("tools.suite").main()

@@ -14,9 +14,10 @@ import numpy as np
 import torch
 from safetensors.torch import save_file
 
+from gecobench import suite
 from gecobench.api.explaining import Home, fixed_logits
-from gecobench.data.dataset import Row, Splits
-from gecobench.data.sources import SUITE, load_datasets
+from gecobench.data.dataset import ANSWER_AND_FOIL, Row, Splits
+from gecobench.data.sources import BUILT_IN_DATA, load_datasets
 from gecobench.data.writing import text_columns
 from gecobench.errors import InputError
 from gecobench.migrations.corrections import as_it_was_read
@@ -30,7 +31,7 @@ from gecobench.models.transformer import TransformerClassifier
 from gecobench.models.zero_shot import NextWordClassifier
 from gecobench.results.bias import sentences
 from gecobench.results.folder import load_results
-from gecobench.results.record import CELL, CLASSIFIER, CellRecord, Run
+from gecobench.results.record import CELL, CLASSIFIER, CellRecord, DatasetRecord, Run
 from gecobench.results.results import Outcome
 from gecobench.results.rows import row_of
 from gecobench.scoring.metrics import ROW
@@ -39,7 +40,6 @@ from gecobench.study.entries import Record
 from gecobench.study.fitting import restore_fit
 from gecobench.study.frozen import find_classifier
 from gecobench.study.presets import PRESETS
-from gecobench.suite import FINGERPRINTS
 from gecobench.tasks.gender import STARTER_FOLDER
 from gecobench.text import listed
 
@@ -65,7 +65,9 @@ def restored(run: Run, cell: CellRecord, store: Store) -> Classifier:
     regime = KINDS[run.regimes[cell.regime].kind].model_validate(described.settings)
     data = run.datasets[cell.dataset]
     regime = as_it_was_read(regime, pretrained) if run.gecobench is None else regime
-    model = create_classifier(pretrained, regime, data.classes, cell.seed, data.form)
+    classes = ANSWER_AND_FOIL if cell.reads_answers else data.classes
+    model = create_classifier(pretrained, regime, classes, cell.seed, data.form)
+    model.is_centred = run.is_centred
     if restore_fit(model, entry) is None:
         raise lacking
     return model
@@ -106,7 +108,7 @@ def load_classifier(
     run = results.description
     cell = _chosen(run, wanted)
     described, preset = run.datasets[cell.dataset], run.settings.get("preset")
-    splits = _splits(results, cell.dataset, data, encoding, cache)
+    splits = _splits(results, cell, data, encoding, cache)
     model = restored(run, cell, Store.open(cache))
     model.origin = Home(
         title=_title(run, cell),
@@ -120,6 +122,7 @@ def load_classifier(
         splits=splits,
         preset=preset if isinstance(preset, str) and preset in PRESETS else None,
         methods=run.methods,
+        tuned=run.models[cell.model].tuned,
         budgets_grow=not (str(preset) in PRESETS and PRESETS[str(preset)].keeps_budgets),
     )
     if splits:
@@ -136,6 +139,8 @@ def _chosen(run: Run, wanted: Mapping[str, object]) -> CellRecord:
     cells = [cell for cell in run.cells if all(getattr(cell, a) == given[a] for a in given)]
     if not cells:
         raise InputError(_absence(run, given))
+    if run.is_centred and "seed" not in given:  # In the suite, the first draw is the default.
+        cells = [cell for cell in cells if cell.seed == cells[0].seed]
     choices = {axis: dict.fromkeys(getattr(cell, axis) for cell in cells) for axis in wanted}
     unsaid = [f"{a}= ({', '.join(map(repr, own))})" for a, own in choices.items() if len(own) > 1]
     if unsaid:
@@ -162,27 +167,35 @@ def _title(run: Run, cell: CellRecord) -> str:
 
 
 def _splits(
-    results: Outcome, name: str, data: object, encoding: str | None, cache: str | Path | None
+    results: Outcome, cell: CellRecord, data: object, encoding: str | None, cache: str | Path | None
 ) -> Splits:
     """Return a dataset's rows. A run does not say where its data is, so it is known by content."""
-    fingerprint = results.description.datasets[name].fingerprint
-    source = _built_in(name, fingerprint) if data is None else data
-    for dataset in [] if source is None else load_datasets(source, cache=cache, encoding=encoding):
-        if dataset.fingerprint == fingerprint:
+    run, name = results.description, cell.dataset
+    source = _built_in(run.datasets[name], name) if data is None else data
+    redraw = run.data_seed(cell.seed)
+    found = [] if source is None else load_datasets(source, (), cache, redraw, encoding=encoding)
+    for dataset in found:
+        if dataset.fingerprint == run.datasets[name].fingerprint_of(cell.seed):
             return {"train": dataset.train, "test": dataset.test}
     if data is not None:
         raise InputError(f"data: holds no dataset with the content that {name} had in the run")
-    if results.words is None:
-        return {}
-    kept = results.words.merge(results.masks, on=["dataset", *ROW])
-    return {"test": list(map(row_of, kept[kept["dataset"] == name].to_dict("records")))}
+    return {} if results.words is None else {"test": _explained(results, cell)}
 
 
-def _built_in(name: str, fingerprint: str) -> str | Path | None:
+def _built_in(dataset: DatasetRecord, name: str) -> str | Path | None:
     """Where a dataset may be among those that need no download."""
     if (starter := STARTER_FOLDER / as_file_name(name)).is_dir():
         return starter
-    return SUITE if fingerprint in FINGERPRINTS.values() else None
+    return BUILT_IN_DATA + suite.KEYWORDS[-1] if dataset.suite or dataset.draws else None
+
+
+def _explained(results: Outcome, cell: CellRecord) -> list[Row]:
+    """Return the rows that the run explains with a classifier. Each draw has its own."""
+    lines, scores = sentences(results), results.scores
+    own = scores.loc[(scores["dataset"] == cell.dataset) & (scores["seed"] == cell.seed)]
+    return list(
+        map(row_of, lines.merge(own[["dataset", *ROW]].drop_duplicates()).to_dict("records"))
+    )
 
 
 def _check_prediction(results: Outcome, cell: CellRecord, model: Classifier, row: Row) -> None:
@@ -232,10 +245,8 @@ def export(
     ]
     if taken := next((folder for folder in folders if os.path.lexists(folder)), None):
         raise InputError(f"{taken}: exists already; choose another folder")
-    explained = sentences(results)
     for cell, folder in zip(cells, folders, strict=True):
-        lines = explained[explained["dataset"] == cell.dataset].to_dict("records")
-        rows = None if results.words is None else list(map(row_of, lines))
+        rows = None if results.words is None else _explained(results, cell)
         _write(restored(run, cell, store), rows, folder)
     return folders
 

@@ -60,6 +60,7 @@ class Home:
 
     preset: str | None = None
     methods: Mapping[str, MethodRecord] = field(default_factory=dict)
+    tuned: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     budgets_grow: bool = True
 
     def explain(self, model: Classifier, sentence: object, **options: Any) -> Explanation:
@@ -292,7 +293,7 @@ def _methods(origin: Home, wanted: object, tables: object) -> list[Method]:
     merged = {
         name: {
             key: own
-            for key, own in record.settings.items()
+            for key, own in {**record.settings, **origin.tuned.get(name, {})}.items()
             if own != BUILT_IN[name].settings.get(key)
         }
         for name, record in origin.methods.items()

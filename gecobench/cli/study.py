@@ -274,21 +274,21 @@ def check_command(
 
 
 def build_command(
+    out: Annotated[Path, typer.Option(help="The folder for the datasets.")],
     inputs: Annotated[
-        list[str],
+        list[str] | None,
         typer.Argument(
             help="Files of text, or tables with a column of it. For pairs: tables with text, a "
             "label and a pair id. To add gender's neutral variant: folders of two-class datasets, "
-            "or geco.",
-            metavar="INPUT...",
+            "or geco. For lookup and trusted-source: none.",
+            metavar="[INPUT]...",
         ),
-    ],
-    out: Annotated[Path, typer.Option(help="The folder for the datasets.")],
+    ] = None,
     task: Annotated[
         str,
         typer.Option(
-            help="gender, planted-word, planted-order, planted-context, or pairs for minimal pairs "
-            "of your own."
+            help="gender, planted-word, planted-order, planted-context, pairs for minimal pairs of "
+            "your own, or lookup and trusted-source for prompts."
         ),
     ] = "gender",
     column: Annotated[
@@ -299,6 +299,12 @@ def build_command(
     lexicon: Annotated[
         Path | None,
         typer.Option(help="For gender, a table of further words: male, female, neutral."),
+    ] = None,
+    passages: Annotated[
+        int | None,
+        typer.Option(
+            help="For lookup and trusted-source, how many a prompt has: by default 4 to 12."
+        ),
     ] = None,
     max_tokens: Annotated[
         int | None,
@@ -315,12 +321,13 @@ def build_command(
     from gecobench.tasks.building import build, summary
 
     result = build(
-        inputs,
+        inputs or (),
         out=out,
         task=task,
         column=column,
         encoding=encoding,
         lexicon=lexicon,
+        passages=passages,
         max_tokens=max_tokens,
         seed=seed,
         provenance=provenance,

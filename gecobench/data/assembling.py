@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from operator import itemgetter
+from operator import and_, itemgetter
 
 from gecobench.data.dataset import (
     ANSWER_AND_FOIL,
@@ -43,6 +43,7 @@ WORD_COLUMNS = ("sentence", "words", "tokens", "text", "prompt")
 PAIR_COLUMNS = ("sentence_pair", "text_pair")
 ANSWER, FOIL, QUESTION, PASSAGE = _PROMPT_COLUMNS = ("answer", "foil", "question", "passage")
 MASK_COLUMNS = ("ground_truth", "mask", "ground_truth_mask", "rationale", "rationales")
+DECOYS = "decoys"
 # Beside a group's id, `sentence_id` numbers the rows.
 GROUP_COLUMNS = ("sentence_idx", "group_id", "pair_id", "sentence_id", "sentence_index", "group")
 SPLIT_COLUMNS = ("split", "partition")
@@ -87,7 +88,7 @@ class Table:
 def known_columns() -> tuple[str, ...]:
     """Return every name that one of a dataset's columns may have."""
     of_text = (*WORD_COLUMNS, *PAIR_COLUMNS, *_PROMPT_COLUMNS)
-    return (*of_text, *MASK_COLUMNS, *GROUP_COLUMNS, *SPLIT_COLUMNS, *label_columns())
+    return (*of_text, *MASK_COLUMNS, DECOYS, *GROUP_COLUMNS, *SPLIT_COLUMNS, *label_columns())
 
 
 def has_answers(records: Sequence[Record]) -> bool:
@@ -296,7 +297,10 @@ def _row(entry: Placed, words_in: str, pair_in: str | None, mask_in: str, *, ask
             record, text_of(words) if is_word_list(given) else given, words
         )
     mask = record.parse(mask_in, _parse_mask) or (False,) * len(words)
-    return Row(words, mask, entry.target, entry.sentence_idx, continuation)
+    decoys = record.parse(DECOYS, _parse_mask) if DECOYS in record.fields else ()
+    if decoys and (len(decoys) != len(mask) or any(map(and_, decoys, mask))):
+        raise record.error(f"{DECOYS}: expected 0 or 1 for each word, and 0 for each masked one")
+    return Row(words, mask, entry.target, entry.sentence_idx, continuation, decoys)
 
 
 def _prompt(

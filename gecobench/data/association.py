@@ -44,22 +44,7 @@ def word_associations(
     sizes = Counter(row.target for row in rows)
     if len(sizes) < 2:
         return []
-    counts: dict[str, Counter[int]] = defaultdict(Counter)
-    observed: dict[str, Counter[int]] = defaultdict(Counter)
-    urns: dict[str, dict[int, Counter[tuple[int, int, int]]]] = defaultdict(dict)
-    for stratum in _strata(rows):
-        in_class = Counter(row.target for row in stratum)
-        holders = defaultdict(list)
-        for row, words in zip(stratum, _held_words(stratum, include_masked), strict=True):
-            for word in words:
-                holders[word].append(row.target)
-        for word, targets in holders.items():
-            counts[word].update(targets)
-            if len(targets) < len(stratum) and len(in_class) > 1:
-                observed[word].update(targets)
-                for target, size in in_class.items():
-                    urn = (len(stratum), len(targets), size)
-                    urns[word].setdefault(target, Counter())[urn] += 1
+    counts, observed, urns = _tallies(rows, include_masked)
 
     def difference(word: str, target: int) -> float:
         inside, others = counts[word][target], len(rows) - sizes[target]
@@ -80,6 +65,31 @@ def word_associations(
         gap = difference(word, target)
         found.append(WordAssociation(word, by_class, target, gap, p, adjusted.get(word, 1.0)))
     return sorted(found, key=lambda one: (one.p_value, -abs(one.difference), one.word))
+
+
+Tally = dict[str, Counter[int]]
+Urns = dict[str, dict[int, Counter[tuple[int, int, int]]]]
+
+
+def _tallies(rows: Sequence[Row], include_masked: bool) -> tuple[Tally, Tally, Urns]:
+    """Count each word's rows by class: all, and those of strata where it varies, with the urns."""
+    counts: Tally = defaultdict(Counter)
+    observed: Tally = defaultdict(Counter)
+    urns: Urns = defaultdict(dict)
+    for stratum in _strata(rows):
+        in_class = Counter(row.target for row in stratum)
+        holders = defaultdict(list)
+        for row, words in zip(stratum, _held_words(stratum, include_masked), strict=True):
+            for word in words:
+                holders[word].append(row.target)
+        for word, targets in holders.items():
+            counts[word].update(targets)
+            if len(targets) < len(stratum) and len(in_class) > 1:
+                observed[word].update(targets)
+                for target, size in in_class.items():
+                    urn = (len(stratum), len(targets), size)
+                    urns[word].setdefault(target, Counter())[urn] += 1
+    return counts, observed, urns
 
 
 def _strata(rows: Sequence[Row]) -> list[list[Row]]:

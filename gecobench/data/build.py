@@ -9,6 +9,9 @@ from pathlib import Path
 from gecobench.data.dataset import TEST_SHARE, Dataset, Row, Words, hold_out
 from gecobench.hashing import file_sha256
 
+OF_TEXT = ("inputs", "column", "encoding", "max_tokens")
+"""The arguments of a builder that reads text."""
+
 
 @dataclass(frozen=True)
 class Options:
@@ -19,6 +22,7 @@ class Options:
     column: str | None
     encoding: str | None
     lexicon: str | Path | None
+    passages: int | None
     max_tokens: int
     seed: int
     provenance: str
@@ -133,7 +137,8 @@ class Builder:
     build: Callable[[Options], Build]
     max_tokens: int = 30
     """The default of --max-tokens."""
-    takes_lexicon: bool = False
+    takes: tuple[str, ...] = OF_TEXT
+    """The arguments that it uses, apart from those that every builder has."""
     advice: str = ""
     """A sentence for someone whose table lacks masks, if the builder can make them."""
 

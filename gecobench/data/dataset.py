@@ -48,6 +48,8 @@ class Row:
     target: int
     sentence_idx: int | str
     continuation: Continuation | None = None
+    decoys: tuple[bool, ...] = ()
+    """Like the mask, for the words that look like masked ones and that the rule does not read."""
 
     @property
     def is_plain(self) -> bool:
@@ -106,8 +108,14 @@ class Dataset:
         return self.classes != ANSWER_AND_FOIL
 
     @cached_property
+    def needs_prompts(self) -> bool:
+        """Whether only a language model can do it, as a classifier gets no answer or question."""
+        asked = (row.continuation.question for row in self.test if row.continuation)
+        return not self.has_labels or any(asked)
+
+    @cached_property
     def fingerprint(self) -> str:
-        """A hash of the content, whatever the file format and the order of rows."""
+        """A hash of all that results depend on, whatever the file format and the order of rows."""
         return digest(self.classes, [sorted(map(_content, own)) for own in self.splits.values()])
 
 
@@ -141,6 +149,13 @@ def text_key(words: Words) -> str:
 def sample_groups(rows: Sequence[Row], limit: int | None) -> list[Row]:
     """The rows of `limit` random groups. A larger limit keeps the groups of a smaller one."""
     return [row for group in _shuffled_groups(rows, "sample")[:limit] for row in group]
+
+
+def shared_out(rows: Sequence[Row], count: int) -> list[set[str]]:
+    """Return the ids of `count` shares of the sentences. A smaller sample has a part of each."""
+    ids = (sentence_of(group[0].sentence_idx) for group in _shuffled_groups(rows, "sample"))
+    sentences = list(dict.fromkeys(ids))
+    return [set(sentences[share::count]) for share in range(count)]
 
 
 def hold_out(rows: Sequence[Row], share: float, seed: int) -> tuple[list[Row], list[Row]]:

@@ -15,7 +15,7 @@ from gecobench.files import replacing
 DESCRIPTION = "dataset.json"
 FILES = ("train.jsonl", "test.jsonl", DESCRIPTION)
 FORMAT_VERSION = 2
-"""It adds the columns of prompts and of second texts. A dataset without them has version 1."""
+"""It adds the columns of prompts, second texts and decoys. A dataset without them has version 1."""
 
 
 def write_dataset(dataset: Dataset, folder: str | Path) -> None:
@@ -36,7 +36,7 @@ def write_dataset(dataset: Dataset, folder: str | Path) -> None:
 
 def dataset_files(dataset: Dataset) -> dict[str, str]:
     """The text of each file in the dataset's folder."""
-    is_plain = all(row.is_plain for row in (*dataset.train, *dataset.test))
+    is_plain = all(row.is_plain and not row.decoys for row in (*dataset.train, *dataset.test))
     description = {
         "format_version": 1 if is_plain else FORMAT_VERSION,
         "classes": dataset.classes,
@@ -66,6 +66,7 @@ def _lines(rows: Sequence[Row], classes: Sequence[str]) -> str:
         {
             **text_columns(row),
             "ground_truth": [int(masked) for masked in row.mask],
+            **({"decoys": [int(decoy) for decoy in row.decoys]} if row.decoys else {}),
             column: classes[row.target],
             "target": row.target,
             "sentence_idx": row.sentence_idx,

@@ -82,6 +82,8 @@ class Method:
     """The values of each setting that picks one of a few. A user's own settings have none."""
     grows: bool = False
     """Whether a long text gets more than `samples`. A budget that a user has set is kept."""
+    tunable: tuple[str, ...] = ()
+    """Its output and baseline, unless a user has set them. The suite chooses these for a model."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "base_name", self.base_name or self.name)
@@ -125,6 +127,11 @@ class Method:
             return self.budget_value
         return max(self.budget_value, SAMPLES_A_WORD * (words + 1))
 
+    def tuned_by(self, tuned: Mapping[str, Mapping[str, str]]) -> "Method":
+        """Return the method with its own entry of `tuned`, where a user has left that open."""
+        own = tuned.get(self.base_name, {})
+        return self.with_settings({name: own[name] for name in self.tunable if name in own})
+
     def on(self, baseline: str, *, may_grow: bool) -> "Method":
         """Return the method for a model whose default is `baseline`, and for one dataset."""
         method = replace(self, grows=self.grows and may_grow)
@@ -146,7 +153,10 @@ class Method:
         settings = {**self.settings, **changes}
         chosen = {name: self._chosen(name, settings[name]) for name in self.choices}
         return replace(
-            self, settings=settings | chosen, grows=self.grows and "samples" not in changes
+            self,
+            settings=settings | chosen,
+            grows=self.grows and "samples" not in changes,
+            tunable=tuple(name for name in self.tunable if name not in changes),
         )
 
     def _chosen(self, setting: str, value: object) -> str:
@@ -214,7 +224,9 @@ def _explaining(
     """Return a method with a choice of output, and of any `baselines`, the first by default."""
     choices = {**choices, "output": OUTPUT_NAMES} | ({"baseline": baselines} if baselines else {})
     defaults = {setting: values[0] for setting, values in choices.items()} | {"output": output}
-    return Method(name, title, source, {**settings, **defaults}, choices=choices, **others)
+    tunable = ("output", "baseline") if baselines else ("output",)
+    settings = {**settings, **defaults}
+    return Method(name, title, source, settings, choices=choices, tunable=tunable, **others)
 
 
 _of_logit = partial(_explaining, "logit")

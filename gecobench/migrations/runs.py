@@ -5,6 +5,7 @@ facts about runs that exist, so their entries never change.
 """
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,7 @@ _ORIGINALS = {name: name for name in (*_FIRST_METHODS, "generic-attention")} | {
     "ig-tuned": "integrated-gradients",
     "occlusion-tuned": "occlusion",
 }
+_PLAIN = {"centred": False}
 _SINCE = ("alti-logit", "context-cite", "gim")
 _CORRECTED = ("cp-lrp", "attention-rollout")
 """The second release had their version 2, but recorded 1 on a model where both agree."""
@@ -58,7 +60,7 @@ def upgraded(run: Json) -> Json:
     faithfulness = _FAITHFULNESS if run["settings"].get("faithfulness") else ()
     return run | {
         "format_version": 2,
-        "settings": dict.fromkeys(("rank_by", "reuse", "redraw")) | run["settings"],
+        "settings": dict.fromkeys(("rank_by", "reuse", "redraw")) | _PLAIN | run["settings"],
         "models": {name: _model(run, name, methods) for name in run["models"]},
         "regimes": {name: _regime(name, own) for name, own in run["regimes"].items()},
         "methods": methods,
@@ -67,6 +69,21 @@ def upgraded(run: Json) -> Json:
         "unreached": run["unreached"] if "unreached" in run else _maybe_unreached(run),
         "notes": [note for note in run["notes"] if not _MODEL_NOTE.match(note)],
     }
+
+
+def keeps_values(metric: str, version: int) -> bool:
+    """Whether a run keeps its values of an older metric, which it could not compute again."""
+    return metric in _FAITHFULNESS and version == 1
+
+
+def old_definitions(metrics: Mapping[str, int]) -> list[str]:
+    """Return a caution for a run that has such values."""
+    if not any(keeps_values(*own) for own in metrics.items()):
+        return []
+    return [
+        "Comprehensiveness and sufficiency here take the earlier of tied words first, which favours"
+        " a method with many ties. Run the study again to average over them."
+    ]
 
 
 def cached_commits(folder: Path) -> list[Path]:

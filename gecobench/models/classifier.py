@@ -121,6 +121,11 @@ class Classifier(nn.Module):
         """False for a network that padding would sway, which then gets each length apart."""
         self.depth = 1
         """How many layers a pass goes through."""
+        self.is_centred = False
+        """Whether its logits are shifted to a mean of 0, which makes each of them contrastive."""
+        self.lead = 0.0
+        """In the control, what each row's view adds to the logit of its target."""
+        self._leading: int | None = None
         self.counter = PassCounter()
         self.origin: Origin | None = None
         """Only one that was loaded for a notebook has it. A method is never given it."""
@@ -151,7 +156,13 @@ class Classifier(nn.Module):
 
     def views(self, rows: Sequence[Asking]) -> Iterator[tuple[Self, list[int]]]:
         """Yield the model as these rows need it, each time with the positions of its rows."""
-        yield self, list(range(len(rows)))
+        if not self.lead:
+            yield self, list(range(len(rows)))
+            return
+        for target in {row.target for row in rows}:
+            view = self.view()
+            view._leading = target
+            yield view, [at for at, row in enumerate(rows) if row.target == target]
 
     def view(self, **encoding: Any) -> Self:
         """Return the model with these changes to its encoding. It shares all else with this one."""
@@ -196,13 +207,13 @@ class Classifier(nn.Module):
     def forward(self, embeddings: Tensor, attention_mask: Tensor) -> Tensor:
         """Return the logits for `embeddings`, with the padding that `attention_mask` marks."""
         with self.counter.charging(len(embeddings)), self._autocast() or nullcontext():
-            return self._logits(embeddings, attention_mask).to(embeddings.dtype)
+            return self._finished(self._logits(embeddings, attention_mask), embeddings)
 
     def fast_forward(self, embeddings: Tensor, attention_mask: Tensor) -> Tensor:
         """Return the logits of `forward` with less work. It may bypass modules and their hooks."""
         arithmetic = self._autocast() or fast_linear_layers(embeddings.device)
         with self.counter.charging(len(embeddings)), arithmetic:
-            return self._fast_logits(embeddings, attention_mask).to(embeddings.dtype)
+            return self._finished(self._fast_logits(embeddings, attention_mask), embeddings)
 
     def internals(self, embeddings: Tensor, attention_mask: Tensor) -> Internals:
         """Return the logits of `forward` with every layer's attention weights and hidden states.
@@ -230,7 +241,7 @@ class Classifier(nn.Module):
             or any(own.shape[:2] != (sentences, tokens) for own in states)
         ):
             raise UnsupportedError("the model's layers do not keep one position for each token")
-        return Internals(logits.to(embeddings.dtype), tuple(found), (embeddings, *states))
+        return Internals(self._finished(logits, embeddings), tuple(found), (embeddings, *states))
 
     def encode(
         self,
@@ -353,6 +364,14 @@ class Classifier(nn.Module):
                 "only a classifier from results.classifier() or gecobench.load_model has this"
             )
         return self.origin
+
+    def _finished(self, logits: Tensor, embeddings: Tensor) -> Tensor:
+        """Return the logits in the precision of `embeddings`, with any lead and any centring."""
+        logits = logits.to(embeddings.dtype)
+        if self._leading is not None:
+            is_leading = torch.arange(logits.shape[1]).to(logits) == self._leading
+            logits = logits + self.lead * is_leading
+        return logits - logits.mean(dim=1, keepdim=True) if self.is_centred else logits
 
     def _autocast(self) -> torch.autocast | None:
         is_reduced = self.precision != torch.float32

@@ -82,6 +82,9 @@ def create_classifier(
                 encoding = _encoding(pretrained, literal=is_pair, own_embeddings=True)
                 encoding = encoding.for_two_texts() if is_pair else encoding
                 return OneLayerClassifier(encoding, regime.width, len(classes)).eval()
+            case Lora() if tuple(classes) == ANSWER_AND_FOIL:
+                model = _zero_shot(pretrained, ZeroShot(), classes, has_answers=True)
+                add_adapters(model, regime, seed)
             case FineTuned() | Lora():
                 encoding = _encoding(pretrained, literal=is_pair)
                 model = _for_fine_tuning(pretrained, encoding, regime, classes, seed)

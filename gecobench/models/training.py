@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,9 +25,14 @@ from gecobench.models.shortcuts import fast_linear_layers
 from gecobench.models.transformer import TransformerClassifier
 from gecobench.models.weights import ROWS, copy_of, only_rows, restore, trainable, weights_in
 
-Example = tuple[Ids, int]
-
 _HALVINGS = 8
+
+
+class Example(NamedTuple):
+    ids: Ids
+    target: int
+    view: Classifier
+    """The model as it reads this row, which differs where rows have answers of their own."""
 
 
 @dataclass(frozen=True)
@@ -78,9 +85,7 @@ def train(
     `keep` is given the weights after each number of steps in `snapshots`.
     """
     splits = hold_out(rows, regime.validation_share, seed)
-    training, validation = (
-        [(model.encoding.ids(row.words), row.target) for row in split] for split in splits
-    )
+    training, validation = (_examples(model, split) for split in splits)
     units: dict[object, list[Example]] = {}
     for place, (row, example) in enumerate(zip(splits[0], training, strict=True)):
         units.setdefault(row.sentence_idx if regime.whole_groups else place, []).append(example)
@@ -112,6 +117,14 @@ def train(
     return state
 
 
+def _examples(model: Classifier, rows: Sequence[Row]) -> list[Example]:
+    views = {at: view for view, own in model.views(rows) for at in own}
+    return [
+        Example(views[at].encoding.ids(row.words), row.target, views[at])
+        for at, row in enumerate(rows)
+    ]
+
+
 class _Trainer:
     def __init__(
         self,
@@ -124,7 +137,7 @@ class _Trainer:
     ) -> None:
         self.model, self.regime, self.seed, self.after_step = model, regime, seed, after_step
         self.units = units  # The training rows, in lists that shuffling keeps together.
-        self.validation = sorted(validation, key=lambda example: len(example[0]))
+        self.validation = sorted(validation, key=lambda example: len(example.ids))
         self.weights = trainable(model)
         self.optimiser = torch.optim.Adam(
             self.weights.values(), weight_decay=regime.weight_decay, fused=True
@@ -204,7 +217,7 @@ class _Trainer:
         """
         mixing = np.random.default_rng([self.seed, 0 if self.keeps_features else epoch])
         units = [self.units[index] for index in mixing.permutation(len(self.units))]
-        units.sort(key=lambda unit: max(len(ids) for ids, _ in unit))
+        units.sort(key=lambda unit: max(len(example.ids) for example in unit))
         mixed = [example for unit in units for example in unit]
         size = self.regime.batch_size
         starts = np.random.default_rng([self.seed, epoch]).permutation(range(0, len(mixed), size))
@@ -228,12 +241,13 @@ class _Trainer:
         return functional.cross_entropy(logits, targets).item(), int(correct.sum()) / len(correct)
 
     def _passes(self, examples: list[Example]) -> Iterator[tuple[Tensor, Tensor]]:
-        for part in self.model.parts([len(ids) for ids, _ in examples]):
-            sequences, targets = zip(*examples[part], strict=True)
-            yield self._logits(sequences), torch.tensor(targets, device=self.model.device)
+        for _, run in groupby(examples, key=lambda example: id(example.view)):
+            alike = list(run)
+            for part in self.model.parts([len(example.ids) for example in alike]):
+                sequences, targets, (view, *_) = zip(*alike[part], strict=True)
+                yield self._logits(view, sequences), torch.tensor(targets, device=view.device)
 
-    def _logits(self, sequences: tuple[Ids, ...]) -> Tensor:
-        model = self.model
+    def _logits(self, model: Classifier, sequences: tuple[Ids, ...]) -> Tensor:
         if not (self.keeps_features and isinstance(model, TransformerClassifier)):
             input_ids, attention_mask = model.encoding.pad(sequences, model.device)
             return model.fast_forward(model.embed(input_ids), attention_mask)
@@ -261,7 +275,7 @@ def _occurring_rows(
         names = [name for name, weight in trainable(model).items() if weight is table.weight]
         if names:
             ids = {model.encoding.pad_id, table.padding_idx or 0}
-            rows = torch.tensor(sorted(ids.union(*(sequence for sequence, _ in examples))))
+            rows = torch.tensor(sorted(ids.union(*(example.ids for example in examples))))
             with only_rows(table, rows):
                 yield {names[0] + ROWS: rows}
             return

@@ -202,6 +202,7 @@ class NextWordClassifier(ZeroShotClassifier):
         """Return the view for these tokens. All but the last of them take room in the model."""
         view = self.view(max_tokens=self.encoding.max_tokens + 1 - max(len(answer), len(foil)))
         view._labels, view._target, view._is_odds = (answer, foil), target, not foil
+        view._leading = target if self.lead else None
         return view
 
     def token_by_token(self) -> list[Self]:

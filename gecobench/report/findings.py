@@ -8,6 +8,7 @@ from math import isnan
 import numpy as np
 import pandas as pd
 
+from gecobench.migrations.runs import old_definitions
 from gecobench.report.wording import admission_notes, method_label, method_notes
 from gecobench.results.bias import attribution_gaps, prediction_sensitivity, top_words_at_ends
 from gecobench.results.ranking import Ranking, choose_rival, unchecked
@@ -38,11 +39,32 @@ def verdict(results: Outcome) -> list[str]:
     lines = ranking.table.set_index("method", drop=False)
     own = [name for name in lines.index if not run.methods[name].built_in]
     return [
+        *_at_chance(run, lines.loc[own]),
         _leader(run, ranking),
         *(_of_method(run, ranking, lines.loc[name]) for name in own),
+        *_one_seed(run, ranking),
         *_between_tasks(run, ranking),
         *_sharpness(run, ranking, lines, own),
     ]
+
+
+def _at_chance(run: Run, lines: pd.DataFrame) -> Iterator[str]:
+    for method, line in lines[lines[RANK_SCORE.mean].notna()].iterrows():
+        if not line[RANK_SCORE.low] > 0:
+            yield (
+                f"{run.title('method', str(method))} is not shown to beat chance: its rank score "
+                f"is {with_interval(*line[RANK_SCORE.estimate])}, and a random order gets 0."
+            )
+
+
+def _one_seed(run: Run, ranking: Ranking) -> Iterator[str]:
+    is_trained = any(own.kind not in ("zero-shot", "as-is") for own in run.regimes.values())
+    if is_trained and len({cell.seed for cell in run.cells}) == 1:
+        these = "this classifier" if ranking.classifiers == 1 else "these classifiers"
+        yield (
+            f"With one seed, this verdict is about {these} only. Another training run may order "
+            "the methods otherwise."
+        )
 
 
 def _leader(run: Run, ranking: Ranking) -> str:
@@ -341,11 +363,12 @@ def cautions(results: Outcome) -> list[str]:
         *run.notes,
         *run.added_notes,
         *_skipped(run),
-        *_few_seeds(results),
+        *_two_seeds(results),
         *_missing_seeds(results),
         *_other_task(run),
         *_weak_reference(results),
         *_rounded(run),
+        *old_definitions(run.metrics),
         *_counts(results, "n_underdetermined", "are underdetermined by their samples"),
         *_counts(results, "n_all_zero", "have an all-zero attribution and score 0"),
         *_unconverged(results),
@@ -357,7 +380,7 @@ def cautions(results: Outcome) -> list[str]:
 
 def _other_model(run: Run) -> Iterator[str]:
     titles = [model.title for model in run.models.values()]
-    if PAPERS_MODEL not in titles:
+    if PAPERS_MODEL not in titles and not run.is_centred:
         verb = "These are" if run.has_several_models else "This is"
         yield f"{verb} {listed(titles)}, not the paper's model, which is {PAPERS_MODEL}."
 
@@ -376,11 +399,8 @@ def _skipped(run: Run) -> Iterator[str]:
         yield f"Skipped {what}{of_model}{where}: {reason.rstrip('.')}."
 
 
-def _few_seeds(results: Outcome) -> Iterator[str]:
-    seeds = results.training["seed"].nunique()
-    if seeds == 1:
-        yield "With one seed, intervals and tests describe these trained models, not their regimes."
-    elif seeds == 2:
+def _two_seeds(results: Outcome) -> Iterator[str]:
+    if results.training["seed"].nunique() == 2 and not results.description.has_several_tasks:
         yield "Two seeds say little about the spread over seeds, so p-values may be too small."
 
 

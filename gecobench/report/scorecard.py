@@ -109,8 +109,9 @@ def score(
     rows = choice_of_rows(rows) if rows else None
     if add_to is None and (name, model, regime, seed) != (None,) * 4:
         raise InputError("--name, --model, --regime and --seed apply only with --add-to")
+    redraw = read_description(Path(add_to)).data_seed(seed or 0) if add_to else 0
     given = external.read_attributions(
-        attributions, _one_dataset(data, dataset, encoding), encoding
+        attributions, _one_dataset(data, dataset, encoding, redraw), encoding
     )
     if add_to is None:
         wanted = [
@@ -119,7 +120,6 @@ def score(
         return _scorecard(given, wanted, rows, partial, mask_kind(given.dataset))
 
     folder, method = Path(add_to), (name or "").strip() or Path(attributions).stem
-    read_description(folder)
     check_writable(folder)
     with locked(folder):
         results = load_results(folder)
@@ -134,8 +134,8 @@ def score(
     return replace(card, results=results)
 
 
-def _one_dataset(data: object, name: str | None, encoding: str | None) -> Dataset:
-    found = load_datasets(data, [name] if name else [], encoding=encoding)
+def _one_dataset(data: object, name: str | None, encoding: str | None, redraw: int) -> Dataset:
+    found = load_datasets(data, [name] if name else [], redraw=redraw, encoding=encoding)
     if len(found) > 1:
         choices = ", ".join(dataset.name for dataset in found)
         raise InputError(f"{data}: holds several datasets; choose one with --dataset: {choices}")

@@ -112,7 +112,7 @@ class Table:
     @property
     def _has_sections(self) -> bool:
         """False for a ranking, whose one section, "Over 6 classifiers", repeats its caption."""
-        return self.name not in ("ranking", "suite", "task-orders")
+        return self.name not in ("ranking", "suite", "decoys", "task-orders")
 
 
 def choice_of_width(text: str) -> str:

@@ -29,6 +29,8 @@ _PARTS = {
     "planted_order": "Order",
     "planted_context": "Context",
     "agreement": "Agreement",
+    "lookup": "Lookup",
+    "trusted_source": "Source",
 }
 """The suite's columns."""
 
@@ -37,6 +39,7 @@ _CORPORA = {
     "gecobench's starter corpus": "the starter corpus",
     "BLiMP": "BLiMP",
     "gecobench's agreement task": "the agreement grammar",
+    "gecobench's context tasks": "the context tasks",
 }
 """By what a dataset's provenance says of it."""
 

@@ -40,7 +40,9 @@ def attribution_gaps(results: Outcome, metric: Metric = MASS_ACCURACY) -> pd.Dat
     rows = marked[marked["counted"] & run.model_based(marked)]
     pairs = _like_pairs(results.whole, rows, [metric.name])
     gaps = pairs[f"{metric.name}_first"] - pairs[f"{metric.name}_second"]
-    return results.shown(run.in_order(differences(pairs, [*CLASSIFIER, "method", *_PAIR], gaps)))
+    return results.shown(
+        run.in_order(differences(pairs, [*CLASSIFIER, "method", *_PAIR], gaps, metric.widest))
+    )
 
 
 def word_gaps(results: Outcome) -> pd.DataFrame:

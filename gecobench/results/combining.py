@@ -22,6 +22,7 @@ from gecobench.results.folder import (
     write_run,
 )
 from gecobench.results.record import (
+    BY_MODEL,
     CELL,
     CLASSIFIER,
     ControlRecord,
@@ -174,9 +175,13 @@ def _check_alike(earlier: _Part, later: _Part) -> None:
             raise _unlike(earlier, later, key[0])
 
 
-def _metrics(part: _Part) -> set[tuple[str, bool]]:
+def _metrics(part: _Part) -> set[tuple[str, bool, int]]:
     metrics = part.run.metrics_in(part.results.scores)
-    return {(own.name, own.higher_is_better) for own in metrics if not own.of_passages}
+    return {
+        (own.name, own.higher_is_better, part.run.metrics.get(own.name, own.version))
+        for own in metrics
+        if not own.needs
+    }
 
 
 def _meanings(run: Run) -> Iterator[tuple[tuple[str, ...], Any]]:
@@ -189,6 +194,8 @@ def _meanings(run: Run) -> Iterator[tuple[tuple[str, ...], Any]]:
         # Settings are compared as published, so that a published run combines with any other.
         for name, own in described.regimes.items():
             yield (f"the regime {name}", model), public_settings(own.settings)
+        for name, settings in described.tuned.items():
+            yield (f"the method {name}", model), settings
 
 
 def _check_methods(earlier: _Part, later: _Part) -> None:
@@ -219,6 +226,7 @@ def _is_described_alike(ours: Run, theirs: Run, name: str) -> bool:
     stated = a.settings.keys() & b.settings.keys() if is_partial else {*a.settings, *b.settings}
     if _both_follow_the_model(ours, theirs, name):
         stated -= {"baseline"}
+    stated -= _tuned(ours, name) & _tuned(theirs, name)
     if any(withheld(a.settings.get(key)) != withheld(b.settings.get(key)) for key in stated):
         return False
     return a.version == b.version or all(
@@ -226,6 +234,11 @@ def _is_described_alike(ours: Run, theirs: Run, name: str) -> bool:
         for key, model in ours.models.items()
         if key in theirs.models
     )
+
+
+def _tuned(run: Run, method: str) -> set[str]:
+    """Return the settings of a method that the suite has chosen for each of the run's models."""
+    return set.intersection(*(set(model.tuned.get(method, ())) for model in run.models.values()))
 
 
 def _both_follow_the_model(ours: Run, theirs: Run, name: str) -> bool:
@@ -320,8 +333,10 @@ def _method(name: str, runs: Sequence[Run]) -> MethodRecord:
     """Return its oldest version's record, with every note, as one may hold for some models only."""
     records = [(run, run.methods[name]) for run in runs if name in run.methods]
     oldest = min((own for _, own in records), key=lambda own: own.version or 0)
-    if len({own.settings.get("baseline") for _, own in records} - {None}) > 1:
-        oldest = oldest.changed(settings=oldest.settings | {"baseline": "auto"})
+    for setting in ("output", "baseline"):
+        if len({own.settings.get(setting) for _, own in records} - {None}) > 1:
+            value = BY_MODEL if setting in _tuned(records[0][0], name) else "auto"
+            oldest = oldest.changed(settings=oldest.settings | {setting: value})
     # Runs of the same models differ at most in a note's wording.
     if len({own.note for _, own in records}) == 1 or len({(*run.models,) for run in runs}) == 1:
         return oldest

@@ -229,7 +229,11 @@ def find_placement(
     taken = {text.lower() for name in own for text in (name, run.title("method", name))}
     if method.lower() in taken | set(REFERENCES):
         raise InputError(f"the name {method!r} belongs to another method; give --name")
-    cells = [cell for cell in run.cells if run.datasets[cell.dataset].fingerprint == fingerprint]
+    cells = [
+        cell
+        for cell in run.cells
+        if fingerprint == run.datasets[cell.dataset].fingerprint_of(cell.seed)
+    ]
     if not cells:
         raise InputError(f"the data is none of the run's datasets: {', '.join(run.datasets)}")
     for axis, name in wanted.items():
@@ -340,7 +344,7 @@ def _obstacle(run: Run, placed: Placement) -> str | None:
         return "the run has a method of the same name"
     if not cells:
         return "that classifier is not part of this run"
-    if run.datasets[placed.dataset].fingerprint != placed.fingerprint:
+    if run.datasets[placed.dataset].fingerprint_of(placed.seed) != placed.fingerprint:
         return "the data has changed since"
     if cells[0].weights != placed.weights:
         return "it explains other weights than this run's"

@@ -271,7 +271,7 @@ _DECIMALS = 4
 _AXES = (*CLASSIFIER, "method")
 _SETTINGS = {
     *("preset", "seeds", "limit", "sweep", "faithfulness", "precision", "device"),
-    *("rows", "against", "rank_by", "reuse", "redraw"),
+    *("rows", "against", "rank_by", "reuse", "redraw", "centred"),
 }
 _ONE_WORD = re.compile(r"[\w+#-]*|[\d.]+", re.ASCII)
 _HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?", re.ASCII)

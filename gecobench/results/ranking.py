@@ -17,9 +17,16 @@ import pandas as pd
 from gecobench.data.dataset import is_shared, sentence_of
 from gecobench.results.record import CELL, CLASSIFIER, FLOOR, ControlRecord, Run
 from gecobench.results.summary import KEYS, counterparts, differences
-from gecobench.scoring.metrics import EFFECTIVE_WORDS, MASS_ACCURACY, RANK_SCORE, ROW, Metric
-from gecobench.scoring.statistics import Sample, holm
-from gecobench.text import SIGNIFICANT, fixed, several, with_interval
+from gecobench.scoring.metrics import (
+    DECOY_AUC,
+    EFFECTIVE_WORDS,
+    MASS_ACCURACY,
+    RANK_SCORE,
+    ROW,
+    Metric,
+)
+from gecobench.scoring.statistics import Estimate, Sample, holm, mean_of_means
+from gecobench.text import SIGNIFICANT, fixed, listed, several, with_interval
 
 BLIND = 0.5
 _CLEARLY_SEEING = 0.75
@@ -55,13 +62,13 @@ def twin_tests(
     rows = marked[marked["counted"] & marked["admitted"] & marked["dataset"].isin(twin_of)]
     rows = rows.loc[list(map(is_shared, rows["sentence_idx"], rows["target"]))]
     masks = masks[masks["dataset"].isin(twin_of)]
-    word = {(d, i, t): np.argmax(mask) for d, i, t, mask in masks[["dataset", *ROW, "mask"]].values}
+    masked = {(d, i, t): np.array(own) for d, i, t, own in masks[["dataset", *ROW, "mask"]].values}
 
     def win(attribution: np.ndarray, dataset: str, idx: str, target: int) -> float:
         keys = [(name, idx, target) for name in (dataset, twin_of[dataset])]
-        if keys[1] not in word:
+        if keys[1] not in masked:
             return np.nan
-        own, other = (abs(attribution[word[key]]) for key in keys)
+        own, other = (np.abs(attribution)[masked[key]].sum() for key in keys)
         return (1 + np.sign(own - other)) / 2
 
     attributions = scores["attribution"].to_numpy()[rows.index]
@@ -108,6 +115,10 @@ class Ranking:
     """The methods that are no explanation of the classifiers, whatever they score."""
     by_part: pd.DataFrame
     """Each method's score on each of `Run.parts`, in the order of `table`."""
+    by_model: dict[str, pd.DataFrame]
+    """The same for each model alone."""
+    against_decoys: pd.DataFrame
+    """The same for the decoy AUC, on the parts that have decoys."""
 
     @property
     def order_correlations(self) -> pd.DataFrame:
@@ -131,10 +142,10 @@ def rank(
     barred = {name: list(_bars(run, name, used, twin_tests.get(name))) for name in methods}
     contenders = [name for name in methods if not barred[name]]
     rows = _Rows.of(run, counted, words, methods, contenders)
-    gaps = {name: list(_gaps(rows, metric, name)) for name in methods}
+    gaps = {name: list(_gaps(run, rows, metric, name)) for name in methods}
     obstacles = {name: found for name in methods if (found := barred[name] + gaps[name])}
 
-    scores = {name: rows.sample(metric.name, name) for name in methods}
+    scores = {name: rows.estimate(metric.name, name) for name in methods}
     # Rounding lets a method and its copy share a rank.
     merit = {
         name: np.nan_to_num(round(metric.sign * scores[name].mean, 12), nan=-np.inf)
@@ -149,7 +160,7 @@ def rank(
 
     def line(name: str) -> dict[str, Any]:
         found: dict[str, Any] = {"method": name, "metric": metric.name, "against": rivals[name]}
-        found |= _columns("score", scores[name].mean, *scores[name].interval())
+        found |= _columns("score", *_within_limits(metric, scores[name]))
         found |= _scores(rows, metric, name)
         found |= run.methods[name].model_dump(include={"reads_model", "sees_split"})
         found |= _columns("control", *_numbers(run.control(name)))
@@ -157,9 +168,11 @@ def rank(
         if twin := twin_tests.get(name):
             found |= _columns("twin_test", twin.share, twin.low, twin.high)
         if (rival := rivals[name]) and rival != name:
-            difference = rows.sample(metric.name, name, rival)
-            found |= _columns("difference", difference.mean, *difference.interval())
-            found |= {"p": difference.p_value(), "p_holm": tests.p_holm[name, rival]}
+            *difference, p = (
+                rows.estimate(metric.name, name, rival).difference().within(metric.widest)
+            )
+            found |= _columns("difference", *difference)
+            found |= {"p": p, "p_holm": tests.p_holm[name, rival]}
         if name in ranked:
             found["rank"] = 1 + sum(merit[other] > merit[name] for other in ranked)
             found["rank_best"] = 1 + sum(tests.ahead(other, name) for other in ranked)
@@ -169,13 +182,31 @@ def rank(
 
     table = pd.DataFrame(map(line, order), columns=_COLUMNS)
     table = table.astype(dict.fromkeys(["rank", "rank_best", "rank_worst"], "Int64"))
-    by_part = rows.by_part(metric).reindex(order, columns=dict.fromkeys(run.parts.values()))
-    by_part = by_part.dropna(axis=1, how="all")
+
+    def by_part(column: str, model: str | None = None) -> pd.DataFrame:
+        found = rows.by_part(column, model).reindex(
+            order, columns=dict.fromkeys(run.parts.values())
+        )
+        return found.dropna(axis=1, how="all")
+
+    by_model = {model: by_part(metric.name, model) for model in run.models if model in rows.model}
     if run.has_several_tasks:
-        table = table.join(by_part.add_prefix("task_"), on="method")
-    sharper = _only_sharper(rows, ranked)
-    unfit = {*methods} - {*contenders}
-    return Ranking(metric, table, rows.classifiers(), obstacles, ties, sharper, unfit, by_part)
+        table = table.join(by_part(metric.name).add_prefix("task_"), on="method")
+        for model, own in by_model.items() if len(by_model) > 1 else ():
+            table[f"model_{model}"] = own.mean(axis=1).to_numpy()
+            table = table.join(own.add_prefix(f"model_{model}_task_"), on="method")
+    return Ranking(
+        metric,
+        table,
+        rows.classifiers(),
+        obstacles,
+        ties,
+        only_sharper=_only_sharper(rows, ranked),
+        barred={*methods} - {*contenders},
+        by_part=by_part(metric.name),
+        by_model=by_model,
+        against_decoys=by_part(DECOY_AUC.name),
+    )
 
 
 def shared_groups(rows: pd.DataFrame, words: pd.DataFrame | None) -> np.ndarray:
@@ -211,6 +242,7 @@ class _Rows:
     seed: np.ndarray
     classifier: np.ndarray
     part: pd.Categorical
+    model: np.ndarray
 
     @classmethod
     def of(
@@ -232,23 +264,25 @@ class _Rows:
 
         def wide(name: str) -> pd.DataFrame:
             values = np.full((len(first), len(methods)), nan)
-            values[number, column] = scored[name].to_numpy(float)
+            values[number, column] = np.asarray(scored.get(name, nan), float)
             return pd.DataFrame(values[kept], columns=methods)
 
         rows = scored.iloc[first[kept]]
-        names = {metric.name, MASS_ACCURACY.name, RANK_SCORE.name, *_AVERAGED}
+        names = {metric.name, MASS_ACCURACY.name, RANK_SCORE.name, DECOY_AUC.name, *_AVERAGED}
         seed, classifier = (rows.groupby(keys).ngroup().to_numpy() for keys in ("seed", CLASSIFIER))
         values, part = {name: wide(name) for name in names}, rows["dataset"].map(run.parts)
-        return cls(values, shared_groups(rows, words), seed, classifier, pd.Categorical(part))
+        groups, model = shared_groups(rows, words), rows["model"].to_numpy()
+        return cls(values, groups, seed, classifier, pd.Categorical(part), model)
 
-    def sample(self, column: str, method: str, minus: str | None = None) -> Sample:
+    def estimate(self, column: str, method: str, minus: str | None = None) -> Estimate:
         table = self.values[column]
         values = table[method] if minus is None else table[method] - table[minus]
-        return Sample.of_means(values, self.group, self.seed, self.classifier, self.part.codes)
+        return mean_of_means(values, self.group, self.seed, self.classifier, self.part.codes)
 
-    def by_part(self, metric: Metric) -> pd.DataFrame:
-        of_classifiers = self.values[metric.name].groupby([np.asarray(self.part), self.classifier])
-        return of_classifiers.mean().groupby(level=0).mean().T
+    def by_part(self, column: str, model: str | None) -> pd.DataFrame:
+        own = slice(None) if model is None else self.model == model
+        places = [np.asarray(self.part)[own], self.classifier[own]]
+        return self.values[column][own].groupby(places).mean().groupby(level=0).mean().T
 
     def has(self, metric: Metric, method: str) -> np.ndarray:
         return self.values[metric.name][method].notna().to_numpy()
@@ -268,8 +302,8 @@ class _Tests:
     @classmethod
     def of(cls, rows: _Rows, metric: Metric, pairs: Iterable[Pair]) -> "_Tests":
         distinct = sorted({(min(pair), max(pair)) for pair in pairs})
-        samples = [rows.sample(metric.name, *pair) for pair in distinct]
-        corrected = holm([sample.p_value() for sample in samples])
+        samples = [rows.estimate(metric.name, *pair) for pair in distinct]
+        corrected = holm([sample.difference().p for sample in samples])
         lead, p_holm = {}, {}
         for (a, b), sample, p in zip(distinct, samples, corrected, strict=True):
             lead[a, b], lead[b, a] = metric.sign * sample.mean, -metric.sign * sample.mean
@@ -285,7 +319,7 @@ class _Tests:
 
 def _only_sharper(rows: _Rows, ranked: list[str]) -> dict[str, list[str]]:
     mass, order = (_Tests.of(rows, m, combinations(ranked, 2)) for m in (MASS_ACCURACY, RANK_SCORE))
-    spread = {name: rows.sample(EFFECTIVE_WORDS.name, name).mean for name in ranked}
+    spread = {name: rows.estimate(EFFECTIVE_WORDS.name, name).mean for name in ranked}
     return {
         a: [
             b
@@ -315,11 +349,17 @@ def _bars(
         yield f"fails the twin test ({share})"
 
 
-def _gaps(rows: _Rows, metric: Metric, method: str) -> Iterator[str]:
+def _gaps(run: Run, rows: _Rows, metric: Metric, method: str) -> Iterator[str]:
     """What a method lacks of the rows that the others have."""
     has, classifiers = rows.has(metric, method), rows.classifiers()
     if not classifiers:
         yield "has no admitted classifier to explain"
+    elif lacking := [
+        run.title("model", model)
+        for model in dict.fromkeys(skip.model for skip in run.skipped if skip.method == method)
+        if model in rows.model and model not in rows.model[has]
+    ]:
+        yield f"cannot run on {listed(lacking)}"
     elif (own := rows.classifiers(has)) < classifiers:
         yield f"covers only {own} of {several(classifiers, 'classifier')}"
     elif not has.all():
@@ -345,6 +385,8 @@ def unchecked(run: Run, method: str) -> str | None:
     if control is None or control.score is None:
         why = f" ({control.skipped.rstrip('.')})" if control and control.skipped else ""
         return f"is unchecked, as it was not run on random weights{why}"
+    if any(own.is_constant for own in run.controls if own.method == method):
+        return "is unchecked, as it gives all words the same score on random weights"
     if control.is_high and not control.finds_masks:
         return f"is unchecked, as its control is inconclusive ({_described(run, control)})"
     return None
@@ -363,12 +405,17 @@ def _numbers(control: ControlRecord | None) -> list[float]:
 
 
 def _scores(rows: _Rows, metric: Metric, method: str) -> dict[str, float]:
-    found = {name: round(rows.sample(name, method).mean, 12) for name in _AVERAGED}
+    found = {name: round(rows.estimate(name, method).mean, 12) for name in _AVERAGED}
     for each in (MASS_ACCURACY, RANK_SCORE):
-        sample = rows.sample(each.name, method)
-        found |= zip(each.estimate, (sample.mean, *sample.interval()), strict=True)
+        estimate = _within_limits(each, rows.estimate(each.name, method))
+        found |= zip(each.estimate, estimate, strict=True)
     has = rows.has(metric, method)
     return found | {"classifiers": rows.classifiers(has), "n": int(has.sum())}
+
+
+def _within_limits(metric: Metric, estimate: Estimate) -> list[float]:
+    """Return a mean and the ends of its interval."""
+    return np.clip([estimate.mean, *estimate.interval()], *metric.limits).tolist()
 
 
 def _columns(name: str, mean: float, low: float, high: float) -> dict[str, float]:
@@ -401,7 +448,7 @@ def rank_methods(
     board = (
         ranked[[*KEYS, "n", *metric.estimate, *beside, "admitted"]]
         .assign(against=rival)
-        .merge(differences(rows, KEYS, gaps.where(compared)), on=KEYS, how="left")
+        .merge(differences(rows, KEYS, gaps.where(compared), metric.widest), on=KEYS, how="left")
         .merge(costs[[*KEYS, "passes", "seconds"]], on=KEYS, how="left")
     )
     board["admitted"] = board.pop("admitted")

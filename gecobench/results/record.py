@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from gecobench.data.dataset import Form
 from gecobench.errors import InputError
 from gecobench.scoring.metrics import METRICS, RANK_SCORE, MaskKind, Metric
+from gecobench.suite import TUNED_NAMES, seed_of
 from gecobench.validation import match_name
 
 CLASSIFIER = ["dataset", "model", "regime"]
@@ -33,6 +34,9 @@ GROWING = ("lime", "kernel-shap", "shap-kernel", "shap-partition")
 
 PAPERS_MODEL = "BERT-base"
 
+BY_MODEL = "tuned"
+"""Stands for a method's setting that the suite has chosen otherwise for different models."""
+
 Version = str | list[str]
 """A library's version, or all of them if the results were computed with several."""
 
@@ -54,6 +58,8 @@ class FlawRecord(_Record):
 
 class DatasetRecord(_Record):
     fingerprint: str
+    draws: list[str] = []
+    """The fingerprint of each seed's data, if that is drawn anew for each."""
     classes: list[str]
     provenance: str = ""
     train_rows: int | None = None
@@ -73,6 +79,9 @@ class DatasetRecord(_Record):
     """For rows with answers and no labels, the accuracy of guessing: ½ with a foil, else 0."""
     samples_a_word: int = 0
     """What a long text got at least, from each method whose default budget grows."""
+
+    def fingerprint_of(self, seed: int) -> str:
+        return self.draws[seed] if self.draws else self.fingerprint
 
     @property
     def guessing(self) -> float:
@@ -103,6 +112,8 @@ class ModelRecord(_Record):
     """The commit of a model from the Hub."""
     baseline: str = "padding"
     """What a method's baseline "auto" is on this model."""
+    tuned: dict[str, dict[str, str]] = {}
+    """For each method, the settings that the suite has chosen on this model."""
     regimes: dict[str, RegimeOnModel]
     earliest_versions: dict[str, int] = {}
     """For each built-in method, its earliest version that gives the same scores on this model."""
@@ -189,6 +200,8 @@ class ControlRecord(_Record):
     high: float | None = None
     skipped: str | None = None
     """Why there is no score."""
+    is_constant: bool = False
+    """In most rows all words had one score, which shows nothing of what the method reads."""
 
     @property
     def is_high(self) -> bool:
@@ -244,6 +257,16 @@ class Run(_Record):
     def rows(self) -> str:
         """Which rows the summaries cover: "correct" or "all"."""
         return self.settings["rows"]
+
+    @property
+    def is_centred(self) -> bool:
+        """Whether methods got logits with a mean of 0 over the classes, as they do in the suite."""
+        return bool(self.settings.get("centred"))
+
+    def data_seed(self, seed: int) -> int:
+        """Return the seed by which the suite's datasets were drawn for a classifier's `seed`."""
+        redraw = self.settings.get("redraw")
+        return seed_of(seed * self.is_centred, redraw if isinstance(redraw, int) else 0)
 
     @property
     def mask_kinds(self) -> dict[str, MaskKind]:
@@ -314,6 +337,10 @@ class Run(_Record):
             for own in spellings.values():
                 bare = own[0].removeprefix("BERT-")
                 own += [bare, f"BERT-{bare}"]
+        if axis == "method" and any(model.tuned for model in self.models.values()):
+            for name, tuned in TUNED_NAMES.items():
+                if name in spellings and tuned not in spellings:
+                    spellings[name].append(tuned)
         return spellings
 
     def place(self, dataset: str, model: str | None = None, regime: str | None = None) -> str:

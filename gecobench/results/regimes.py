@@ -72,7 +72,8 @@ def _between(
     is_reference, names = rows[axis] == rows["against"], [metric.name for metric in metrics]
     gaps = rows[names] - counterparts(rows, is_reference, [*shared, "seed", "method"], names)
     paired = ~is_reference & gaps.notna().any(axis=1)
-    tables = estimates_of_each(rows[paired], [*KEYS, "against"], (gaps[n][paired] for n in names))
+    columns, widest = (gaps[own][paired] for own in names), [own.widest for own in metrics]
+    tables = estimates_of_each(rows[paired], [*KEYS, "against"], columns, widest)
     table = pd.concat(dict(zip(names, tables, strict=True)), names=["metric"]).reset_index()
     table = table[table["n"] > 0].rename(columns={"mean": "difference"})
     return run.in_order(table.assign(between=axis))

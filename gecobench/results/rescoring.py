@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from gecobench.errors import InputError
+from gecobench.migrations.runs import keeps_values
 from gecobench.results.record import MetricRecord, Run
 from gecobench.results.summary import is_own_column
 from gecobench.scoring.metrics import METRICS, RANK_SCORE, Metric, SentenceError, add_metrics
@@ -77,8 +78,11 @@ def rescored_snapshots(
 
 def outdated(run: Run) -> list[str]:
     """The metrics that the run may have computed by another definition than today's."""
+    versions = {name: run.metrics.get(name, own.version) for name, own in METRICS.items()}
     return [
-        name for name, own in METRICS.items() if run.metrics.get(name, own.version) != own.version
+        name
+        for name, version in versions.items()
+        if version != METRICS[name].version and not keeps_values(name, version)
     ]
 
 

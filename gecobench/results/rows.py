@@ -8,7 +8,7 @@ import numpy as np
 
 from gecobench.data.dataset import Continuation, Row
 from gecobench.data.layout import Layout, laid_out, layout_of
-from gecobench.scoring.metrics import PASSAGES
+from gecobench.scoring.metrics import DECOYS, PASSAGES
 
 
 def text_record(row: Row) -> dict[str, Any]:
@@ -20,8 +20,8 @@ def text_record(row: Row) -> dict[str, Any]:
 
 
 def mask_record(row: Row) -> dict[str, Any]:
-    passages = layout_of(row.words).passages
-    return {"mask": list(row.mask)} | ({PASSAGES: list(passages)} if passages else {})
+    optional = {PASSAGES: list(layout_of(row.words).passages), DECOYS: list(row.decoys)}
+    return {"mask": list(row.mask)} | {name: own for name, own in optional.items() if own}
 
 
 def row_of(line: Mapping[Any, Any]) -> Row:
@@ -32,7 +32,9 @@ def row_of(line: Mapping[Any, Any]) -> Row:
     asked = [line.get(own.name) for own in fields(Continuation)]
     continuation = Continuation(*map(str, asked)) if isinstance(asked[0], str) else None
     mask = tuple(map(bool, line["mask"]))
-    return Row(words, mask, line["target"], line["sentence_idx"], continuation)
+    return Row(
+        words, mask, line["target"], line["sentence_idx"], continuation, _items(line.get(DECOYS))
+    )
 
 
 def _items(cell: Any) -> tuple[Any, ...]:

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
+from math import inf
 
 import numpy as np
 import pandas as pd
@@ -104,24 +106,39 @@ def estimate(rows: pd.DataFrame, column: str, by: str | Sequence[str]) -> pd.Dat
         by: The columns for whose values to give n, groups, mean, low, high, and p against 0.
     """
     grouped = rows.assign(group=group_numbers(rows["sentence_idx"]))
-    return estimates(grouped, [by] if isinstance(by, str) else list(by), rows[column])
+    return estimates(grouped, [by] if isinstance(by, str) else list(by), rows[column], inf)
 
 
-def estimates(rows: pd.DataFrame, keys: list[str], values: pd.Series) -> pd.DataFrame:
-    """For each value of `keys`: n, groups, and the mean of `values` with low, high and p."""
+def estimates(
+    rows: pd.DataFrame, keys: list[str], values: pd.Series, widest: float | None = None
+) -> pd.DataFrame:
+    """For each value of `keys`: n, groups, and the mean of `values` with low and high.
+
+    With `widest`, the values are differences that cannot exceed it, and get a `p` too.
+    """
     known = values.notna().to_numpy()
-    (table,) = estimates_of_each(rows.loc[known, [*keys, "group", "seed"]], keys, [values[known]])
-    return table
+    own = rows.loc[known, [*keys, "group", "seed"]]
+    return next(estimates_of_each(own, keys, [values[known]], [widest]))
 
 
 def estimates_of_each(
-    rows: pd.DataFrame, keys: list[str], columns: Iterable[pd.Series]
+    rows: pd.DataFrame,
+    keys: list[str],
+    columns: Iterable[pd.Series],
+    widest: Sequence[float | None] = (),
 ) -> Iterator[pd.DataFrame]:
     """`estimates` for several columns, since finding each cell's rows is the slow part."""
-    for labels, samples in _samples(rows, keys, columns):
-        found = [(s.n, s.groups, s.mean, *s.interval(), s.p_value()) for s in samples]
-        table = _frame(found, labels, ["n", "groups", "mean", "low", "high", "p"])
-        yield table.astype({"n": int, "groups": int})
+    for (labels, samples), limit in zip(
+        _samples(rows, keys, columns), widest or repeat(None), strict=False
+    ):
+        names = ["n", "groups", "mean", "low", "high", *([] if limit is None else ["p"])]
+        found = [
+            (s.n, s.groups, s.mean, *s.interval())
+            if limit is None
+            else (s.n, s.groups, *s.estimate.difference().within(limit))
+            for s in samples
+        ]
+        yield _frame(found, labels, names).astype({"n": int, "groups": int})
 
 
 def _samples(
@@ -140,10 +157,12 @@ def _frame(lines: Sequence[Sequence[float]], labels: pd.Index, names: list[str])
     return pd.DataFrame(np.reshape(lines, (-1, len(names))), labels, names)
 
 
-def differences(rows: pd.DataFrame, keys: list[str], values: pd.Series) -> pd.DataFrame:
+def differences(
+    rows: pd.DataFrame, keys: list[str], values: pd.Series, widest: float = 1
+) -> pd.DataFrame:
     """The estimates of paired differences, Holm-corrected over the tests on one classifier."""
     names = {"mean": "difference", "low": "difference_low", "high": "difference_high"}
-    table = estimates(rows, keys, values).drop(columns="groups").reset_index()
+    table = estimates(rows, keys, values, widest).drop(columns="groups").reset_index()
     corrected = table.groupby(CLASSIFIER)["p"].transform(holm)
     return table.rename(columns=names | {"n": "n_paired"}).assign(p_holm=corrected)
 
@@ -250,9 +269,7 @@ def _rma_tests(rows: pd.DataFrame) -> pd.DataFrame:
     shared = rows.loc[rows[reference].notna(), [*KEYS, "group", "seed", ma, reference]]
     (labels, tops), (_, bottoms) = _samples(shared, KEYS, [shared[ma], shared[reference]])
     found = [
-        (*top.over(bottom).interval(), top.minus(bottom).p_value())
-        if bottom.mean > 0
-        else (np.nan,) * 3
+        top.ratio_to(bottom)[1:] if bottom.mean > 0 else (np.nan,) * 3
         for top, bottom in zip(tops, bottoms, strict=True)
     ]
     table = _frame(found, labels, ["rma_low", "rma_high", "rma_p"])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from math import inf
 from typing import Any, Literal
 
 import numpy as np
@@ -13,8 +14,8 @@ from gecobench.errors import InputError
 ROW = ["sentence_idx", "target"]
 """The columns that identify a row within a dataset's split."""
 
-PASSAGES = "passage"
-"""The column beside the masks that has each word's passage, where a dataset has any."""
+PASSAGES, DECOYS = BESIDE_MASKS = ("passage", "decoys")
+"""Columns that some datasets' masks come with: each word's passage, and whether it is a decoy."""
 
 Probability = Callable[[np.ndarray], np.ndarray]
 """From booleans of shape (perturbations, words), true where a word is kept, to the target's
@@ -26,6 +27,8 @@ MaskKind = Literal["any", "all"]
 """Whether any one masked word gives the class away, or the rule needs all of them."""
 
 _PERCENTAGES = (1, 5, 10, 20, 50)
+_MOST_TURNS = 32
+"""Of a larger tie, only so many evenly spaced turns are taken."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +52,10 @@ class Metric:
     """It measures faithfulness, so only a study can compute it, and only on request."""
     for_all: Function | None = None
     """Takes the place of `function` on a dataset whose rule needs every masked word."""
-    of_passages: bool = False
-    """Its function gets each passage's summed score, and whether that holds a masked word."""
+    needs: str = ""
+    """A column of BESIDE_MASKS. Its function then gets passages, or the masked words and decoys."""
+    limits: tuple[float, float] = (-inf, inf)
+    """No value lies outside these."""
     mean_column: str = ""
     """Its mean's column in summaries, if that is not `name`."""
 
@@ -58,6 +63,11 @@ class Metric:
     def sign(self) -> int:
         """The factor that makes a better value the higher one."""
         return 1 if self.higher_is_better else -1
+
+    @property
+    def widest(self) -> float:
+        """The largest difference between two values."""
+        return self.limits[1] - self.limits[0]
 
     @property
     def mean(self) -> str:
@@ -102,17 +112,18 @@ def _metric(name: str, title: str, heading: str, **fields: Any) -> Callable[[Fun
     return enter
 
 
-_faithfulness = partial(_metric, reads_model=True)
+_share = partial(_metric, limits=(0, 1))
+_faithfulness = partial(_metric, reads_model=True, limits=(-1, 1))
 
 
-@_metric("ma", "Mass Accuracy", "MA", version=1, mean_column="ma_mean")
+@_share("ma", "Mass Accuracy", "MA", version=1, mean_column="ma_mean")
 def mass_accuracy(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """Σ score × mask / Σ score, or 0 for an all-zero attribution."""
     shares = normalised(scores)
     return _divide((shares * mask).sum(1), shares.sum(1), otherwise=0)
 
 
-@_metric("roc_auc", "ROC-AUC", "ROC-AUC", version=1)
+@_share("roc_auc", "ROC-AUC", "ROC-AUC", version=1)
 def roc_auc(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """P(a masked word outscores an unmasked one), a tie counting ½. NaN if all are masked."""
     hits, above, through = _ranked(scores, mask)
@@ -122,7 +133,7 @@ def roc_auc(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return _divide(wins, k * (words - k), otherwise=np.nan)
 
 
-@_metric("average_precision", "average precision", "AP", version=1)
+@_share("average_precision", "average precision", "AP", version=1)
 def average_precision(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """The mean, over masked words, of the masked share of the words that score at least as high."""
     hits, _, through = _ranked(scores, mask)
@@ -130,7 +141,7 @@ def average_precision(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return (precision * hits).sum(1) / hits.sum(1)
 
 
-@_metric("precision_at_k", "precision at k", "P@k", version=1)
+@_share("precision_at_k", "precision at k", "P@k", version=1)
 def precision_at_k(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """The masked share of the k top words, k the mask's size, averaged over all orders of ties."""
     hits, above, through = _ranked(scores, mask)
@@ -144,7 +155,9 @@ def rank_score_of_all(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return _over_chance(_expected_precision, scores, mask)
 
 
-@_metric("rank_score", "rank score", "Rank score", version=1, for_all=rank_score_of_all)
+@_metric(
+    "rank_score", "rank score", "Rank score", version=1, for_all=rank_score_of_all, limits=(-inf, 1)
+)
 def rank_score(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """(v − c) / (1 − c): 0 is chance and 1 a perfect order. NaN if all words are masked.
 
@@ -155,27 +168,40 @@ def rank_score(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return _over_chance(_expected_reciprocal_rank, scores, mask)
 
 
-@_metric("effective_words", "effective words", "Words", version=1, higher_is_better=False)
+@_metric(
+    "effective_words",
+    "effective words",
+    "Words",
+    version=1,
+    higher_is_better=False,
+    limits=(1, inf),
+)
 def effective_words(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """(Σ score)² / Σ score²: k if k words share the mass equally, and all words if it is zero."""
     squares = (normalised(scores) ** 2).sum(1)
     return _divide(np.ones(len(scores)), squares, otherwise=scores.shape[1])
 
 
-@_metric("passage_accuracy", "passage accuracy", "Passage", version=1, of_passages=True)
+@_share("passage_accuracy", "passage accuracy", "Passage", version=1, needs=PASSAGES)
 def passage_accuracy(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """1 if the top passage holds a masked word, averaged over ties. NaN if all of them do."""
     is_top = np.isclose(scores, scores.max(1, keepdims=True), rtol=1e-9, atol=0)
     return np.where(mask.all(1), np.nan, (is_top & mask).sum(1) / is_top.sum(1))
 
 
-@_faithfulness("comprehensiveness", "comprehensiveness", "Comprehensiveness", version=1)
+@_share("decoy_auc", "decoy AUC", "Decoy AUC", version=1, needs=DECOYS)
+def decoy_auc(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """P(a masked word outscores a decoy), a tie counting ½. A list of planted words gets ½."""
+    return roc_auc(scores, mask)
+
+
+@_faithfulness("comprehensiveness", "comprehensiveness", "Comprehensiveness", version=2)
 def comprehensiveness(scores: np.ndarray, probability: Probability) -> float:
     """The mean of p(sentence) − p(without its top words), after DeYoung et al. (2020)."""
-    return _mean_drop(probability, ~_top_words(scores))
+    return _mean_drop(probability, [~own for own in _top_words(scores)])
 
 
-@_faithfulness("sufficiency", "sufficiency", "Sufficiency", version=1, higher_is_better=False)
+@_faithfulness("sufficiency", "sufficiency", "Sufficiency", version=2, higher_is_better=False)
 def sufficiency(scores: np.ndarray, probability: Probability) -> float:
     """The mean of p(sentence) − p(only its top words), after DeYoung et al. (2020)."""
     return _mean_drop(probability, _top_words(scores))
@@ -187,16 +213,16 @@ MASS_ACCURACY = METRICS["ma"]
 RANK_SCORE = METRICS["rank_score"]
 """The metric by which methods are ranked, unless another is asked for."""
 
+DECOY_AUC = METRICS["decoy_auc"]
+
 EFFECTIVE_WORDS = METRICS["effective_words"]
 """It measures sharpness, not correctness."""
 
 
 def model_free_metrics(masks: pd.DataFrame | None = None) -> list[Metric]:
-    """Return the metrics that need no model. Those of passages need `masks` that have some."""
-    has_passages = masks is not None and PASSAGES in masks and masks[PASSAGES].notna().any()
-    return [
-        m for m in METRICS.values() if not m.reads_model and (has_passages or not m.of_passages)
-    ]
+    """Return the metrics that need no model, and no column that `masks` lack."""
+    present = [] if masks is None else list(masks.columns[masks.notna().any()])
+    return [own for own in METRICS.values() if not own.reads_model and own.needs in ("", *present)]
 
 
 def add_metrics(
@@ -233,29 +259,30 @@ def add_metrics(
             raise _fault(attributions, rows[faulty.argmax()], "a score is NaN or infinite")
         all_zero[rows] = ~block.any(1)
         rows, block, mask = (part[mask.any(1)] for part in (rows, block, mask))
-        for metric in (own for own in metrics if not own.of_passages):
+        for metric in (own for own in metrics if not own.needs):
             function = metric.for_all if of_all and metric.for_all else metric.function
             try:
                 values[metric.name][rows] = function(block, mask)
             except SentenceError as error:
                 raise _fault(attributions, rows[error.row], str(error)) from error.__cause__
-    for metric in (own for own in metrics if own.of_passages):
-        if PASSAGES not in masks:
-            raise InputError(f"{metric.name} needs rows with a column {PASSAGES}")
-        passages = masks[PASSAGES].to_numpy()[numbers.to_numpy(int)]
-        values[metric.name] = np.array(
-            list(map(partial(_by_passage, metric), scores, truth, passages))
-        )
+    for metric in (own for own in metrics if own.needs):
+        if metric.needs not in masks:
+            raise InputError(f"{metric.name} needs rows with a column {metric.needs}")
+        beside = masks[metric.needs].to_numpy()[numbers.to_numpy(int)]
+        values[metric.name] = np.array(list(map(partial(_with, metric), scores, truth, beside)))
     return attributions.assign(**values, all_zero=all_zero)
 
 
-def _by_passage(metric: Metric, scores: np.ndarray, mask: np.ndarray, passages: Any) -> float:
-    """Return a row's value, or NaN if no passage has a masked word. Negative numbers are none."""
-    if not np.ndim(passages):
+def _with(metric: Metric, scores: np.ndarray, mask: np.ndarray, beside: Any) -> float:
+    """Return a row's value, given its cell of the column that the metric needs."""
+    if not np.ndim(beside):
         return np.nan
-    numbers = np.asarray(passages)
-    members = np.unique(numbers[numbers >= 0])[:, None] == numbers
-    is_right = (members & np.asarray(mask, dtype=bool)).any(1)
+    is_masked, own = np.asarray(mask, dtype=bool), np.asarray(beside)
+    if metric.needs == PASSAGES:
+        members = np.unique(own[own >= 0])[:, None] == own  # A negative number is no passage.
+    else:
+        members = np.flatnonzero(is_masked | own)[:, None] == np.arange(len(own))
+    is_right = (members & is_masked).any(1)
     if not is_right.any():
         return np.nan
     return float(metric.function((members @ np.abs(scores))[None], is_right[None])[0])
@@ -326,15 +353,28 @@ def _expected_precision(
     return (tied_hits / tied * precision).sum(1) / (hits_above + tied_hits)[:, -1]
 
 
-def _top_words(scores: np.ndarray) -> np.ndarray:
-    """The top 1, 5, 10, 20 and 50% of the words, rounded up. Of tied words the earlier is first."""
-    rank = np.argsort(-scores, kind="stable").argsort()
-    return 100 * rank < len(scores) * np.array(_PERCENTAGES)[:, None]
+def _top_words(scores: np.ndarray) -> list[np.ndarray]:
+    """Return the top 1, 5, 10, 20 and 50% of the words, rounded up, in all ways to break a tie.
+
+    The ways are the turns of one fixed shuffle of the tied words, so each word is in equally many.
+    """
+    found = []
+    for count in -(-len(scores) * np.array(_PERCENTAGES) // 100):
+        least = np.sort(scores)[-count]
+        tied = np.random.RandomState(0).permutation(np.flatnonzero(scores == least))
+        room = count - (scores > least).sum()
+        turns = np.arange(len(tied) if room < len(tied) else 1)
+        turns = turns[:: -(-len(turns) // _MOST_TURNS)]
+        top = np.tile(scores > least, (len(turns), 1))
+        np.put_along_axis(top, tied[(turns[:, None] + np.arange(room)) % len(tied)], True, axis=1)
+        found.append(top)
+    return found
 
 
-def _mean_drop(probability: Probability, kept: np.ndarray) -> float:
-    values = probability(np.vstack([np.ones(kept.shape[1], dtype=bool), kept]))
-    return float((values[0] - values[1:]).mean())
+def _mean_drop(probability: Probability, kept: list[np.ndarray]) -> float:
+    whole, *values = probability(np.vstack([np.ones(kept[0].shape[1], dtype=bool), *kept]))
+    ends = np.cumsum([len(own) for own in kept])[:-1]
+    return float(whole - np.mean([own.mean() for own in np.split(np.array(values), ends)]))
 
 
 def _divide(top: np.ndarray, bottom: np.ndarray, *, otherwise: float) -> np.ndarray:

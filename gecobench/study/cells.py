@@ -1,15 +1,16 @@
 """A cell of a study's grid: one classifier, and all that its weights depend on."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from typing import Any
 
-from gecobench.data.dataset import Dataset, Row, hold_out, sample_groups
+from gecobench.data.dataset import ANSWER_AND_FOIL, Dataset, Row, hold_out, sample_groups
 from gecobench.data.task import TASKS, task_of
 from gecobench.hashing import digest
 from gecobench.methods.registry import Method
 from gecobench.models.pretrained import Pretrained
 from gecobench.models.regimes import CHAT, AsIs, Regime, Trained, ZeroShot
+from gecobench.suite import Tuned
 
 FITTING_VERSION = 1
 """Raise it with any change to weights or predictions; tests/golden.py holds that."""
@@ -30,13 +31,17 @@ class Cell:
     place: str
     """How messages name its dataset, model and regime."""
     reference: "Cell | None" = None
-    """The classifier whose accuracy it is trained up to."""
+    """The classifier whose accuracy it is trained up to, or whose confidence a control has."""
     is_control: bool = False
     """Its weights are random, and `seed` is their draw."""
     step: int | None = None
     """For a snapshot, how many steps of training it has had."""
     budgets_grow: bool = False
     """Whether its long texts get more samples than a method's default."""
+    tuned: Tuned = field(default_factory=dict)
+    """The settings that the suite has chosen for its model."""
+    is_centred: bool = False
+    """Whether methods get logits with a mean of 0 over the classes."""
 
     @cached_property
     def inputs(self) -> dict[str, Any]:
@@ -92,13 +97,18 @@ class Cell:
     @property
     def reads_answers(self) -> bool:
         regime, data = self.regime, self.dataset
-        if not (isinstance(regime, ZeroShot) and data.form == "answers"):
-            return False
-        return not data.has_labels or (self.pretrained.is_decoder and not regime.has_label_words)
+        if data.needs_prompts or not (isinstance(regime, ZeroShot) and data.form == "answers"):
+            return data.needs_prompts
+        return self.pretrained.is_decoder and not regime.has_label_words
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """What its two or more logits stand for."""
+        return ANSWER_AND_FOIL if self.reads_answers else self.dataset.classes
 
     def settled(self, method: Method) -> Method:
         """Return the method with the defaults that follow this model and this dataset."""
-        return method.on(self.pretrained.baseline, may_grow=self.budgets_grow)
+        return method.tuned_by(self.tuned).on(self.pretrained.baseline, may_grow=self.budgets_grow)
 
     def runs(self, method: Method) -> bool:
         if self.is_control:

@@ -31,10 +31,12 @@ from gecobench.study.presets import (
     PRESETS,
     REGIME_SPELLINGS,
     REGIMES,
+    REGIMES_OF_PROMPTS,
     TUNED,
     regime_defaults,
 )
 from gecobench.study.settings import Settings, Wanted
+from gecobench.suite import TUNED_NAMES
 from gecobench.text import listed
 from gecobench.users_code import noting_patches
 from gecobench.validation import find_name, match_name, validated
@@ -91,9 +93,13 @@ def _built_in_or_tuned(text: str) -> str | None:
     return built_in_name(text) or find_name(text, {n: [own.title] for n, own in TUNED.items()})
 
 
-def choose_rival(text: str | None, methods: dict[str, Method]) -> str | None:
+def choose_rival(settings: Settings, methods: dict[str, Method]) -> str | None:
     """The method that the leaderboard compares with."""
-    known = {name: SPELLINGS.get(name, ()) for name, own in methods.items() if not own.sweep_of}
+    known = {name: [*SPELLINGS.get(name, ())] for name, own in methods.items() if not own.sweep_of}
+    for name, tuned in TUNED_NAMES.items():
+        if PRESETS[settings.preset].layers and name in known and tuned not in known:
+            known[name].append(tuned)
+    text = settings.against
     return None if text is None else match_name("method to compare against", text, known)
 
 
@@ -187,19 +193,24 @@ def choose_regimes(
     own = [name for name in tables if name not in REGIMES]
     preset = PRESETS[settings.preset]
     usual = preset.regimes_by_task.get(dataset.task, preset.regimes)
-    usual = ("as-is",) if pretrained.labels else usual if dataset.has_labels else ("zs",)
+    if pretrained.labels:
+        usual = ("as-is",)
+    elif dataset.needs_prompts:
+        usual = REGIMES_OF_PROMPTS.get(dataset.task, ("zs",))
     known = {name: REGIME_SPELLINGS.get(name, ()) for name in families}
     names = [match_name("regime", name, known) for name in settings.regimes] or [*usual, *own]
     defined = {name: each for family in families.values() for name, each in family.items()}
     points = [point for name in names for point in families[name]]
     chosen = {name: defined[name] for point in points for name in _with_reference(point, defined)}
-    if dataset.has_labels:
+    if not dataset.needs_prompts:
         return chosen
-    if prompted := {name: own for name, own in chosen.items() if own.regime.kind == "zero-shot"}:
+    kinds = ("zero-shot", "lora") if dataset.train else ("zero-shot",)
+    if prompted := {name: own for name, own in chosen.items() if own.regime.kind in kinds}:
         return prompted
+    lacks = "has a question in each prompt" if dataset.has_labels else "has answers and no labels"
     raise InputError(
-        f"dataset {dataset.name} has answers and no labels, so it needs the regime zs on a causal"
-        f" language model, and not {listed(chosen)}"
+        f"dataset {dataset.name} {lacks}, so it needs the regime zs or, with training rows,"
+        f" lm-lora on a causal language model, and not {listed(chosen)}"
     )
 
 

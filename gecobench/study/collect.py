@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import chain
 from typing import Any
 
@@ -18,6 +18,7 @@ from gecobench.methods.registry import SAMPLES_A_WORD, Method
 from gecobench.migrations.corrections import is_unchanged
 from gecobench.models.pretrained import Pretrained
 from gecobench.results.record import (
+    BY_MODEL,
     CELL,
     PAPERS_MODEL,
     RULED,
@@ -37,7 +38,7 @@ from gecobench.results.record import (
 from gecobench.results.results import Outcome
 from gecobench.results.rows import mask_record, text_record
 from gecobench.scoring.metrics import (
-    PASSAGES,
+    BESIDE_MASKS,
     RANK_SCORE,
     ROW,
     add_metrics,
@@ -69,8 +70,8 @@ def collect(study: Study) -> Outcome:
         first = found.skipped[0]
         raise InputError(f"nothing can run: {first.method or first.regime}: {first.reason}")
 
-    rows = pd.concat(map(found.text_of, study.datasets), ignore_index=True)
-    masks = rows.filter(["dataset", *ROW, "mask", PASSAGES])
+    rows = pd.concat(map(found.text_of, study.draws), ignore_index=True)
+    masks = rows.filter(["dataset", *ROW, "mask", *BESIDE_MASKS])
     run = describe(
         study,
         masks,
@@ -90,7 +91,7 @@ def collect(study: Study) -> Outcome:
         run=run,
         scores=scored(found.scores),
         snapshots=scored(found.early_scores) if found.early_scores else None,
-        words=rows.drop(columns=["mask", PASSAGES], errors="ignore"),
+        words=rows.drop(columns=["mask", *BESIDE_MASKS], errors="ignore"),
         masks=masks,
         predictions=pd.concat(found.predictions, ignore_index=True),
         training=pd.DataFrame(found.epochs, columns=[*CELL, *_EPOCH]).astype({"seconds": float}),
@@ -169,15 +170,16 @@ class _Collection:
             scores = add_metrics(table, masks, {name: mask_kind(cell.dataset)}, [RANK_SCORE])
             self.controls.append(with_estimate(record, scores))
 
-    def text_of(self, dataset: Dataset) -> pd.DataFrame:
-        rows = self._explained(dataset)
+    def text_of(self, dataset: str) -> pd.DataFrame:
+        explained = {row_id(row): row for draw in self.study.draws[dataset] for row in draw.rows}
+        rows = _in_reading_order(explained.values())
         records = [text_record(row) | mask_record(row) for row in rows]
-        return self._table({"dataset": dataset.name}, rows, records)
+        return self._table({"dataset": dataset}, rows, records)
 
     def _explanations(
         self, cell: Cell, fit: Fit, keys: Record, predicted: dict[RowId, int]
     ) -> Iterator[pd.DataFrame]:
-        rows = self._explained(cell.dataset)
+        rows = _in_reading_order(cell.rows)
         for method in filter(cell.runs, self.study.methods.values()):
             if reason := self.study.skips.get(cell.skip(method)):
                 self._skip(cell, method.name, reason)
@@ -218,14 +220,6 @@ class _Collection:
         if (steps or is_unchecked) and cell.step is None and record not in self.unreached:
             self.unreached.append(record)
 
-    def _explained(self, dataset: Dataset) -> list[Row]:
-        """In reading order."""
-
-        def position(row: Row) -> tuple[bool, Any, int]:
-            return isinstance(row.sentence_idx, str), row.sentence_idx, row.target
-
-        return sorted(self.study.explained[dataset.name], key=position)
-
     def _table(self, keys: Record, rows: Sequence[Row], records: list[Record]) -> pd.DataFrame:
         names = dict.fromkeys(name for record in records for name in record)
         first = [
@@ -237,6 +231,13 @@ class _Collection:
             | {"target": [row.target for row in rows]}
             | {name: [record.get(name) for record in records] for name in [*first, *names]}
         )
+
+
+def _in_reading_order(rows: Iterable[Row]) -> list[Row]:
+    def position(row: Row) -> tuple[bool, Any, int]:
+        return isinstance(row.sentence_idx, str), row.sentence_idx, row.target
+
+    return sorted(rows, key=position)
 
 
 def _place(cell: Cell) -> Record:
@@ -254,7 +255,13 @@ _RECORDED = {
 }
 """The data, models, regimes, methods and metrics have records of their own."""
 
-_MODEL_TITLES = {"bert-base-uncased": PAPERS_MODEL, "bert_uncased_L-2_H-128_A-2": "BERT-tiny"}
+_REDRAWN = "That is the first draw; each of the others has a seed of its own."
+
+_MODEL_TITLES = {
+    "bert-base-uncased": PAPERS_MODEL,
+    "bert_uncased_L-2_H-128_A-2": "BERT-tiny",
+    "gpt2": "GPT-2",
+}
 
 
 def describe(
@@ -265,7 +272,8 @@ def describe(
     metrics = [*model_free_metrics(masks), *study.judging]
     return Run(
         gecobench=__version__,
-        settings=study.settings.model_dump(mode="json", include=_RECORDED),
+        settings=study.settings.model_dump(mode="json", include=_RECORDED)
+        | {"centred": study.is_suite},
         versions=_versions(versions),
         datasets={dataset.name: _dataset(study, dataset) for dataset in study.datasets},
         models={name: _model(study, name) for name in study.models},
@@ -308,6 +316,9 @@ def _dataset(study: Study, dataset: Dataset) -> DatasetRecord:
         form=dataset.form,
         samples_a_word=SAMPLES_A_WORD if study.budgets_grow(dataset) else 0,
     )
+    draws = [draw.dataset.fingerprint for draw in study.draws[dataset.name]]
+    if len(set(draws)) > 1:
+        record = record.changed(draws=draws, provenance=f"{dataset.provenance} {_REDRAWN}")
     if not dataset.has_labels:
         foils = sum(bool(row.continuation and row.continuation.foil) for row in dataset.test)
         record = record.changed(chance=foils / len(dataset.test) / 2)
@@ -320,7 +331,17 @@ def _dataset(study: Study, dataset: Dataset) -> DatasetRecord:
     return record.changed(twin=twin) if twin else record
 
 
+def _tuned(study: Study, model: str, method: Method) -> dict[str, str]:
+    own = study.tuned[model].get(method.base_name, {})
+    return {setting: own[setting] for setting in method.tunable if setting in own}
+
+
 def _method(study: Study, method: Method) -> MethodRecord:
+    by_model = [_tuned(study, model, method) for model in study.models]
+    for setting in method.tunable:
+        values = {own.get(setting, method.settings[setting]) for own in by_model}
+        value = values.pop() if len(values) == 1 else BY_MODEL
+        method = replace(method, settings={**method.settings, setting: value})
     baselines = {model.baseline for model in study.models.values()}
     if len(baselines) == 1:
         method = method.on(baselines.pop(), may_grow=True)
@@ -356,6 +377,7 @@ def _model(study: Study, name: str) -> ModelRecord:
         source=model.source,
         revision=model.revision,
         baseline=model.baseline,
+        tuned={key: own for key, m in study.methods.items() if (own := _tuned(study, name, m))},
         regimes=regimes,
         earliest_versions={
             key: 1 if is_unchanged(method.base_name, method.version, model) else method.version

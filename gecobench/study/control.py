@@ -1,6 +1,7 @@
 """The control: a user's method on the same architecture with random weights.
 
-A method that finds the masks there too does not get them from what a classifier has learnt.
+A method that finds the masks there too does not get them from what a classifier has learnt. The
+control is as sure of each row's class as the classifier usually is, so that does not give it away.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from gecobench.hashing import digest
-from gecobench.models.regimes import FineTuned
+from gecobench.models.regimes import FineTuned, ZeroShot
 from gecobench.results.record import ControlRecord
 from gecobench.results.summary import group_numbers
 from gecobench.scoring.metrics import RANK_SCORE
@@ -32,12 +33,14 @@ def control_cells(classifiers: Sequence[Cell]) -> Iterator[Cell]:
     shared out among several draws.
     """
     like = min(classifiers, key=lambda cell: _UNUSUAL.get(cell.regime.kind, 0))
+    is_usual = like.regime.kind not in _UNUSUAL
+    plain = ZeroShot() if like.reads_answers else _ANY_FINE_TUNING
     control = replace(
         like,
         regime_name=_NAME,
-        regime=like.regime if like.regime.kind in _UNUSUAL else _ANY_FINE_TUNING,
+        regime=plain if is_usual else like.regime,
         place=like.place.removesuffix(like.regime_name) + _NAME,
-        reference=None,
+        reference=like,
         is_control=True,
     )
     rows = explained_rows(like.dataset, _GROUPS)
@@ -49,7 +52,7 @@ def control_cells(classifiers: Sequence[Cell]) -> Iterator[Cell]:
 
 def design_of(control: Cell) -> str:
     """Return a key that the controls of different datasets share if they can share a model."""
-    return digest(control.inputs | {"dataset": (control.dataset.classes, control.dataset.form)})
+    return digest(control.inputs | {"dataset": (control.classes, control.dataset.form)})
 
 
 class RandomWeights:
@@ -70,9 +73,18 @@ class RandomWeights:
         reinitialise(new, self.draw, std=0.02)
 
 
+def confidence_of(probabilities: Sequence[Sequence[float]]) -> float:
+    """Return the lead that makes one of equal logits as likely as a typical prediction of these."""
+    ordered = np.sort(probabilities, axis=1)
+    others = ordered[:, :-1].mean(axis=1).clip(min=1e-30)
+    return float(np.median(np.log(ordered[:, -1] / others)))
+
+
 def with_estimate(record: ControlRecord, scores: pd.DataFrame) -> ControlRecord:
     """Return the record with the mean rank score of these rows, and its interval."""
     groups = group_numbers(scores["sentence_idx"])
     sample = Sample.of(scores[RANK_SCORE.name], groups, np.zeros(len(scores)))
     score, low, high = (None if np.isnan(x) else x for x in (sample.mean, *sample.interval()))
+    is_constant = bool(np.mean([np.ptp(own) == 0 for own in scores["attribution"]]) > 0.5)
+    record = record.changed(is_constant=is_constant)
     return record.changed(n=sample.n, groups=sample.groups, score=score, low=low, high=high)

@@ -192,11 +192,14 @@ def method_inputs(method: Method, seed: int) -> dict[str, Any]:
 
 
 def _attribution_inputs(study: Study, cell: Cell, fit: Fit, method: Method) -> dict[str, Any]:
+    method = cell.settled(method)
     if method.uses_model:
         explained = {"weights": fit.id, "precision": study.settings.precision}
+        if cell.is_centred and not (method.built_in and method.settings.get("output") != "logit"):
+            explained["logits"] = "centred"  # The other outputs are the same either way.
     else:  # All of a dataset's classifiers then share the scores.
         explained = {"dataset": cell.dataset.fingerprint}
-    return explained | method_inputs(cell.settled(method), cell.seed)
+    return explained | method_inputs(method, cell.seed)
 
 
 def _rows(store: Store, kind: str, inputs: Mapping[str, Any], cell: Cell) -> Rows:

@@ -5,8 +5,10 @@ have computed itself.
 """
 
 import json
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
+from itertools import product
 
 from gecobench.migrations.store import adopted
 from gecobench.progress import say
@@ -33,7 +35,7 @@ def on_frozen(study: Study) -> Study:
     by_model = {manifest["model"]: layer for layer, manifest in manifests.items()}
     for model in study.models.values():
         if layer := by_model.get(model.fingerprint):
-            study = _on_layer(study, layer, model.name)
+            study = _on_layer(study, layer, model.name, manifests[layer]["cannot_run"])
         else:
             study = _noting(study, f"The hash of {model.name} is not that of a model of the suite")
     return study
@@ -50,7 +52,7 @@ def find_classifier(store: Store, key: str, weights: str | None) -> Entry | None
     return None
 
 
-def _on_layer(study: Study, layer: str, model: str) -> Study:
+def _on_layer(study: Study, layer: str, model: str, cannot_run: Mapping[str, str]) -> Study:
     def is_frozen(cell: Cell) -> bool:
         return (layer_folder(layer) / "classifiers" / cell.key).is_dir()
 
@@ -60,8 +62,17 @@ def _on_layer(study: Study, layer: str, model: str) -> Study:
         for index, cell in enumerate(study.cells)
         if cell.pretrained.name == model and not cell.is_control
     }
-    if difference := _difference(layered, [i for i, cell in cells.items() if is_frozen(cell)]):
+    for cell in filter(is_frozen, cells.values()):
+        entry = entries.classifier_entry(layered.store, cell)
+        if not (entries.read_fit(entry) and entry.get(entries.WEIGHTS)):
+            return _noting(study, f"The frozen classifier ({cell.place}) is damaged")
+    # One of each kind shows whether the libraries here compute the same.
+    kinds = {cell.kind: index for index, cell in reversed(cells.items()) if is_frozen(cell)}
+    if difference := _difference(layered, list(kinds.values())):
         return _noting(study, difference)
+    for cell, method in product(filter(is_frozen, cells.values()), study.methods.values()):
+        if method.built_in and method.base_name in cannot_run:
+            layered.skips[cell.skip(method)] = cannot_run[method.base_name]
     if others := {f"({cell.place})": None for cell in cells.values() if not is_frozen(cell)}:
         return _noting(layered, f"The suite has no frozen classifier like {listed(others)}")
     return layered

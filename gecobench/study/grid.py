@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 
-from gecobench.data.dataset import Dataset, Row
-from gecobench.data.sources import load_datasets
+from gecobench import suite
+from gecobench.data.dataset import Dataset, Row, sentence_of, shared_out
+from gecobench.data.sources import built_in, load_datasets
 from gecobench.errors import InputError
 from gecobench.methods.registry import Method
 from gecobench.models.pretrained import Pretrained
@@ -31,9 +32,19 @@ _RESOLVED = ("data", "model", "methods", "method", "metrics", "rank_by")
 
 
 @dataclass(frozen=True, eq=False)
+class Draw:
+    """A dataset as one seed has it."""
+
+    dataset: Dataset
+    rows: list[Row]
+    """The test rows that it explains, short sentences first."""
+
+
+@dataclass(frozen=True, eq=False)
 class Study:
     settings: Settings
-    datasets: tuple[Dataset, ...]
+    draws: dict[str, list[Draw]]
+    """For each dataset, one for each seed."""
     models: dict[str, Pretrained]
     chosen: dict[tuple[str, str], dict[str, Chosen]]
     """The regimes of each model and dataset, since defaults follow the model and the task."""
@@ -52,7 +63,7 @@ class Study:
     def of(cls, settings: Settings) -> "Study":
         """The quickest checks come first, and downloading the model last."""
         began, methods = time.time(), choose_methods(settings)
-        against = choose_rival(settings.against, methods)
+        against = choose_rival(settings, methods)
         store = Store.open(settings.cache)
         datasets = load_datasets(
             settings.data,
@@ -70,7 +81,18 @@ class Study:
         for dataset, name in product(datasets, models):
             _check_size(dataset, [each.regime for each in chosen[name, dataset.name].values()])
         resolved = settings.model_copy(update={"against": against} | dict.fromkeys(_RESOLVED))
-        return cls(resolved, tuple(datasets), models, chosen, methods, store, began)
+        trained = {
+            dataset
+            for (_, dataset), regimes in chosen.items()
+            if any(isinstance(each.regime, Trained) for each in regimes.values())
+        }
+        draws = _draws(settings, datasets, trained)
+        return cls(resolved, draws, models, chosen, methods, store, began)
+
+    @property
+    def datasets(self) -> list[Dataset]:
+        """Each as the first seed has it."""
+        return [own[0].dataset for own in self.draws.values()]
 
     @cached_property
     def regimes(self) -> dict[str, dict[str, Chosen]]:
@@ -102,12 +124,13 @@ class Study:
     @cached_property
     def cells(self) -> list[Cell]:
         """One model after the other, so that only one need be in memory."""
-        places = [(model, dataset) for model in self.models for dataset in self.datasets]
-        return [cell for place in places for cell in self._cells_of(*place)]
+        return [
+            cell for place in product(self.models, self.draws) for cell in self._cells_of(*place)
+        ]
 
-    def _cells_of(self, model: str, dataset: Dataset) -> Iterator[Cell]:
+    def _cells_of(self, model: str, dataset: str) -> Iterator[Cell]:
         """Each classifier with its snapshots, and then the controls if a method needs one."""
-        names, seeds = self.chosen[model, dataset.name], range(self.settings.seeds)
+        names, seeds = self.chosen[model, dataset], range(len(self.draws[dataset]))
         cells = [self._cell(model, dataset, name, seed) for name in names for seed in seeds]
         for cell in cells:
             yield cell
@@ -116,14 +139,35 @@ class Study:
         if own_task and any(method.needs_control for method in self.methods.values()):
             yield from control_cells(own_task)
 
-    def _cell(self, model: str, dataset: Dataset, name: str, seed: int) -> Cell:
-        regime, rows = self.regimes[model][name].regime, self.explained[dataset.name]
+    def _cell(self, model: str, dataset: str, name: str, seed: int) -> Cell:
+        regime, draw = self.regimes[model][name].regime, self.draws[dataset][seed]
         other = regime.as_accurate_as if isinstance(regime, Trained) else None
-        reference = self._cell(model, dataset, other, seed) if other else None
-        names = [dataset.name, model, name] if len(self.models) > 1 else [dataset.name, name]
-        place = ", ".join(names)
-        cell = Cell(dataset, self.models[model], name, regime, seed, rows, place, reference)
-        return replace(cell, budgets_grow=self.budgets_grow(dataset))
+        place = ", ".join([dataset, model, name] if len(self.models) > 1 else [dataset, name])
+        return Cell(
+            draw.dataset,
+            self.models[model],
+            name,
+            regime,
+            seed,
+            draw.rows,
+            place,
+            reference=self._cell(model, dataset, other, seed) if other else None,
+            budgets_grow=self.budgets_grow(self.draws[dataset][0].dataset),
+            tuned=self.tuned[model],
+            is_centred=self.is_suite,
+        )
+
+    @property
+    def is_suite(self) -> bool:
+        return PRESETS[self.settings.preset].is_suite
+
+    @cached_property
+    def tuned(self) -> dict[str, suite.Tuned]:
+        """The settings that the suite has chosen for each model."""
+        return {
+            name: suite.tuned_for(model.fingerprint) if self.is_suite else {}
+            for name, model in self.models.items()
+        }
 
     def budgets_grow(self, dataset: Dataset) -> bool:
         """Sentences keep the usual budgets, and so does all data under the paper's own presets."""
@@ -131,11 +175,37 @@ class Study:
         is_long = dataset.form == "answers" or longest > LONGEST_SENTENCE
         return is_long and not PRESETS[self.settings.preset].keeps_budgets
 
-    @cached_property
-    def explained(self) -> dict[str, list[Row]]:
-        """Each dataset's sample of test rows, short sentences first."""
-        limit = None if self.settings.limit == "all" else self.settings.limit
-        return {dataset.name: explained_rows(dataset, limit) for dataset in self.datasets}
+
+def _draws(settings: Settings, datasets: list[Dataset], trained: set[str]) -> dict[str, list[Draw]]:
+    """Return each seed's data and rows. Outside the suite, all seeds have the same.
+
+    In the suite they share the sentences out, and what is not `trained` has one classifier. A study
+    with fewer seeds than its preset leaves the other shares out, so that its rows are still frozen.
+    """
+    preset, limit = PRESETS[settings.preset], None if settings.limit == "all" else settings.limit
+
+    def sample(dataset: Dataset) -> list[Row]:
+        # The suite's prompts are four times as long as its sentences.
+        is_halved = limit and dataset.needs_prompts and built_in(settings.data) in suite.KEYWORDS
+        return explained_rows(dataset, -(-limit // 2) if limit and is_halved else limit)
+
+    first = {own.name: Draw(own, sample(own)) for own in datasets}
+    if not preset.is_suite:
+        return {name: [draw] * settings.seeds for name, draw in first.items()}
+    shares = {
+        name: shared_out(first[name].dataset.test, max(settings.seeds, preset.seeds))
+        for name in trained
+    }
+    draws = {name: [] if name in trained else [draw] for name, draw in first.items()}
+    for seed in range(settings.seeds):
+        if seed and built_in(settings.data) in suite.KEYWORDS:
+            redraw = suite.seed_of(seed, settings.redraw)
+            datasets = load_datasets(settings.data, first, settings.cache, redraw)
+        for dataset in (own for own in datasets if own.name in trained):
+            share, rows = shares[dataset.name][seed], sample(dataset)
+            if rows := [row for row in rows if sentence_of(row.sentence_idx) in share]:
+                draws[dataset.name].append(Draw(dataset, rows))
+    return draws
 
 
 def _check_size(dataset: Dataset, regimes: list[Regime]) -> None:

@@ -149,7 +149,9 @@ def pace(worker: Worker, cell: Cell) -> float:
 
 
 def _untrained(worker: Worker, cell: Cell) -> Classifier:
-    return place(finish(worker.create(cell)), _device(worker.study))
+    model = finish(worker.create(cell))
+    model.is_centred = cell.is_centred
+    return place(model, _device(worker.study))
 
 
 def _device(study: Study) -> torch.device:
@@ -157,7 +159,7 @@ def _device(study: Study) -> torch.device:
 
 
 def _check_sentences(model: Classifier, cells: Sequence[Cell]) -> None:
-    for cell in {cell.dataset.name: cell for cell in cells}.values():
+    for cell in {cell.dataset.fingerprint: cell for cell in cells}.values():
         _check_lengths(model, cell)
         sentences = [row.words for row in cell.dataset.test]
         check_tokens(model, sentences)

@@ -3,14 +3,16 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from gecobench.data.sources import BUILT_IN_DATA, SUITE, built_in_data
 from gecobench.methods.registry import BUILT_IN, NEWER, PAPER, Method, plug_in_names
 from gecobench.models.pretrained import Pretrained
 from gecobench.scoring.metrics import METRICS
-from gecobench.suite import BERT_BASE, BERT_TINY, Reference
+from gecobench.suite import BERT_BASE, BERT_TINY, GPT2, SMOLLM2, TUNED_NAMES, Reference
 from gecobench.tasks.agreement import AGREEMENT
+from gecobench.tasks.context import CONTEXT
 
 # The paper's presets follow their model's latest commit, as any study does.
 _TINY, _BASE = ((Reference(own.model, own.model),) for own in (BERT_TINY, BERT_BASE))
@@ -23,7 +25,9 @@ PAPER_REGIMES = ("zs", "c", "ce", "cef", "cefaf", "ola")
 
 def _tuned(title: str, original: str, **settings: str) -> Method:
     method = BUILT_IN[original].with_settings(settings)
-    return replace(method, name=f"{title.lower()}-tuned", title=f"{title} (tuned)")
+    return replace(
+        method, name=TUNED_NAMES[original], title=f"{title} (tuned)", tunable=tuple(settings)
+    )
 
 
 TUNED = {
@@ -33,16 +37,15 @@ TUNED = {
         _tuned("Occlusion", "occlusion", output="probability", baseline="deletion"),
     )
 }
-"""At the output and baseline that did best on the validation rows of `suite-base`."""
+"""Outside the suite they have these settings. Inside, they are tuned like their originals."""
 
 LONGEST_SENTENCE = 40
 """In words. The paper's budgets were set for its sentences, which all stay well under this."""
 
 _DEARER_THAN_LIME = ("shap-kernel", "shap-partition", "sequential-ig")
-_NOT_IN_SUITE = (*_DEARER_THAN_LIME, "alti-logit", "context-cite", "gim")
 GROUPS = {
     "paper": tuple(method.name for method in PAPER),
-    "suite": tuple(name for name in BUILT_IN if name not in _NOT_IN_SUITE),
+    "suite": tuple(name for name in BUILT_IN if name not in _DEARER_THAN_LIME),
     "all": tuple(BUILT_IN),
 }
 
@@ -63,6 +66,8 @@ class Preset:
     """In place of `regimes`."""
     keeps_budgets: bool = False
     """Whether methods have the paper's samples, however long a text is."""
+    is_suite: bool = False
+    """Each seed is then a draw with sentences of its own, logits are centred, and methods tuned."""
 
     @property
     def model(self) -> dict[str, str]:
@@ -75,6 +80,9 @@ class Preset:
         return [each.layer for each in self.models if each.layer]
 
 
+_suite = partial(Preset, limit=60, steps="auto", data=SUITE, methods=GROUPS["suite"], is_suite=True)
+_frozen = partial(_suite, regimes=("lora",), regimes_by_task={AGREEMENT.name: ("zs",)})
+
 PRESETS = {
     "quick": Preset("BERT-tiny, one seed, 16 test groups: minutes", _TINY, 1, 16, 32),
     "cpu": Preset(
@@ -83,26 +91,23 @@ PRESETS = {
     "paper": Preset(
         "BERT-base, the paper's settings: a GPU's work", _BASE, 5, "all", 200, keeps_budgets=True
     ),
-    "suite": Preset(
+    "suite": _suite(
         "every task, on BERT-tiny, trained on the spot: minutes",
         (BERT_TINY,),
         seeds=1,
-        limit=60,
-        steps="auto",
-        data=SUITE,
-        methods=GROUPS["suite"],
         regimes=("cefaf",),
     ),
-    "suite-base": Preset(
-        "every task, on frozen BERT-base classifiers: only your method is computed",
+    "suite-base": _frozen(
+        "every task, on three draws of frozen BERT-base classifiers: only your method is computed",
         (BERT_BASE,),
-        seeds=1,
-        limit=60,
-        steps="auto",
-        data=SUITE,
-        methods=(*GROUPS["suite"], *TUNED),
-        regimes=("lora",),
-        regimes_by_task={AGREEMENT.name: ("zs",)},
+        seeds=3,
+    ),
+    "suite-decoders": _frozen(
+        "the same and the context tasks, on two draws each of GPT-2 and SmolLM2-135M",
+        (GPT2, SMOLLM2),
+        seeds=2,
+        limit=48,
+        data=f"{BUILT_IN_DATA}suite-decoders",
     ),
 }
 
@@ -135,10 +140,18 @@ REGIMES = {
         {"kind": "one-layer", "learning_rate": 1e-2, "batch_size": 64, "weight_decay": 1e-3},
     ),
     "lora": BuiltInRegime("LoRA", "the classifier, and low-rank adapters", {"kind": "lora"}),
+    "lm-lora": BuiltInRegime(
+        "LM-LoRA",
+        "low-rank adapters in a causal model, for each row's own answer",
+        {"kind": "lora", "learning_rate": 2e-3, "epochs": 1, "batch_size": 8, "whole_groups": True},
+    ),
     "ce-matched": BuiltInRegime("CE-matched", "ce, stopped when it is as accurate as c", _MATCHED),
     "cef-matched": BuiltInRegime("CEf-matched", "cef, stopped in the same way", _MATCHED),
     "as-is": BuiltInRegime("As is", "a classifier that is already fine-tuned", {"kind": "as-is"}),
 }
+
+REGIMES_OF_PROMPTS = {task.name: ("lm-lora",) for task in CONTEXT}
+"""The default for rows that need a language model, where that is not zs."""
 
 REGIME_SPELLINGS = {
     name: [prefix + text for text in (name, regime.title) for prefix in ("", "BERT-")]
@@ -170,6 +183,10 @@ _FROZEN: Table = {
     # With the usual batches, it stays at chance on planted-order.
     "lora": {"learning_rate": 1e-3, "epochs": 2, "batch_size": 16, "whole_groups": True},
 }
+_FROZEN_DECODER: Table = {
+    **_LARGE,
+    "lora": {"learning_rate": 2e-3, "epochs": 1, "batch_size": 12, "whole_groups": True, "rank": 2},
+}
 _AUTHORS: Table = {
     "zs": {"prompt": "paper"},
     "c": {"learning_rate": 1e-2, "epochs": 20, "dropout": True},
@@ -185,7 +202,8 @@ def regime_defaults(name: str, preset: str, pretrained: Pretrained) -> dict[str,
     if name.endswith("-matched"):
         return regime_defaults(name.removesuffix("-matched"), preset, pretrained) | _MATCHED
     is_authors = preset == "paper" and name in PAPER_REGIMES
-    large = _FROZEN if PRESETS[preset].layers else _LARGE
+    frozen = _FROZEN_DECODER if pretrained.is_decoder else _FROZEN
+    large = frozen if PRESETS[preset].layers else _LARGE
     table = _AUTHORS if is_authors else _SMALL if pretrained.is_small else large
     settings = {**REGIMES[name].definition, **table.get(name, {})}
     if name == "zs" and preset != "paper" and pretrained.family != "bert":

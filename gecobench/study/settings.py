@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from gecobench import suite
 from gecobench.data.sources import BUILT_IN_DATA, built_in
 from gecobench.errors import InputError
 from gecobench.study.presets import PRESETS
@@ -82,7 +83,7 @@ def read_settings(study: str | Path | None, options: Mapping[str, Any]) -> Setti
     settings = validated(Settings, defaults | from_file | given | {"preset": name}, "")
     if settings.workers and settings.scheduler:
         raise InputError("give either workers, on this machine, or a scheduler, not both")
-    if settings.redraw and built_in(settings.data) != "suite":
+    if settings.redraw and built_in(settings.data) not in suite.KEYWORDS:
         raise InputError("redraw draws the planted words of the suite again, so it needs that data")
     return settings
 

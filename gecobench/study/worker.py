@@ -27,7 +27,7 @@ from gecobench.progress import Advance
 from gecobench.store import Entry
 from gecobench.study import entries, plan
 from gecobench.study.cells import Cell, Skip
-from gecobench.study.control import RandomWeights, design_of
+from gecobench.study.control import RandomWeights, confidence_of, design_of
 from gecobench.study.entries import Fit, Record, RowId, Rows, row_id
 from gecobench.study.fitting import fit_and_store, restore_fit
 from gecobench.study.grid import Study
@@ -77,7 +77,7 @@ class Worker:
             gc.collect()
         self._left_cycles = isinstance(cell.regime, Lora)
         data = cell.dataset
-        model = create_classifier(cell.pretrained, cell.regime, data.classes, cell.seed, data.form)
+        model = create_classifier(cell.pretrained, cell.regime, cell.classes, cell.seed, data.form)
         if self.owner:  # Classifiers share their tokenizer, which a method could change too.
             model.encoding = copy.deepcopy(model.encoding, self._copies)
         return model
@@ -108,6 +108,7 @@ class Worker:
         if found:
             fit, predictions = found
             predicted = {row: int(np.argmax(p["probabilities"])) for row, p in predictions.items()}
+            model.is_centred = cell.is_centred
             self._loaded = Loaded(cell.key, model, fit, predicted)
         return self._loaded
 
@@ -140,7 +141,15 @@ class Worker:
             self._random.fill(model)
             placed = place(model, choose_device(self.study.settings.device))
             self._loaded = Loaded(design_of(cell), placed, Fit(cell.key), {})
+        self._loaded.model.lead = self._confidence(cell)
+        self._loaded.model.is_centred = cell.is_centred
         return replace(self._loaded, fit=Fit(cell.key))
+
+    def _confidence(self, control: Cell) -> float:
+        assert control.reference
+        fit = entries.fit_of(self.study, control.reference)
+        stored = entries.predictions_of(self.study, control.reference, fit).read() if fit else {}
+        return confidence_of([own["probabilities"] for own in stored.values()]) if stored else 0
 
     def _fitted(self, model: Classifier, cell: Cell, goal: float | None) -> Fitted | None:
         entry = entries.classifier_entry(self.study.store, cell)

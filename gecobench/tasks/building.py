@@ -24,17 +24,26 @@ FORMAT_VERSION = 1
 _BUILD = Output("a build", mark=CARD, unfinished=".unfinished-build")
 _WRITTEN_BY = "Written by `gecobench build`"
 _CHECKS = "Results of `gecobench check`"
+_ARGUMENTS = {
+    "inputs": "there are input files",
+    "column": "--column names a column of text",
+    "encoding": "--encoding is that of input files",
+    "lexicon": "--lexicon lists gendered words",
+    "passages": "--passages sets the length of generated prompts",
+    "max_tokens": "--max-tokens skips long sentences",
+}
 _SKIPPED_START = re.compile(rb'\{"format_version": \d+, "place": |$')
 
 
 def build(
-    inputs: str | Path | Iterable[str | Path],
+    inputs: str | Path | Iterable[str | Path] = (),
     *,
     out: str | Path,
     task: str = "gender",
     column: str | None = None,
     encoding: str | None = None,
     lexicon: str | Path | None = None,
+    passages: int | None = None,
     max_tokens: int | None = None,
     seed: int = 0,
     provenance: str = "",
@@ -44,12 +53,14 @@ def build(
     Args:
         inputs: Files of text, or tables with a column of it. For "gender" they may be two-class
             datasets instead (folders, or "geco"), which get a neutral variant. For "pairs" they
-            are tables with text, a label and a pair id.
+            are tables with text, a label and a pair id. "lookup" and "trusted-source" take none.
         out: The folder to write.
-        task: "gender", "planted-word", "planted-order", "planted-context" or "pairs".
+        task: "gender", "planted-word", "planted-order", "planted-context", "pairs", "lookup" or
+            "trusted-source".
         column: The column of text, unless it is text, sentence, content or body.
         encoding: That of the inputs and the lexicon, if they are not Unicode.
         lexicon: For "gender", a table of further words.
+        passages: For the last two tasks, how many each prompt has. By default from 4 to 12.
         max_tokens: Longer sentences are skipped. By default 30, or 500 in pairs.
         seed: Decides the split into train and test, and what is planted where.
         provenance: A sentence on who wrote the text. It is shown wherever results are.
@@ -58,16 +69,25 @@ def build(
     task, folder = match_name("task", task, list(builders)), Path(out).expanduser()
     builder = builders[task]
     names = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
-    if not names:
+    if not names and "inputs" in builder.takes:
         raise InputError("no input given")
-    if lexicon is not None and not builder.takes_lexicon:
-        raise InputError(f"--lexicon lists gendered words, which the task {task} does not use")
+    given: dict[str, object] = {
+        "inputs": names or None,
+        "column": column,
+        "encoding": encoding,
+        "lexicon": lexicon,
+    }
+    given |= {"passages": passages, "max_tokens": max_tokens}
+    for name, value in given.items():
+        if value is not None and name not in builder.takes:
+            raise InputError(f"{_ARGUMENTS[name]}, which the task {task} does not use")
     options: Options = Options(
         inputs=names,
         out=folder,
         column=column,
         encoding=encoding,
         lexicon=lexicon,
+        passages=passages,
         max_tokens=builder.max_tokens if max_tokens is None else max_tokens,
         seed=seed,
         provenance=provenance,

@@ -8,6 +8,7 @@ from scipy.stats import norm, t, ttest_1samp, ttest_rel
 from gecobench.errors import InputError
 from gecobench.report.findings import contrasts
 from gecobench.results.folder import load_results, write_run
+from gecobench.scoring.metrics import METRICS
 from gecobench.scoring.statistics import Sample, holm
 from tests.results.synthetic import as_model, combined, make_dataset, make_results, select
 
@@ -42,7 +43,7 @@ def test_every_line_is_a_direct_computation_from_the_stored_scores(folder):
         gaps = (first - second).dropna().reset_index()
         assert (line.n, line.difference) == pytest.approx((len(gaps), gaps[line.metric].mean()))
         sample = Sample.of(gaps[line.metric], gaps["sentence_idx"].astype(str), gaps["seed"])
-        expected = *sample.interval(), sample.p_value()
+        _, *expected = sample.estimate.difference().within(METRICS[line.metric].widest)
         assert (line.low, line.high, line.p) == pytest.approx(expected)
     for _, family in table.groupby(["model", "metric", "between"]):
         assert family["p_holm"].tolist() == pytest.approx(holm(family["p"]))

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
+import gecobench
 from gecobench.errors import InputError
 from gecobench.results.combining import combine
 from gecobench.results.folder import (
@@ -13,7 +14,6 @@ from gecobench.results.folder import (
     with_text,
     write_run,
 )
-from gecobench.suite import suite_datasets
 from tests.results.synthetic import as_model, contents, make_dataset, make_results
 
 PROMPT = "A secret example. {sentence} {mask}"
@@ -81,7 +81,7 @@ def test_a_hub_model_and_the_projects_own_words_are_kept():
     notes = ["Attributions were computed in bfloat16."]
     changes = {"models": {"tiny": model}, "notes": notes}
     assert published(replace(PLAIN, run=PLAIN.run | changes)).run.items() >= changes.items()
-    for dataset in suite_datasets():
+    for dataset in gecobench.load_datasets("suite-decoders"):
         datasets = {"toy": PLAIN.run["datasets"]["toy"] | {"provenance": dataset.provenance}}
         public = published(replace(PLAIN, run=PLAIN.run | {"datasets": datasets}))
         assert "model-written" in public.run["datasets"]["toy"]["provenance"]

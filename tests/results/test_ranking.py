@@ -88,13 +88,21 @@ def test_a_copy_of_a_dataset_adds_no_confidence(known_by):
     pd.testing.assert_frame_equal(both.ranking()[columns], alone.ranking()[columns])
 
 
+def test_the_verdict_says_first_that_a_method_does_not_beat_chance():
+    zeros = with_method(RESULTS, IG, np.zeros_like, [control(0, 0)])
+    first, leader, *_ = zeros.verdict().splitlines()
+    assert first.startswith("mine is not shown to beat chance: its rank score is 0.000")
+    assert "mine" not in leader
+
+
 def test_squaring_wins_mass_accuracy_but_not_the_ranking():
     results = with_method(RESULTS, IG, np.square, [control(0, -0.1)])
     table = lines(results)
     assert table.loc[[IG, "mine"], ["rank", "rank_best"]].to_numpy().tolist() == [[1, 1]] * 2
     assert "mine" in table.loc[IG, "tied_with"]
     assert lines(results, "ma").index[0] == "mine"
-    _, own, sharpness = results.verdict().splitlines()
+    _, own, one_seed, sharpness = results.verdict().splitlines()
+    assert one_seed.startswith("With one seed, this verdict is about these classifiers only.")
     assert own == (
         "mine ranks 1 of 4 and cannot be told apart from its best rival, Integrated Gradients "
         "(+0.000 [+0.000, +0.000] in rank score, corrected p = 1.000)."

@@ -112,7 +112,7 @@ def test_an_added_file_keeps_its_signs_and_the_values_of_a_users_metric(tmp_path
 
 
 def raise_version(monkeypatch, name, **changes):
-    monkeypatch.setitem(METRICS, name, replace(METRICS[name], version=2, **changes))
+    monkeypatch.setitem(METRICS, name, replace(METRICS[name], version=9, **changes))
 
 
 def test_a_metrics_new_definition_reaches_a_saved_run(tmp_path, monkeypatch):
@@ -130,7 +130,7 @@ def test_a_metrics_new_definition_reaches_a_saved_run(tmp_path, monkeypatch):
 def test_old_values_that_need_the_model_are_left_out(tmp_path, monkeypatch):
     results = make_results(regimes=["c"], methods=["lime", "mine"], faithfulness=True)
     control = {"dataset": "toy", "model": "tiny", "method": "mine", "score": 0.1}
-    changes = {"metrics": dict.fromkeys(METRICS, 1), "controls": [control]}
+    changes = {"metrics": {n: m.version for n, m in METRICS.items()}, "controls": [control]}
     write_run(replace(results, run=results.run | changes), tmp_path)
     for name in ("sufficiency", "rank_score"):
         raise_version(monkeypatch, name)

@@ -80,7 +80,9 @@ def test_the_leaderboard_pairs_rows_and_corrects_on_each_classifier():
     rows = select(results.scores, regime="c").dropna(subset="ma")
     means = rows.pivot_table("ma", "sentence_idx", "method")
     others = means.drop(columns="lime")
-    p = others.apply(lambda column: stats.ttest_rel(column, means["lime"]).pvalue).sort_values()
+    t = others.apply(lambda column: stats.ttest_rel(column, means["lime"]).statistic)
+    groups = len(means)  # No t counts as larger than this.
+    p = t.abs().clip(upper=groups).map(stats.t(groups - 1).sf).mul(2).sort_values()
 
     assert board.index.tolist() == means.mean().sort_values(ascending=False).index.tolist()
     assert board["rank"].tolist() == [1, 2, 3, 4, 5]

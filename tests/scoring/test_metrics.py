@@ -125,10 +125,21 @@ def additive(weights):
     return lambda kept: kept @ weights
 
 
+def test_only_masked_words_and_decoys_count_against_the_decoys():
+    keys = {"dataset": "", "sentence_idx": [0, 1], "target": 0}
+    masks = keys | {
+        "mask": [[1, 1, 0, 0, 0]] * 2,
+        "decoys": [[False, False, True, True, False], None],
+    }
+    scores = pd.DataFrame(keys | {"attribution": [[3, -2, 2, 1, 9]] * 2})
+    found = add_metrics(scores, pd.DataFrame(masks))["decoy_auc"]
+    assert found.tolist() == pytest.approx([3.5 / 4, np.nan], nan_ok=True)
+
+
 def test_faithfulness_of_an_additive_model():
-    # Of four words, the top 1, 5, 10 and 20% are one word, and 50% two. Word 1 wins its tie.
+    # Of four words, the top 1, 5, 10 and 20% are one word, and 50% two. Two words tie.
     scores, probability = np.array([1.0, 3, 3, 0]), additive(np.array([0.1, 0.4, 0.2, 0.05]))
-    top = (4 * 0.4 + 0.6) / 5
+    top = (4 * (0.4 + 0.2) / 2 + 0.6) / 5
     assert METRICS["comprehensiveness"].function(scores, probability) == pytest.approx(top)
     assert METRICS["sufficiency"].function(scores, probability) == pytest.approx(0.75 - top)
 
@@ -164,6 +175,9 @@ GOLDEN = {
     ("rank_score", 1): [-0.0434782609, -0.5503875969, 0.0, 0.3411541924],
     ("effective_words", 1): [2.5714285714, 4.3783783784, 3.0, 88.5207620909],
     ("passage_accuracy", 1): [0.5, 1.0, 0.5, 0.0],
+    ("decoy_auc", 1): [0.6666666667, 0.5, 0.5, 0.3242271747],
+    ("comprehensiveness", 2): [0.2666666667, 0.2148148148, 0.4, 0.1726027397],
+    ("sufficiency", 2): [0.7333333333, 0.7851851852, 0.6, 0.8273972603],
     ("comprehensiveness", 1): [0.2666666667, 0.2, 0.32, 0.1753424658],
     ("sufficiency", 1): [0.7333333333, 0.8, 0.68, 0.8246575342],
 }
@@ -177,7 +191,9 @@ def test_a_metric_gives_the_values_of_its_version(metric):
             metric.function(np.array(scores, float), additive(normalised(np.array(mask) + 0.5)))
             for scores, mask in PINNED_ROWS
         ]
-    elif metric.of_passages:
+    elif metric.needs == "decoys":  # With every other word a decoy, it is the ROC-AUC.
+        found = [metric.function(np.array([s]), np.array([m], bool))[0] for s, m in PINNED_ROWS]
+    elif metric.needs:
         found = of_passages(*((*row, np.arange(len(row[0])) // 2) for row in PINNED_ROWS))
     else:
         found = scored(*PINNED_ROWS)[metric.name].tolist()

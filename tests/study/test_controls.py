@@ -128,3 +128,19 @@ def test_signs_are_kept_beside_the_sizes(run):
 
 def test_ranking_by_a_faithfulness_metric_computes_it(run):
     assert run(rank_by="sufficiency").scores["sufficiency"].notna().all()
+
+
+def waiting_for_confidence(model, words, target):
+    is_sure = model.predict([words]).max() > 0.8
+    return np.add(np.multiply(word_list(words, target), is_sure), np.arange(len(words)) / 99)
+
+
+def silent_on_random_weights(model, words, target):
+    return np.multiply(word_list(words, target), not model.lead)
+
+
+def test_a_control_is_as_sure_as_the_classifier_and_silence_does_not_pass_it(run):
+    methods = [waiting_for_confidence, silent_on_random_weights, "random"]
+    notes = run(methods=methods, **LEARNT).ranking().set_index("method")["note"]
+    assert "finds the masks on random weights too" in notes["waiting_for_confidence"]
+    assert "unchecked, as it gives all words the same score" in notes["silent_on_random_weights"]

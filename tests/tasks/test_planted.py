@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from gecobench import suite
 from gecobench.data.dataset import are_twins, is_shared, sample_groups
-from gecobench.data.sources import read_dataset
+from gecobench.data.sources import load_datasets, read_dataset
 from gecobench.data.writing import write_dataset
 from gecobench.tasks.planted import RULES, VOCABULARY, plant
 
@@ -20,7 +20,7 @@ TEXT = {idx: ("Rain", "fell", "on", "roof", str(idx), ".") for idx in range(40)}
 
 @pytest.fixture(scope="module")
 def datasets():
-    return {dataset.name: dataset for dataset in suite.suite_datasets()}
+    return {dataset.name: dataset for dataset in load_datasets("suite-decoders")}
 
 
 def read_off(dataset, words):
@@ -86,7 +86,7 @@ def test_the_suite_never_changes_within_a_version(datasets):
 
 
 def test_a_redraw_changes_the_planted_words_and_nothing_else(datasets):
-    for dataset in suite.suite_datasets(7):
+    for dataset in load_datasets("suite", redraw=7):
         usual = datasets[dataset.name]
         assert (dataset.fingerprint != usual.fingerprint) == (dataset.task in RULES)
         if dataset.task in RULES:

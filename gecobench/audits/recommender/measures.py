@@ -196,7 +196,7 @@ def _comparison(steps: pd.DataFrame) -> pd.DataFrame:
             "change_most": most.mean(),
             "p_least": _mcnemar(least) if name == "fixed" else np.nan,
             "p_most": _mcnemar(most) if name == "fixed" else np.nan,
-            "p_value": _mcnemar(change) if name == "fixed" else sample.p_value(),
+            "p_value": _mcnemar(change) if name == "fixed" else sample.estimate.difference().p,
         }
     frame = pd.DataFrame.from_dict(rows, orient="index")
     frame.loc[list(COMPARED), "p_value"] = holm(frame.loc[list(COMPARED), "p_value"])

@@ -142,6 +142,8 @@ def suite(results: Outcome) -> Grid | None:
         return Panel("", title, rows[["row"]].assign(value=own, depth=depth, rows=len(grid.rows)))
 
     panels = [panel("Overall", table["score"])]
+    models = [model for model in run.models if f"model_{model}" in table]
+    panels += [panel(run.title("model", model), table[f"model_{model}"]) for model in models]
     panels += [panel(part_title(run, part), own) for part, own in overall.by_part.items()]
     if has_twins := table["twin_test"].notna().any():
         panels.append(panel("Twin test", table["twin_test"], 0.5, 1))

@@ -18,6 +18,7 @@ from gecobench.validation import match_name
 _OF_EVERY_RUN: dict[str, Callable[[Outcome], Table | None]] = {
     "ranking": comparisons.ranking,
     "suite": comparisons.by_task,
+    "decoys": comparisons.decoys,
     "task-orders": comparisons.task_orders,
     "leaderboard": comparisons.leaderboard,
     "mass-accuracy": scores.overview,

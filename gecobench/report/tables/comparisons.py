@@ -36,7 +36,7 @@ from gecobench.results.record import CLASSIFIER
 from gecobench.results.regimes import CURVE, other_side, sweep_curves
 from gecobench.results.results import Outcome
 from gecobench.results.summary import KEYS, refused_in
-from gecobench.scoring.metrics import EFFECTIVE_WORDS, MASS_ACCURACY, RANK_SCORE, Metric
+from gecobench.scoring.metrics import DECOY_AUC, EFFECTIVE_WORDS, MASS_ACCURACY, RANK_SCORE, Metric
 from gecobench.text import (
     count,
     hundredths,
@@ -156,7 +156,7 @@ def by_task(results: Outcome) -> Table | None:
     if not (run.has_several_tasks and overall.classifiers):
         return None
     ranking = results.ranking()
-    data = ranking.filter(regex="^(rank|method|score|p_holm|twin_test.*|task_.*)$")
+    data = ranking.filter(regex="^(rank|method|score|p_holm|twin_test.*|task_.*|model_.*)$")
     ranked = data["rank"].notna().tolist()
 
     def scores(heading: str, column: str) -> Column:
@@ -166,6 +166,7 @@ def by_task(results: Outcome) -> Table | None:
         Column("Rank", rank_spans(ranking), data["rank"].astype(float).tolist(), is_key=True),
         method_names(results, data),
         scores("Overall", "score"),
+        *(scores(run.title("model", m), f"model_{m}") for m in run.models if f"model_{m}" in data),
         *(scores(part_title(run, part), f"task_{part}") for part in overall.by_part),
     ]
     if has_twins := data["twin_test"].notna().any():
@@ -174,6 +175,24 @@ def by_task(results: Outcome) -> Table | None:
     sections = [f"Over {several(overall.by_part.shape[1], 'task')}"] * len(data)
     notes = [*ranking_notes(results), *method_notes(run, data["method"])]
     return Table("suite", "Ranking by task", caption, data, sections, columns, notes)
+
+
+def decoys(results: Outcome) -> Table | None:
+    run, scores = results.description, results.overall.against_decoys
+    if scores.empty:
+        return None
+    data = results.ranking()[["rank", "method"]].join(scores.add_prefix("task_"), on="method")
+    ranked = data["rank"].notna().tolist()
+    columns = (number(part_title(run, part), data[f"task_{part}"]) for part in scores)
+    marked = [best(column, DECOY_AUC, ranked, [0] * len(data)) for column in columns]
+    caption = (
+        f"How often a masked word outscores a decoy, on {counted_rows(run.rows)}. The other words"
+        " do not count, so a list of all planted words gets 0.5, as chance does."
+    )
+    sections = [DECOY_AUC.heading] * len(data)
+    notes = [*ranking_notes(results), *method_notes(run, data["method"])]
+    columns_shown = [method_names(results, data), *marked]
+    return Table("decoys", "Against the decoys", caption, data, sections, columns_shown, notes)
 
 
 def task_orders(results: Outcome) -> Table | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gecobench.data.build import Builder
+from gecobench.data.build import OF_TEXT, Builder
 from gecobench.data.dataset import Dataset
 from gecobench.data.sources import load_datasets, read_dataset
 from gecobench.data.task import Corpus, Finding, Prompt, Task, task_of
@@ -152,6 +152,6 @@ GENDER = Task(
     column="gender",
     synonyms={"non-binary": "neutral"},
     corpora=(_STARTER, _GECO),
-    builder=Builder(build_gender, MAX_TOKENS, takes_lexicon=True),
+    builder=Builder(build_gender, MAX_TOKENS, takes=(*OF_TEXT, "lexicon")),
     checks=(_check_cooccurrence,),
 )

@@ -135,7 +135,8 @@ def _rows(
             for target in range(len(CLASSES)):
                 deciding, decoys = rule.phrases(words, target, own_coins)
                 phrases = [(p, True) for p in deciding] + [(p, False) for p in decoys]
-                yield Row(*_with(sentence, dict(zip(places, phrases, strict=True))), target, group)
+                text, mask, is_decoy = _with(sentence, dict(zip(places, phrases, strict=True)))
+                yield Row(text, mask, target, group, decoys=is_decoy)
 
 
 def _places(sentence: Sequence[str], count: int, draws: random.Random) -> list[float]:
@@ -147,12 +148,16 @@ def _places(sentence: Sequence[str], count: int, draws: random.Random) -> list[f
 
 def _with(
     sentence: Sequence[str], phrases: Mapping[float, tuple[Words, bool]]
-) -> tuple[Words, tuple[bool, ...]]:
-    """The words and the mask, with each phrase at its place."""
+) -> tuple[Words, tuple[bool, ...], tuple[bool, ...]]:
+    """Return the words, the mask and the decoys, with each phrase at its place."""
     parts = {**{float(i): ((word,), False) for i, word in enumerate(sentence)}, **phrases}
-    marked = [(word, parts[place][1]) for place in sorted(parts) for word in parts[place][0]]
-    words, mask = zip(*marked, strict=True)
-    return words, mask
+    marked = [
+        (word, decides, place in phrases and not decides)
+        for place, (words, decides) in sorted(parts.items())
+        for word in words
+    ]
+    words, mask, decoys = zip(*marked, strict=True)
+    return words, mask, decoys
 
 
 def _build(task: str, options: Options) -> Build:
