@@ -16,7 +16,7 @@ from safetensors.torch import save_file
 
 from gecobench import suite
 from gecobench.api.explaining import Home, fixed_logits
-from gecobench.data.dataset import ANSWER_AND_FOIL, Row, Splits
+from gecobench.data.dataset import ANSWER_AND_FOIL, Row, Splits, without_originals
 from gecobench.data.sources import BUILT_IN_DATA, load_datasets
 from gecobench.data.writing import text_columns
 from gecobench.errors import InputError
@@ -126,7 +126,7 @@ def load_classifier(
         budgets_grow=not (str(preset) in PRESETS and PRESETS[str(preset)].keeps_budgets),
     )
     if splits:
-        _check_prediction(results, cell, model, splits["test"][0])
+        _check_prediction(results, cell, model, without_originals(splits["test"])[0])
     return model
 
 

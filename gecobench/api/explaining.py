@@ -4,6 +4,7 @@ import copy
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,7 @@ from gecobench.store import Store
 from gecobench.study.choices import choose_methods, find_model
 from gecobench.study.presets import GROUPS, LONGEST_SENTENCE, TUNED
 from gecobench.study.settings import read_settings
+from gecobench.tasks.words import Splitter, split_words, splitter_of
 from gecobench.validation import match_name, validated
 
 
@@ -62,6 +64,12 @@ class Home:
     methods: Mapping[str, MethodRecord] = field(default_factory=dict)
     tuned: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     budgets_grow: bool = True
+
+    @cached_property
+    def splitter(self) -> Splitter | None:
+        """The way in which its dataset's text was split into words, if it has a dataset."""
+        rows = [row for own in self.splits.values() for row in own]
+        return splitter_of(rows) if self.dataset else None
 
     def explain(self, model: Classifier, sentence: object, **options: Any) -> Explanation:
         return _explain(model, self, sentence, **options)
@@ -195,9 +203,7 @@ def _explain(
         words, continuation = row.words, row.continuation
         ((model, _),) = loaded.views([row])
     else:
-        model, words, continuation = read_typed(
-            loaded, sentence, has_data=bool(origin.dataset), **typed
-        )
+        model, words, continuation = read_typed(loaded, sentence, origin.splitter, **typed)
     check_length(model, words)
     check_tokens(model, [words])
     is_long = continuation is not None or len(words) > LONGEST_SENTENCE
@@ -263,7 +269,10 @@ def _row(origin: Home, given: Any) -> tuple[Row, str] | None:
     row = origin.row(split, fields["sentence_idx"], _class(fields["target"], origin.classes))
     label = f"{split} sentence_idx {row.sentence_idx} ({origin.classes[row.target]})"
     for column in ("words", "sentence"):
-        if column in fields and listed_words(fields[column]) != row.words:
+        if (
+            column in fields
+            and listed_words(fields[column], origin.splitter or split_words) != row.words
+        ):
             raise InputError(f"{label} has other words than this row; name the row's split")
     return row, label
 

@@ -2,30 +2,36 @@
 
 import re
 import reprlib
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from gecobench.data.dataset import Continuation, Row
 from gecobench.data.layout import Layout, gaps_in, laid_out, text_of
-from gecobench.data.values import MAX_CHARACTERS, MAX_WORDS, visible
+from gecobench.data.values import MAX_CHARACTERS, MAX_WORDS
 from gecobench.errors import InputError, UnsupportedError
 from gecobench.models.checks import check_two_texts, refusing
 from gecobench.models.classifier import Classifier
 from gecobench.models.transformer import TransformerClassifier
 from gecobench.models.zero_shot import NextWordClassifier, ZeroShotClassifier
-from gecobench.tasks.english import tokenize
+from gecobench.tasks.words import Splitter, split_at_spaces, split_english
 
 Words = tuple[str, ...]
 
 
 def read_typed(
-    model: Classifier, sentence: object, *, has_data: bool, sentence_pair: object, **asked: object
+    model: Classifier,
+    sentence: object,
+    split: Splitter | None,
+    *,
+    sentence_pair: object,
+    **asked: object,
 ) -> tuple[Classifier, Words, Continuation | None]:
     """Return the view of the model for a typed sentence, its words, and any answer.
 
-    `asked` has the answer, the foil and the question. Each is a text or None.
+    `split` is how its dataset was split, if it has one. `asked` has the answer, the foil and the
+    question, each a text or None.
     """
     for name, own in asked.items():
         if own is not None and not isinstance(model, NextWordClassifier):
@@ -36,36 +42,24 @@ def read_typed(
             raise InputError(f"the {name} must be a text, not {reprlib.repr(own)}")
     if isinstance(model, NextWordClassifier) and sentence_pair is None:
         texts = {name: str(own or "") for name, own in asked.items()}
-        return _prompt(model, sentence, Continuation(**texts))
+        return _prompt(model, sentence, Continuation(**texts), split)
 
-    def words(text: object) -> Words:
-        # Without a dataset to be like, a classifier gets exactly the tokens of the text.
-        return tuple(text.split()) if isinstance(text, str) and not has_data else _words(text)
-
+    words = partial(_words, split=split or partial(_with_exact_tokens, model))
     if sentence_pair is None:
         return model, words(sentence), None
     first, second = words(sentence), words(sentence_pair)
     if not (first and second):
         raise InputError("each of the two texts needs a word")
-    view = model if model.encoding.separator else _for_two_texts(model, has_data=has_data)
+    view = model if model.encoding.separator else _for_two_texts(model, has_data=bool(split))
     return view, laid_out(first + second, Layout(second=len(first))), None
 
 
-def split_words(text: str) -> Iterator[str]:
-    """Split as a built dataset does, except that markup such as <i> is kept, since it was typed."""
-    end = 0
-    for word in tokenize(text):
-        yield from filter(visible, text[end : word.start].split())
-        yield text[word.start : (end := word.end)]
-    yield from filter(visible, text[end:].split())
-
-
-def listed_words(sentence: object) -> Words:
+def listed_words(sentence: object, split: Splitter) -> Words:
     """Return the words of a text, or of a list of them."""
     if isinstance(sentence, str):
         if len(sentence) > MAX_CHARACTERS:
             raise InputError(f"the sentence has over {MAX_CHARACTERS:,} characters; shorten it")
-        return tuple(split_words(sentence))
+        return split(sentence)
     if isinstance(sentence, list | tuple | np.ndarray) and all(
         isinstance(word, str) for word in sentence
     ):
@@ -74,6 +68,17 @@ def listed_words(sentence: object) -> Words:
         "explain takes one sentence: a text, a list of words, or a row such as"
         f" classifier.rows().iloc[0], not {' '.join(reprlib.repr(sentence).split())}"
     )
+
+
+def _with_exact_tokens(model: Classifier, text: str) -> Words:
+    """Split at spaces, and where a script has none. The model must get the text's own tokens."""
+    words = tuple(word for chunk in text.split() for word in split_at_spaces(chunk))
+    if model.encoding.ids(words) != model.encoding.ids(text.split()):
+        raise InputError(
+            "the text is written without spaces, and spaces between its words would change its"
+            " tokens; give a list of words, which the model then reads with spaces"
+        )
+    return words
 
 
 def check_length(model: Classifier, words: Words) -> None:
@@ -87,8 +92,8 @@ def check_length(model: Classifier, words: Words) -> None:
         )
 
 
-def _words(sentence: object) -> Words:
-    words = listed_words(sentence)
+def _words(sentence: object, split: Splitter) -> Words:
+    words = listed_words(sentence, split)
     # One entry may hold several words, as "parent's sibling" does. If all do, they are sentences.
     if words and all(len(word.split()) > 1 for word in words):
         raise InputError(
@@ -116,11 +121,15 @@ def _for_two_texts(model: Classifier, *, has_data: bool) -> Classifier:
 
 
 def _prompt(
-    model: NextWordClassifier, prompt: object, asked: Continuation
+    model: NextWordClassifier, prompt: object, asked: Continuation, split: Splitter | None
 ) -> tuple[Classifier, Words, Continuation]:
-    given = _words(prompt)
+    # A prompt reaches the model as written, and the usual way drops invisible characters.
+    split = split_at_spaces if split is split_at_spaces else split_english
+    given = _words(prompt, split)
     text = prompt if isinstance(prompt, str) else text_of(given)
-    bare = _prompt_words(model, text) if isinstance(prompt, str) else [w.strip() for w in given]
+    bare = (
+        _prompt_words(model, text, split) if isinstance(prompt, str) else [w.strip() for w in given]
+    )
     gaps, ending = gaps_in(text, bare)
     words = laid_out(bare, Layout(gaps))
     asked = replace(asked, question=ending.strip(" ") + asked.question.rstrip(" "))
@@ -136,12 +145,12 @@ def _prompt(
     return questioned.answering(ids, foil), words, replace(asked, answer=answer)
 
 
-def _prompt_words(model: NextWordClassifier, text: str) -> list[str]:
+def _prompt_words(model: NextWordClassifier, text: str, split: Splitter) -> list[str]:
     """Split a prompt. A marker is one word, and so are neighbours that share a token."""
     added = model.tokenizer.added_tokens_decoder.values()
     markers = sorted({own.content.strip() for own in added} - {""}, key=len, reverse=True)
     parts = re.split(f"({'|'.join(map(re.escape, markers)) or '(?!)'})", text)
-    pieces = [w for at, own in enumerate(parts) for w in ([own] if at % 2 else split_words(own))]
+    pieces = [w for at, own in enumerate(parts) for w in ([own] if at % 2 else split(own))]
     gaps, _ = gaps_in(text, pieces)
     whole, spans = model.encoding.text(laid_out(pieces, Layout(gaps)))
     inside = {at for start, end in model.encoding.offsets(whole) for at in range(start + 1, end)}

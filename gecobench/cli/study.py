@@ -278,22 +278,41 @@ def build_command(
     inputs: Annotated[
         list[str] | None,
         typer.Argument(
-            help="Files of text, or tables with a column of it. For pairs: tables with text, a "
-            "label and a pair id. To add gender's neutral variant: folders of two-class datasets, "
-            "or geco. For lookup and trusted-source: none.",
+            help="Files of text, or tables with a column of it. For shortcut: tables with labels. "
+            "For pairs: tables of variants. To add gender's neutral variant: folders of two-class "
+            "datasets, or geco. For lookup and trusted-source: none.",
             metavar="[INPUT]...",
         ),
     ] = None,
     task: Annotated[
         str,
         typer.Option(
-            help="gender, planted-word, planted-order, planted-context, pairs for minimal pairs of "
-            "your own, or lookup and trusted-source for prompts."
+            help="gender, shortcut for your labelled texts, pairs for your minimal pairs, "
+            "planted-word, planted-order, planted-context, lookup or trusted-source."
         ),
     ] = "gender",
     column: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="The column of text, unless it is text, sentence, content or body. Give it twice "
+            "for two texts in shortcut, or for two variants in pairs."
+        ),
+    ] = None,
+    label_column: Annotated[
         str | None,
-        typer.Option(help="The column of text, unless it is text, sentence, content or body."),
+        typer.Option(help="For shortcut and pairs, the column of labels, unless it is label."),
+    ] = None,
+    rule: Annotated[
+        str | None,
+        typer.Option(help="For shortcut, what decides: word (the default), order or context."),
+    ] = None,
+    share: Annotated[
+        float | None,
+        typer.Option(help="For shortcut, the planted share of the training rows: by default 0.25."),
+    ] = None,
+    word: Annotated[
+        list[str] | None,
+        typer.Option(help="For shortcut, a word to plant: one for each class, then any marker."),
     ] = None,
     encoding: Encoding = None,
     lexicon: Annotated[
@@ -308,7 +327,9 @@ def build_command(
     ] = None,
     max_tokens: Annotated[
         int | None,
-        typer.Option(min=1, help="Skip longer sentences: by default 30, or 500 in pairs."),
+        typer.Option(
+            min=1, help="Skip longer texts: by default 30, 300 in shortcut, 500 in pairs."
+        ),
     ] = None,
     seed: Annotated[
         int, typer.Option(help="Decides the split into train and test, and what is planted where.")
@@ -317,14 +338,18 @@ def build_command(
         str, typer.Option(help="A sentence on who wrote the text, and its licence.")
     ] = "",
 ) -> None:
-    """Build datasets with masks from text, or from your own minimal pairs."""
+    """Build datasets with masks from your own texts, labelled rows or minimal pairs."""
     from gecobench.tasks.building import build, summary
 
     result = build(
         inputs or (),
         out=out,
         task=task,
-        column=column,
+        column=column or None,
+        label_column=label_column,
+        rule=rule,
+        share=share,
+        words=word or None,
         encoding=encoding,
         lexicon=lexicon,
         passages=passages,

@@ -11,6 +11,7 @@ from gecobench.hashing import file_sha256
 
 OF_TEXT = ("inputs", "column", "encoding", "max_tokens")
 """The arguments of a builder that reads text."""
+_EXAMPLES = 5
 
 
 @dataclass(frozen=True)
@@ -19,10 +20,14 @@ class Options:
 
     inputs: Sequence[str | Path]
     out: Path
-    column: str | None
+    columns: tuple[str, ...]
+    label_column: str | None
     encoding: str | None
     lexicon: str | Path | None
     passages: int | None
+    rule: str | None
+    share: float | None
+    words: tuple[str, ...]
     max_tokens: int
     seed: int
     provenance: str
@@ -58,6 +63,8 @@ class SourceSentence:
     place: str
     is_quoted: bool = False
     """Whether any of it lies between quotation marks, which may open in an earlier sentence."""
+    has_context: bool = False
+    """Whether it is part of running prose, where a pronoun may stand for anyone named before."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +106,8 @@ class Review:
     """The classes of the scopes that are no dataset's name."""
     shows_ids: bool = True
     shows_sources: bool = True
+    without_mask: str = "it only lacks words"
+    """Why a row may have no mask."""
 
 
 @dataclass(frozen=True)
@@ -128,6 +137,11 @@ class Build:
     def reasons(self) -> list[tuple[str, int]]:
         """How many sentences each reason cost, the commonest first."""
         return Counter(one.reason for one in self.skipped).most_common()
+
+    def examples(self, reason: str) -> list[Skipped]:
+        """Return a few sentences that were skipped for a reason, from all parts of the text."""
+        own = [one for one in self.skipped if one.reason == reason]
+        return own[:: -(-len(own) // _EXAMPLES)]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from gecobench.data.association import WordAssociation, word_associations
-from gecobench.data.dataset import ANSWER_AND_FOIL, Dataset, Flaw, Row, rows_text, text_key
+from gecobench.data.dataset import (
+    ANSWER_AND_FOIL,
+    Dataset,
+    Flaw,
+    Row,
+    rows_text,
+    text_key,
+    without_originals,
+)
 from gecobench.data.sources import load_datasets
 from gecobench.data.task import TASKS, Finding, task_of
 from gecobench.text import several
@@ -92,7 +100,7 @@ def check_dataset(dataset: Dataset) -> DatasetCheck:
     """
     # Splits may each number their groups from 0.
     test = [replace(row, sentence_idx=f"test {row.sentence_idx}") for row in dataset.test]
-    associations = word_associations([*dataset.train, *test])
+    associations = word_associations(without_originals([*dataset.train, *test]))
     task = task_of(dataset.classes, dataset.task)
     return DatasetCheck(
         name=dataset.name,

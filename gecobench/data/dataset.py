@@ -23,10 +23,16 @@ SECOND_GROUP = "+twin"
 FURTHER_ROW = "+row"
 """With a number, ends the `sentence_idx` of a further row of one sentence and one target."""
 
+ORIGINAL = "+original"
+"""Ends the `sentence_idx` of a row of the task that a shortcut was planted in. It is trained on
+and classified, but never explained."""
+
 ANSWER_AND_FOIL = ("answer", "foil")
 """The classes of rows that have an answer and no label. The target is always 0."""
 
-_GROUP_SUFFIX = re.compile(rf"({re.escape(SECOND_GROUP)}|{re.escape(FURTHER_ROW)}\d+)$")
+_GROUP_SUFFIX = re.compile(
+    rf"({re.escape(SECOND_GROUP)}|{re.escape(ORIGINAL)}|{re.escape(FURTHER_ROW)}\d+)$"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,6 +135,14 @@ def _content(row: Row) -> tuple[object, ...]:
 def sentence_of(sentence_idx: int | str) -> str:
     """What the groups of one sentence share. They are sampled and resampled together."""
     return _GROUP_SUFFIX.sub("", str(sentence_idx))
+
+
+def is_original(sentence_idx: int | str) -> bool:
+    return str(sentence_idx).endswith(ORIGINAL)
+
+
+def without_originals(rows: Iterable[Row]) -> list[Row]:
+    return [row for row in rows if not is_original(row.sentence_idx)]
 
 
 def numbered_apart(ids: Iterable[int | str]) -> list[int | str]:

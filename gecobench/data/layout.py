@@ -93,7 +93,12 @@ def space_between(before: str, after: str) -> str:
     left, right = before[-1:], after[:1]
     if not (left.strip() and right.strip()) or right in _CLOSING:
         return ""
-    return "" if any(unicodedata.name(c, "").startswith(_UNSPACED) for c in left + right) else " "
+    return "" if any(map(is_unspaced, left + right)) else " "
+
+
+def is_unspaced(char: str) -> bool:
+    """Tell if a character is of a script that is written without spaces between words."""
+    return unicodedata.name(char, "").startswith(_UNSPACED)
 
 
 def written(words: Words) -> Iterator[tuple[str, str]]:

@@ -52,6 +52,7 @@ from gecobench.models.transformer import TransformerClassifier
 from gecobench.models.weights import add_adapters, reinitialise, weights_in
 from gecobench.models.zero_shot import NextWordClassifier, ZeroShotClassifier
 
+_MUCH_UNKNOWN = 0.05
 _UNCUT = "it cannot be cut at its first layer"
 _UNREADABLE = "transformers cannot load it"
 # RoBERTa's classifiers are often saved with a pooler that they never call, old ones with buffers.
@@ -143,6 +144,10 @@ def _for_fine_tuning(
         absent = new & set(weights_in(model, ["embeddings", "layers"]))
     if absent:
         raise InputError(f"model {pretrained.name} lacks weights such as {min(absent)}")
+    if order := pretrained.reordering(classes):
+        for weight in weights_in(model, ["head"]).values():
+            if len(weight) == len(order):
+                weight.copy_(weight[order])
     fresh = {name: weight for name, weight in model.named_parameters() if name in new}
     reinitialise(fresh, seed, std=getattr(network.config, "initializer_range", 0.02))
     if isinstance(regime, Lora):
@@ -375,6 +380,13 @@ def model_notes(model: Classifier, sentences: Sequence[Words]) -> list[str]:
         notes.append("Some sentences hold the text of special tokens, which is spelt out as words.")
     if any(encoding.differences(sentences)):
         notes.append("Words are tokenised one by one, although a token could span two of them.")
+    words = [word for own in sentences for word in own if word.strip()]
+    unknown = sum(encoding.unknown_id in encoding.pieces(word) for word in words) / len(words)
+    if unknown >= _MUCH_UNKNOWN and encoding.unknown_id != tokenizer.eos_token_id:
+        notes.append(
+            f"The model reads the unknown token for {unknown:.0%} of the test words, and cannot"
+            " tell those apart. Use a model that knows the text's language."
+        )
     if tokenizer.pad_token_id not in (None, encoding.pad_id):
         notes.append(
             f"The padding token {tokenizer.pad_token} has no embedding, so"

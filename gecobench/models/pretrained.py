@@ -99,6 +99,12 @@ class Pretrained:
         """What stands for an absent word by default. A decoder's padding would end the text."""
         return "mean" if self.is_decoder else "padding"
 
+    def reordering(self, classes: Sequence[str]) -> list[int]:
+        """Return each class's output, if it has these very classes in another order."""
+        labels, names = [own.lower() for own in self.labels or ()], [own.lower() for own in classes]
+        is_shuffled = self.head == "softmax" and labels != names and sorted(labels) == sorted(names)
+        return [labels.index(name) for name in names] if is_shuffled else []
+
     def output_order(
         self, regime: AsIs, classes: Sequence[str], *, is_pair: bool = False
     ) -> list[int] | None:

@@ -35,13 +35,15 @@ def verdict(results: Outcome) -> list[str]:
     if ranking.table.empty:
         return []
     if not ranking.classifiers:
-        return ["No method is ranked, as no classifier has learnt its task and has rows to score."]
+        lacking = "No method is ranked, as no classifier has learnt its task and has rows to score."
+        return [lacking, *_shortcuts(results)]
     lines = ranking.table.set_index("method", drop=False)
     own = [name for name in lines.index if not run.methods[name].built_in]
     return [
         *_at_chance(run, lines.loc[own]),
         _leader(run, ranking),
         *(_of_method(run, ranking, lines.loc[name]) for name in own),
+        *_shortcuts(results),
         *_one_seed(run, ranking),
         *_between_tasks(run, ranking),
         *_sharpness(run, ranking, lines, own),
@@ -55,6 +57,21 @@ def _at_chance(run: Run, lines: pd.DataFrame) -> Iterator[str]:
                 f"{run.title('method', str(method))} is not shown to beat chance: its rank score "
                 f"is {with_interval(*line[RANK_SCORE.estimate])}, and a random order gets 0."
             )
+
+
+def _shortcuts(results: Outcome) -> Iterator[str]:
+    run, table = results.description, results.accuracy
+    if "original_accuracy" not in table:
+        return
+    for row in table.dropna(subset="original_accuracy").itertuples():
+        remedy = (
+            "" if row.admitted else " To admit it, train longer or build with a larger --share."
+        )
+        yield (
+            f"The classifier ({run.place(row.dataset, row.model, row.regime)}) follows the shortcut"
+            f" on {percent(row.accuracy)} of the planted rows, and is right on"
+            f" {percent(row.original_accuracy)} of the original ones.{remedy}"
+        )
 
 
 def _one_seed(run: Run, ranking: Ranking) -> Iterator[str]:

@@ -163,6 +163,8 @@ class CellRecord(_OfClassifier):
     """The classifier's labels, if it was trained on another task than the dataset's."""
     reads_answers: bool = False
     """It was asked for each row's own answer and foil."""
+    original_accuracy: float | None = None
+    """With a planted shortcut, its accuracy on the test rows that have their own labels."""
 
 
 class SnapshotRecord(CellRecord):

@@ -27,7 +27,7 @@ _OWN_COLUMNS = re.compile(
     r"""dataset|model|regime|method|seeds?|steps?|sentence_idx|target|prediction|mask|words|metric
     |(signed_)?attribution|passes|seconds|integration_error|underdetermined|all_zero|budget|place
     |groups?|other_task|counted|has_mask|admitted|accuracy|rows|rank|against|p|p_holm|note
-    |finished|seeds_finished|accuracy_(min|max)|rma_p(_holm)?
+    |finished|seeds_finished|accuracy_(min|max)|original_accuracy|rma_p(_holm)?
     |(n|recall|rma|ma|difference)(_(\d+|mean|pattern|zero_shot|paired|explained|empty_mask
     |misclassified|all_zero|underdetermined|unreliable))?|.*_(low|high|median|n)""",
     re.VERBOSE,
@@ -214,6 +214,9 @@ def accuracy_table(run: Run, predictions: pd.DataFrame) -> pd.DataFrame:
     recall = own.groupby([*CLASSIFIER, "target"])["right"].mean().unstack().reindex(table.index)
     chance = [run.datasets[dataset].guessing for dataset, *_ in table.index]
     table["at_chance"] = recall.min(axis=1).to_numpy(float) <= np.array(chance) + 1e-12
+    cells = pd.DataFrame(cell.model_dump() for cell in run.cells)
+    if cells["original_accuracy"].notna().any():
+        table = table.join(cells.groupby(CLASSIFIER)["original_accuracy"].mean().astype(float))
     return run.in_order(table.join(recall.add_prefix("recall_")).reset_index())
 
 

@@ -4,12 +4,19 @@ from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from typing import Any
 
-from gecobench.data.dataset import ANSWER_AND_FOIL, Dataset, Row, hold_out, sample_groups
+from gecobench.data.dataset import (
+    ANSWER_AND_FOIL,
+    Dataset,
+    Row,
+    hold_out,
+    sample_groups,
+    without_originals,
+)
 from gecobench.data.task import TASKS, task_of
 from gecobench.hashing import digest
 from gecobench.methods.registry import Method
 from gecobench.models.pretrained import Pretrained
-from gecobench.models.regimes import CHAT, AsIs, Regime, Trained, ZeroShot
+from gecobench.models.regimes import CHAT, AsIs, FineTuned, Lora, Regime, Trained, ZeroShot
 from gecobench.suite import Tuned
 
 FITTING_VERSION = 1
@@ -49,6 +56,8 @@ class Cell:
         if self.is_control:
             design = {"model": self.pretrained.fingerprint, "regime": self.regime.model_dump_json()}
             return {"dataset": self.dataset.fingerprint, **design, "draw": self.seed}
+        has_head = isinstance(self.regime, FineTuned | Lora)
+        order = self.pretrained.reordering(self.dataset.classes) if has_head else []
         return {
             "fitting": FITTING_VERSION,
             "dataset": self.dataset.fingerprint,
@@ -57,7 +66,7 @@ class Cell:
             "prompts": self._prompts(self.regime) if isinstance(self.regime, ZeroShot) else None,
             "seed": self.seed if isinstance(self.regime, Trained) else None,
             "reference": self.reference.inputs if self.reference else None,
-        }
+        } | ({"outputs": order} if order else {})
 
     @cached_property
     def training_key(self) -> str:
@@ -151,4 +160,4 @@ def explained_rows(dataset: Dataset, limit: int | None) -> list[Row]:
     def place(row: Row) -> tuple[object, int]:
         return astuple(row.continuation) if row.continuation else (), len(row.words)
 
-    return sorted(sample_groups(dataset.test, limit), key=place)
+    return sorted(sample_groups(without_originals(dataset.test), limit), key=place)

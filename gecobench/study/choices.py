@@ -31,7 +31,7 @@ from gecobench.study.presets import (
     PRESETS,
     REGIME_SPELLINGS,
     REGIMES,
-    REGIMES_OF_PROMPTS,
+    REGIMES_OF_TASKS,
     TUNED,
     regime_defaults,
 )
@@ -193,10 +193,10 @@ def choose_regimes(
     own = [name for name in tables if name not in REGIMES]
     preset = PRESETS[settings.preset]
     usual = preset.regimes_by_task.get(dataset.task, preset.regimes)
-    if pretrained.labels:
-        usual = ("as-is",)
-    elif dataset.needs_prompts:
-        usual = REGIMES_OF_PROMPTS.get(dataset.task, ("zs",))
+    if dataset.task in REGIMES_OF_TASKS:
+        usual = REGIMES_OF_TASKS[dataset.task]
+    elif pretrained.labels or dataset.needs_prompts:
+        usual = ("as-is",) if pretrained.labels else ("zs",)
     known = {name: REGIME_SPELLINGS.get(name, ()) for name in families}
     names = [match_name("regime", name, known) for name in settings.regimes] or [*usual, *own]
     defined = {name: each for family in families.values() for name, each in family.items()}

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gecobench import __version__, suite
-from gecobench.data.dataset import Dataset, Row, are_twins
+from gecobench.data.dataset import Dataset, Row, are_twins, is_original, without_originals
 from gecobench.data.task import mask_kind, task_of
 from gecobench.errors import InputError
 from gecobench.methods.registry import SAMPLES_A_WORD, Method
@@ -131,7 +131,10 @@ class _Collection:
         self.versions.add(fit.versions)
         self.epochs += [keys | e | {"kept": e["epoch"] == fit.best_epoch} for e in fit.history]
 
-        test, stored = cell.dataset.test, entries.predictions_of(study, cell, fit)
+        test, stored = (
+            without_originals(cell.dataset.test),
+            entries.predictions_of(study, cell, fit),
+        )
         records, predicted = self._read(stored, test), {}
         for row, record in zip(test, records, strict=True):
             predicted[row_id(row)] = record["prediction"] = int(np.argmax(record["probabilities"]))
@@ -140,6 +143,9 @@ class _Collection:
 
         identity: Record = keys | {"key": cell.key, "weights": fit.id}
         identity["reads_answers"] = cell.reads_answers
+        if originals := [row for row in cell.dataset.test if is_original(row.sentence_idx)]:
+            found = [np.argmax(own["probabilities"]) for own in self._read(stored, originals)]
+            identity["original_accuracy"] = np.mean(np.equal(found, [r.target for r in originals]))
         if cell.step is None:
             self.cells.append(CellRecord(**identity, labels=list(cell.other_labels or ()) or None))
             self.predictions.append(self._table(keys, test, records))

@@ -13,6 +13,7 @@ from gecobench.scoring.metrics import METRICS
 from gecobench.suite import BERT_BASE, BERT_TINY, GPT2, SMOLLM2, TUNED_NAMES, Reference
 from gecobench.tasks.agreement import AGREEMENT
 from gecobench.tasks.context import CONTEXT
+from gecobench.tasks.shortcut import SHORTCUT
 
 # The paper's presets follow their model's latest commit, as any study does.
 _TINY, _BASE = ((Reference(own.model, own.model),) for own in (BERT_TINY, BERT_BASE))
@@ -43,9 +44,10 @@ LONGEST_SENTENCE = 40
 """In words. The paper's budgets were set for its sentences, which all stay well under this."""
 
 _DEARER_THAN_LIME = ("shap-kernel", "shap-partition", "sequential-ig")
+_FOR_DECODERS = ("alti-logit", "context-cite")
 GROUPS = {
     "paper": tuple(method.name for method in PAPER),
-    "suite": tuple(name for name in BUILT_IN if name not in _DEARER_THAN_LIME),
+    "suite": tuple(name for name in BUILT_IN if name not in (*_DEARER_THAN_LIME, *_FOR_DECODERS)),
     "all": tuple(BUILT_IN),
 }
 
@@ -108,6 +110,7 @@ PRESETS = {
         seeds=2,
         limit=48,
         data=f"{BUILT_IN_DATA}suite-decoders",
+        methods=(*GROUPS["suite"], *_FOR_DECODERS),
     ),
 }
 
@@ -150,8 +153,8 @@ REGIMES = {
     "as-is": BuiltInRegime("As is", "a classifier that is already fine-tuned", {"kind": "as-is"}),
 }
 
-REGIMES_OF_PROMPTS = {task.name: ("lm-lora",) for task in CONTEXT}
-"""The default for rows that need a language model, where that is not zs."""
+REGIMES_OF_TASKS = {task.name: ("lm-lora",) for task in CONTEXT} | {SHORTCUT.name: ("cefaf",)}
+"""The default, under any preset and for any model, of the tasks that few regimes can learn."""
 
 REGIME_SPELLINGS = {
     name: [prefix + text for text in (name, regime.title) for prefix in ("", "BERT-")]

@@ -66,9 +66,9 @@ _OF_SENTENCES = {
     "agreement": "2a333841370d1eb8fb09ac5dc3fff667",
 }
 _OF_PROMPTS = {
-    "lookup": "334068e2a6676e787c775ce01a0097cd",
-    "trusted_source_a": "7ac5a5e61920d02dce766cc642fabceb",
-    "trusted_source_b": "2e66983d41f37d2556bd38599c086c7b",
+    "lookup": "afe87ab37f2e4d759aba016bce333b08",
+    "trusted_source_a": "84573d83ac9997ea0439f4295c64d6f2",
+    "trusted_source_b": "b0f5e016b58b47573c8bc8f753826560",
 }
 FINGERPRINTS = _OF_SENTENCES | _OF_PROMPTS
 """Of this version's datasets, in draw 0."""

@@ -4,10 +4,11 @@
 """
 
 from gecobench.data.task import register
-from gecobench.tasks import agreement, context, gender, pairs, planted
+from gecobench.tasks import agreement, context, gender, pairs, planted, shortcut
 
 register(gender.GENDER)  # First, as it lends its prompts to classes of no task.
 register(*planted.PLANTED)
 register(agreement.AGREEMENT)
 register(*context.CONTEXT)
 register(pairs.PAIRS)
+register(shortcut.SHORTCUT)

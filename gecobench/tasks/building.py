@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -17,6 +17,7 @@ from gecobench.errors import InputError
 from gecobench.files import replacing
 from gecobench.output import Output, check_inputs, check_ours
 from gecobench.pages import template
+from gecobench.text import listed
 from gecobench.validation import match_name
 
 CARD, REVIEW, SKIPPED = "dataset_card.md", "review.html", "skipped.jsonl"
@@ -27,6 +28,10 @@ _CHECKS = "Results of `gecobench check`"
 _ARGUMENTS = {
     "inputs": "there are input files",
     "column": "--column names a column of text",
+    "label_column": "--label-column names a column of labels",
+    "rule": "--rule chooses a shortcut",
+    "share": "--share is that of the rows with a shortcut",
+    "words": "--word names a shortcut's words",
     "encoding": "--encoding is that of input files",
     "lexicon": "--lexicon lists gendered words",
     "passages": "--passages sets the length of generated prompts",
@@ -40,10 +45,14 @@ def build(
     *,
     out: str | Path,
     task: str = "gender",
-    column: str | None = None,
+    column: str | Sequence[str] | None = None,
+    label_column: str | None = None,
     encoding: str | None = None,
     lexicon: str | Path | None = None,
     passages: int | None = None,
+    rule: str | None = None,
+    share: float | None = None,
+    words: Sequence[str] | None = None,
     max_tokens: int | None = None,
     seed: int = 0,
     provenance: str = "",
@@ -52,16 +61,22 @@ def build(
 
     Args:
         inputs: Files of text, or tables with a column of it. For "gender" they may be two-class
-            datasets instead (folders, or "geco"), which get a neutral variant. For "pairs" they
-            are tables with text, a label and a pair id. "lookup" and "trusted-source" take none.
+            datasets instead (folders, or "geco"), which get a neutral variant. For "shortcut" they
+            are tables with labels, and for "pairs" tables of variants. "lookup" and
+            "trusted-source" take none.
         out: The folder to write.
-        task: "gender", "planted-word", "planted-order", "planted-context", "pairs", "lookup" or
-            "trusted-source".
-        column: The column of text, unless it is text, sentence, content or body.
+        task: "gender", "shortcut", "pairs", "planted-word", "planted-order", "planted-context",
+            "lookup" or "trusted-source".
+        column: The column of text, unless it is text, sentence, content or body. Two columns hold
+            a row's two texts for "shortcut", and its two variants for "pairs".
+        label_column: For those two tasks, the column of labels, unless it has a usual name.
         encoding: That of the inputs and the lexicon, if they are not Unicode.
         lexicon: For "gender", a table of further words.
         passages: For the last two tasks, how many each prompt has. By default from 4 to 12.
-        max_tokens: Longer sentences are skipped. By default 30, or 500 in pairs.
+        rule: For "shortcut", what decides: "word", which is the default, "order" or "context".
+        share: For "shortcut", the planted share of the training rows. By default 0.25.
+        words: For "shortcut", the word to plant for each class, and then any marker.
+        max_tokens: Longer texts are skipped. By default 30, or 300 in shortcut and 500 in pairs.
         seed: Decides the split into train and test, and what is planted where.
         provenance: A sentence on who wrote the text. It is shown wherever results are.
     """
@@ -77,17 +92,25 @@ def build(
         "encoding": encoding,
         "lexicon": lexicon,
     }
-    given |= {"passages": passages, "max_tokens": max_tokens}
+    given |= {"label_column": label_column, "passages": passages, "max_tokens": max_tokens}
+    given |= {"rule": rule, "share": share, "words": words}
     for name, value in given.items():
         if value is not None and name not in builder.takes:
-            raise InputError(f"{_ARGUMENTS[name]}, which the task {task} does not use")
+            users = listed(own for own, each in builders.items() if name in each.takes)
+            raise InputError(
+                f"{_ARGUMENTS[name]}, which the task {task} does not use; that is for {users}"
+            )
     options: Options = Options(
         inputs=names,
         out=folder,
-        column=column,
+        columns=_several(column),
+        label_column=label_column,
         encoding=encoding,
         lexicon=lexicon,
         passages=passages,
+        rule=rule,
+        share=share,
+        words=_several(words),
         max_tokens=builder.max_tokens if max_tokens is None else max_tokens,
         seed=seed,
         provenance=provenance,
@@ -100,6 +123,10 @@ def build(
     result = replace(result, datasets=tuple(datasets))
     _save(result, task, folder, options.paths)
     return result
+
+
+def _several(given: str | Sequence[str] | None) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given or ())
 
 
 def summary(result: Build) -> str:

@@ -1,4 +1,6 @@
-"""A user's own minimal pairs, which have text, a label and a pair id, masked where they differ.
+"""A user's own minimal pairs, masked where they differ.
+
+A table has a row for each variant, with its label and a pair id, or two columns of variants.
 
 Beside "I do not like it", the variant "I like it" has no word that gives its class away. The empty
 mask that such an insertion leaves is no flaw.
@@ -9,28 +11,24 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations, compress
+from itertools import chain, combinations, compress, count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gecobench.data.assembling import (
     GROUP_COLUMNS,
     SPLIT_COLUMNS,
-    SPLIT_NAMES,
     UNSPLIT,
-    WORD_COLUMNS,
     Placed,
     Table,
     read_table,
-    refuse_mixed_forms,
     refuse_unusable,
-    word_column,
 )
 from gecobench.data.build import (
+    OF_TEXT,
     Build,
     Builder,
     Group,
-    InputFile,
     Options,
     Review,
     Skipped,
@@ -52,14 +50,14 @@ from gecobench.data.dataset import (
     rows_text,
     text_key,
 )
-from gecobench.data.labels import label_columns
-from gecobench.data.records import Record, read_records, require_column
-from gecobench.data.sources import dataset_name, read_description, read_splits
+from gecobench.data.records import Record, find_columns, require_column
+from gecobench.data.sources import dataset_name
 from gecobench.data.task import Finding, Task
-from gecobench.data.values import appearance, is_blank, is_word_list, parse_words, visible
-from gecobench.data.writing import DESCRIPTION
+from gecobench.data.values import appearance, visible
 from gecobench.errors import InputError
-from gecobench.tasks.texts import TEXT_COLUMNS, is_punctuation, split_words, text_value
+from gecobench.tasks.labelled import Labelled, dataset_paths, joined, read_labelled, words_in
+from gecobench.tasks.texts import unused_labels
+from gecobench.tasks.words import is_punctuation
 
 if TYPE_CHECKING:
     import numpy as np
@@ -72,7 +70,8 @@ _MOST_MASKED = 2 / 3
 _NOT_MINIMAL = "not a minimal pair"
 _ARTICLES = {"a", "an"}
 
-_TEXT_COLUMNS = tuple(dict.fromkeys((*TEXT_COLUMNS, *WORD_COLUMNS)))
+_SIDE_BY_SIDE = (("sentence_good", "sentence_bad"), ("sent_more", "sent_less"))
+"""The columns of BLiMP and its relatives, and those of CrowS-Pairs."""
 _PAIR_COLUMNS = ("pair_id", "pair", "pair_idx", "pair_index", "pair_number", "pair_no")
 # Beside a pair's id, the others may well number the rows.
 _ID_COLUMNS = tuple(dict.fromkeys((*_PAIR_COLUMNS, *GROUP_COLUMNS, "item_id", "item", "id")))
@@ -83,31 +82,21 @@ _LACKING = "A variant that only lacks inserted words has no mask, and is not sco
 
 def _build(options: Options) -> Build:
     """Build a dataset from each table, or folder of a train and a test table."""
-    paths, names = options.paths, [dataset_name(path) for path in options.paths]
-    for path, name in zip(paths, names, strict=True):
-        if path.resolve().is_relative_to((options.out / name).resolve()):
-            raise InputError(f"{path}: the build would go in its place; choose another --out")
     if options.max_tokens > _MOST_TOKENS:
         raise InputError(f"--max-tokens is at most {_MOST_TOKENS:,} for pairs")
-    if len(names) > 1 and all(name.lower() in SPLIT_NAMES for name in names):
-        raise InputError("each input becomes a dataset; for the splits of one, name their folder")
-    if len(set(map(str.casefold, names))) < len(names):
-        raise InputError("two of the inputs have the same name; rename one")
-    builds = [_build_one(path, options) for path in paths]
-    return Build(
-        datasets=tuple(dataset for one in builds for dataset in one.datasets),
-        outcomes=[outcome for one in builds for outcome in one.outcomes],
-        sources=[source for one in builds for source in one.sources],
-        settings={name: value for one in builds for name, value in one.settings.items()},
-        review=Review(shows_sources=False),
-    )
+    return joined([_build_one(path, options) for path in dataset_paths(options)])
 
 
 def _build_one(path: Path, options: Options) -> Build:
     name, max_tokens, seed = dataset_name(path), options.max_tokens, options.seed
-    columns = _TEXT_COLUMNS if options.column is None else (options.column,)
-    table, declared = _read(path, columns, options.encoding)
-    words, sources = _read_words([entry.record for entry in table.entries], columns)
+    given = read_labelled(path, options, _SIDE_BY_SIDE, _ID_COLUMNS)
+    if given.columns[1:]:
+        remark = unused_labels(given.records, path, "a variant's class is the name of its column")
+        sources, given = given.sources(f"minimal pairs{remark}"), _one_variant_a_row(given)
+    else:
+        sources = given.sources("minimal pairs")
+    table, declared = _table(given, path), given.provenance
+    words = [words_in(entry.record, given.columns[0]) for entry in table.entries]
     outcomes = list(_outcomes(name, table, words, max_tokens))
     _refuse_mostly_unrelated([outcome for _, outcome in outcomes], path)
     splits: dict[str, list[Row]] = {entry.split: [] for entry in table.entries}
@@ -127,48 +116,35 @@ def _build_one(path: Path, options: Options) -> Build:
     lacking = _LACKING if _lacking_insertion(dataset.splits) else ""
     provenance = provenance_of(declared, options.provenance, table.note, _MASKS, lacking)
     datasets = (replace(dataset, provenance=provenance),)
-    return Build(datasets, [outcome for _, outcome in outcomes], sources, settings)
+    kept, review = [outcome for _, outcome in outcomes], Review(shows_sources=False)
+    return Build(datasets, kept, sources, settings, review=review)
 
 
-def _read(path: Path, columns: Sequence[str], encoding: str | None) -> tuple[Table, str]:
-    """The table, and the provenance that a folder declares."""
-    expected = (*columns, *_ID_COLUMNS, *label_columns(), *SPLIT_COLUMNS)
-    classes, provenance, _ = read_description(path / DESCRIPTION)
-    if path.is_dir():
-        parts = read_splits(path, expected, encoding)
-    else:
-        parts = {UNSPLIT: read_records(path, expected, encoding)}
-    for records in filter(None, parts.values()):
-        require_column(records, _ID_COLUMNS)
-    table = read_table(parts, str(path), classes, _ID_COLUMNS)
+def _one_variant_a_row(given: Labelled) -> Labelled:
+    """Return a table of two columns of variants as one of text, label and pair id."""
+    splits, numbers = find_columns(given.records, SPLIT_COLUMNS), count()
+
+    def variants(record: Record) -> Iterator[Record]:
+        shared = {"pair_id": next(numbers)} | {name: record.get(name) for name in splits}
+        for column in given.columns:
+            own = {"text": words_in(record, column), "label": column}
+            yield replace(record, fields=shared | own)
+
+    parts = {name: [*chain.from_iterable(map(variants, own))] for name, own in given.parts.items()}
+    return replace(given, parts=parts, columns=("text",), classes=given.columns)
+
+
+def _table(given: Labelled, path: Path) -> Table:
+    for records in filter(None, given.parts.values()):
+        try:
+            require_column(records, _ID_COLUMNS)
+        except InputError as error:
+            remedy = "If a row holds both variants, give --column for each"
+            raise InputError(f"{error}. {remedy}") from None
+    table = read_table(given.parts, str(path), given.classes, _ID_COLUMNS)
     if len(table.labels.classes) < 2:
         raise InputError(f"{path}: every row has the same class; a pair needs two")
-    return table, provenance
-
-
-def _read_words(
-    records: Sequence[Record], columns: Sequence[str]
-) -> tuple[list[Words], list[InputFile]]:
-    words, sources = [], []
-    for file in dict.fromkeys(record.source for record in records):
-        own = [record for record in records if record.source == file]
-        try:
-            column = word_column(own, columns)
-        except InputError as error:
-            raise InputError(f"{error}. Name the column of text with --column") from None
-        sources.append(InputFile.of(Path(file), f"minimal pairs, with the text in {column!r}"))
-        given = [record for record in own if not is_blank(record.get(column))]
-        refuse_mixed_forms(given, column)
-        words += [_words(record, column) for record in own]
-    return words, sources
-
-
-def _words(record: Record, column: str) -> Words:
-    if is_blank(value := text_value(record, column)):
-        return ()
-    if isinstance(value, str) and not is_word_list(value):
-        return record.parse(column, lambda text: parse_words(split_words(text)))
-    return record.parse(column, parse_words)
+    return table
 
 
 def _outcomes(
@@ -219,7 +195,7 @@ def _masks(variants: Sequence[Words], classes: Sequence[str], max_tokens: int) -
 def _refuse_divided(entries: Sequence[Placed]) -> None:
     """Refuse a pair with variants in two splits. Splits may each number their pairs from 0."""
     uses = Counter((entry.sentence_idx, entry.target) for entry in entries)
-    reused = {idx for (idx, _), count in uses.items() if count > 1}
+    reused = {idx for (idx, _), times in uses.items() if times > 1}
     firsts: dict[int | str, Placed] = {}
     for entry in entries:
         first = firsts.setdefault(entry.sentence_idx, entry)
@@ -236,8 +212,7 @@ def _refuse_mostly_unrelated(outcomes: Sequence[Group | Skipped], path: Path) ->
     if 2 * len(unrelated) > len(outcomes):
         raise InputError(
             f"{path}: {len(unrelated):,} of {len(outcomes):,} pairs differ in most of their words, "
-            f"as in {unrelated[0].source.place}; a pair's id must join variants of one sentence, "
-            "with spaces between their words"
+            f"as in {unrelated[0].source.place}; a pair's id must join variants of one sentence"
         )
 
 
@@ -275,13 +250,14 @@ def _spelling(word: str) -> str:
 def _differences(first: Words, second: Words) -> list[set[int]]:
     """Return where each sentence is `edited`. Beside "an old car", "a car" only lacks a word."""
     places = [set(compress(range(len(mask)), mask)) for mask in edited(first, second)]
-    only_article = [
-        {words[index] for index in own} <= _ARTICLES
-        for words, own in zip((first, second), places, strict=True)
-    ]
-    if all(only_article):
-        return places
-    return [set() if alone else own for own, alone in zip(places, only_article, strict=True)]
+    ours, theirs = (
+        {words[at] for at in own} for words, own in zip((first, second), places, strict=True)
+    )
+    if len(first) < len(second) and ours <= _ARTICLES and theirs & _ARTICLES:
+        return [set(), places[1]]
+    if len(second) < len(first) and theirs <= _ARTICLES and ours & _ARTICLES:
+        return [places[0], set()]
+    return places
 
 
 def edited(first: Sequence[str], second: Sequence[str]) -> list[np.ndarray]:
@@ -360,6 +336,7 @@ PAIRS = Task(
     builder=Builder(
         _build,
         max_tokens=500,
+        takes=(*OF_TEXT, "label_column"),
         advice="To make masks for minimal pairs: gecobench build FILE --task pairs --out DIR",
     ),
     checks=(_check_insertions,),

@@ -1,21 +1,22 @@
 """Reading source sentences from prose, from a sentence a line, or from a table's column."""
 
+import logging
 import re
-import unicodedata
 from bisect import bisect_right
-from collections.abc import Iterator
-from itertools import accumulate, chain, groupby, pairwise
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 
 from gecobench.data.build import InputFile, Options, SourceSentence
-from gecobench.data.dataset import Words
-from gecobench.data.records import Record, is_table, read_records, require_column
-from gecobench.data.values import is_blank, is_error_text, visible
+from gecobench.data.labels import label_columns
+from gecobench.data.records import Record, find_columns, is_table, read_records, require_column
+from gecobench.data.values import is_blank, is_error_text
 from gecobench.errors import InputError
 from gecobench.files import MAX_LINE, check_lines, read_text
 from gecobench.tasks.english import sentence_spans
 
 TEXT_COLUMNS = ("text", "sentence", "content", "body")
+_KEEPING_LABELS = "--task shortcut keeps them, and keeps each text whole"
 _NOT_PROSE = ("%PDF-", "{\\rtf", "version https://git-lfs")
 """How files start that decode as text, and would be cut into sentences of markup."""
 _GUTENBERG = re.compile(r"\*\*\* ?(START|END) OF TH(?:IS|E) PROJECT GUTENBERG")
@@ -24,7 +25,8 @@ _QUOTE = re.compile(
       | (?P<closes> [”»"] | (?<=[^\w\s])[’'](?!\w) | (?<=[^\Ws])[’'](?!\w) )""",
     re.VERBOSE,
 )
-_CHUNK = re.compile(r"—|[^\s\u200b\ufeff—]+")
+_FULL_STOP = re.compile(r"[。！？।]+[」』”’）]*+(?=\s*\S)")
+"""Of scripts whose sentences the rules for English do not find."""
 
 _Paragraph = list[tuple[int, str]]
 """Lines, each with its number."""
@@ -34,7 +36,10 @@ def read_texts(options: Options) -> tuple[list[SourceSentence], list[InputFile]]
     """Return the sentences of all the inputs, in order, and how each file was read."""
     if folders := [path for path in options.paths if path.is_dir()]:
         raise InputError(f"{folders[0]}: is a folder; name the text's files")
-    texts = [read_sentences(path, options.column, options.encoding) for path in options.paths]
+    if options.columns[1:]:
+        raise InputError("this task reads one column of text, so give --column once")
+    column = next(iter(options.columns), None)
+    texts = [read_sentences(path, column, options.encoding) for path in options.paths]
     layouts, sentences = zip(*texts, strict=True)
     return list(chain(*sentences)), list(map(InputFile.of, options.paths, layouts))
 
@@ -52,31 +57,11 @@ def read_sentences(
     lines = _without_gutenberg_licence(content.split("\n"))
     is_wrapped = _is_wrapped(lines)
     sentences = (
-        SourceSentence(text, f"{path.name}, line {number}", is_quoted)
-        for paragraph in _paragraphs(lines, is_wrapped)
-        for number, text, is_quoted in _sentences(paragraph)
+        SourceSentence(text, f"{path.name}, line {number}", is_quoted, is_wrapped or len(own) > 1)
+        for own in map(list, map(_sentences, _paragraphs(lines, is_wrapped)))
+        for number, text, is_quoted in own
     )
     return "wrapped prose" if is_wrapped else "a sentence or paragraph a line", sentences
-
-
-def split_words(text: str) -> Words:
-    """Text in any language, parted at spaces. Punctuation at either end of a word comes off."""
-    words: list[str] = []
-    for chunk in filter(visible, _CHUNK.findall(text)):
-        # Persian and emoji need some of the invisible characters, and English none.
-        chunk = visible(chunk) if visible(chunk).isascii() else chunk
-        inner = [index for index, char in enumerate(chunk) if not is_punctuation(char)]
-        start, end = (inner[0], inner[-1] + 1) if inner else (0, len(chunk))
-        words += [*_runs(chunk[:start]), chunk[start:end], *_runs(chunk[end:])]
-    return tuple(words)
-
-
-def is_punctuation(word: str) -> bool:
-    return all(unicodedata.category(char).startswith("P") for char in word)
-
-
-def _runs(marks: str) -> list[str]:
-    return ["".join(run) for _, run in groupby(marks)]
 
 
 def _from_table(
@@ -91,17 +76,24 @@ def _from_table(
     except InputError as error:
         raise InputError(f"{error}. Name the column of text with --column") from None
     sentences = (one for record in records for one in _from_cell(record, name, path.name))
-    return f"the column {name!r}", sentences
+    return f"the column {name!r}{unused_labels(records, path, _KEEPING_LABELS)}", sentences
+
+
+def unused_labels(records: Sequence[Record], path: Path, reason: str) -> str:
+    """Warn of a column of labels that a build will ignore, and return the same for its card."""
+    if not (columns := find_columns(records, label_columns())):
+        return ""
+    said = f"the labels in {columns[0]!r} are not used; {reason}"
+    logging.getLogger(__name__).warning("%s: %s", path, said)
+    return f" ({said})"
 
 
 def _from_cell(record: Record, column: str, file_name: str) -> list[SourceSentence]:
     """Return a cell's sentences. An empty cell gives one, to be listed among the skipped."""
     place, lines = f"{file_name}, {record.unit} {record.number}", _cell(record, column).splitlines()
-    return [
-        SourceSentence(text, place, is_quoted)
-        for paragraph in _paragraphs(lines, _is_wrapped(lines))
-        for _, text, is_quoted in _sentences(paragraph)
-    ] or [SourceSentence("", place)]
+    found = [one for own in _paragraphs(lines, _is_wrapped(lines)) for one in _sentences(own)]
+    sentences = [SourceSentence(text, place, quoted, len(found) > 1) for _, text, quoted in found]
+    return sentences or [SourceSentence("", place)]
 
 
 def text_value(record: Record, column: str) -> object:
@@ -167,7 +159,11 @@ def _sentences(paragraph: _Paragraph) -> Iterator[tuple[int, str, bool]]:
     text = " ".join(line for _, line in paragraph)
     line_ends = list(accumulate(len(line) + 1 for _, line in paragraph))
     is_open = False
-    for start, end in sentence_spans(text):
+    starts = {start for start, _ in sentence_spans(text)}
+    starts |= {stop.end() for stop in _FULL_STOP.finditer(text)}
+    for start, end in pairwise([*sorted(starts), len(text)]):
+        if not text[start:end].strip():
+            continue
         is_quoted = is_open
         for mark in _QUOTE.finditer(text, start, end):
             is_open = mark.lastgroup == "opens"

@@ -9,8 +9,8 @@ from captum.attr import Saliency
 
 import gecobench
 from gecobench import InputError
-from gecobench.api.typed import split_words
 from gecobench.tasks.gender import STARTER_FOLDER
+from gecobench.tasks.words import split_english
 from tests.api.conftest import scaled
 from tests.tiny import toy_rows
 
@@ -88,10 +88,10 @@ def test_text_is_split_as_the_datasets_are():
     lines = (STARTER_FOLDER / "binary_gender_all" / "test.jsonl").read_text("utf-8")
     for words in (json.loads(line)["sentence"] for line in lines.splitlines()):
         typed = re.sub(r" ([.,]|'s\b)", r"\1", " ".join(words))
-        assert list(split_words(typed)) == words
+        assert list(split_english(typed)) == words
     typed = "\ufeffMr. O’Hara’s aunt didn't\n<i>go</i> *"
     expected = ["Mr.", "O’Hara", "’s", "aunt", "did", "n't", "<i>", "go", "</i>", "*"]
-    assert list(split_words(typed)) == expected
+    assert list(split_english(typed)) == expected
 
 
 def fails(model, batch):

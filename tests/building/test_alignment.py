@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from gecobench.data.sources import load_datasets
 from gecobench.tasks.pairs import edited, masks_of
-from gecobench.tasks.texts import split_words
+from gecobench.tasks.words import split_words
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,8 @@
 from gecobench.data.build import Build, Builder, Group, Skipped, split_rows
 from gecobench.data.dataset import Dataset, Row, find_flaws
 from gecobench.data.task import Corpus, Finding, Prompt, Task, task_of
-from gecobench.tasks.texts import read_texts, split_words
+from gecobench.tasks.texts import read_texts
+from gecobench.tasks.words import split_words
 
 CREDIT = "The chores are model-written."
 

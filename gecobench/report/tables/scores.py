@@ -175,6 +175,9 @@ def accuracy(results: Outcome) -> Table | None:
         text("Recall", map(recalls, data.to_dict("records"))),
     ]
     caption = "Accuracy on the whole test split, pooled over seeds."
+    if "original_accuracy" in data:
+        columns.insert(3, number("Original task", data["original_accuracy"], percent))
+        caption += " With a shortcut, it is on the planted rows; the original task has the others."
     return sectioned(results, "Accuracy", caption, data, columns, CLASSIFIER[:2])
 
 

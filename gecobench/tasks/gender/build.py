@@ -31,6 +31,7 @@ from gecobench.data.sources import built_in, load_datasets
 from gecobench.errors import InputError
 from gecobench.hashing import file_sha256
 from gecobench.tasks.english import tokenize
+from gecobench.tasks.gender.doubts import require_no_doubt, require_no_outsider
 from gecobench.tasks.gender.language_model import MODEL
 from gecobench.tasks.gender.lexicon import GENDERS, Lexeme, Lexicon, load_lexicon, look_up
 from gecobench.tasks.gender.mentions import (
@@ -41,7 +42,7 @@ from gecobench.tasks.gender.mentions import (
     gender_edits,
     may_be_gendered,
 )
-from gecobench.tasks.gender.names import tied_name
+from gecobench.tasks.gender.names import places_in, tied_name
 from gecobench.tasks.gender.pronouns import FORMS, GENDER_OF, Pronoun, cases_of
 from gecobench.tasks.gender.sentence import (
     PARSER,
@@ -143,7 +144,7 @@ def select(
     from rich.progress import track
 
     first_places: dict[str, str] = {}
-    ids = count()
+    ids, places = count(), places_in(source.text for source in sources)
     reasons = [_plain_reason(source, lexicon, max_tokens) for source in sources]
     parses = parse(one.text for one, reason in zip(sources, reasons, strict=True) if not reason)
     console, is_hidden = Console(stderr=True), not sys.stderr.isatty()
@@ -152,7 +153,7 @@ def select(
         try:
             if reason:
                 raise UnsafeError(reason)
-            variants = _variants(next(parses), lexicon)
+            variants = _variants(next(parses), lexicon, places, source.has_context)
             require_new(map(letters_of, chain(*variants.values())), source.place, first_places)
             idx = next(ids)
             yield Group(source, {scope: _rows_of(own, idx) for scope, own in variants.items()})
@@ -176,12 +177,18 @@ def _plain_reason(source: SourceSentence, lexicon: Lexicon, max_tokens: int) -> 
     return None if may_be_gendered(words, lexicon) else "no gendered word"
 
 
-def _variants(sentence: Sentence, lexicon: Lexicon) -> dict[str, list[Words]]:
+def _variants(
+    sentence: Sentence, lexicon: Lexicon, places: set[str], has_context: bool
+) -> dict[str, list[Words]]:
     mentions = find_mentions(sentence, lexicon)
     if not mentions:
         raise UnsafeError("no gendered word")
     _require_rewritable(sentence, mentions)
     subject = _safe_subject(sentence, mentions, lexicon)
+    if has_context:
+        require_no_outsider(mentions, subject, lexicon)
+    if name := tied_name(sentence, mentions, subject, lexicon, places):
+        raise UnsafeError("a name's gender is not known", name)
     edits = {
         scope: [gender_edits(mentions, chosen, gender) for gender in GENDERS]
         for scope, chosen in (("all", mentions), ("subj", subject.mentions))
@@ -224,12 +231,7 @@ def _safe_subject(sentence: Sentence, mentions: Sequence[Mention], lexicon: Lexi
         raise UnsafeError("not a complete sentence")
     if not subject.mentions:
         raise UnsafeError("no word shows the subject's gender")
-    if subject.unsure:
-        raise UnsafeError(
-            "a pronoun could stand for either of two people", subject.unsure[0].head.text
-        )
-    if name := tied_name(sentence, mentions, subject, lexicon):
-        raise UnsafeError("a name's gender is not known", name)
+    require_no_doubt(sentence, mentions, subject, lexicon)
     return subject
 
 
@@ -245,7 +247,7 @@ def _entry_spans(sentence: Sentence, edits: Sequence[Edit]) -> list[tuple[int, i
 
 
 def _from_datasets(options: Options, lexicon: Lexicon) -> Build:
-    if (options.column, options.max_tokens, options.seed) != (None, MAX_TOKENS, 0):
+    if (options.columns, options.max_tokens, options.seed) != ((), MAX_TOKENS, 0):
         raise InputError(
             "a dataset keeps its sentences and its split; --column, --max-tokens and --seed"
             " are for text"

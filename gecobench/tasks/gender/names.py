@@ -8,7 +8,9 @@ gendered word is plainly someone else's.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -26,18 +28,40 @@ if TYPE_CHECKING:
 
 _CLEAR_ODDS = 2 * SURE
 """The log odds from which a name goes with one gender. Surnames lean about 1 towards "he"."""
+_CAPITALISED = re.compile(r"(\w+) (?=([A-Z][a-z]+)\b(?!['’]s))")
 _PLACE_RELATIONS = ("pobj", "dobj", "conj", "compound", "amod", "nmod", "npadvmod", "acomp")
 """Where the name of a place, a day or a language is at least as likely as a person's."""
 
 
+def places_in(texts: Iterable[str]) -> set[str]:
+    """Return the capitalised words that a whole text often uses as it would a town's name."""
+    uses = [use for text in texts for use in _CAPITALISED.findall(text)]
+    total = Counter(name for _, name in uses)
+    located = Counter(name for before, name in uses if before in ("at", "in", "near"))
+    return {name for name, count in located.items() if count >= max(2, total[name] / 5)}
+
+
+def _is_place(name: Span, places: set[str]) -> bool:
+    doc, previous = name.doc, word_at(name.doc, name.start - 1)
+    is_located = previous in listed("place_prepositions") and word_at(doc, name.end) != "'s"
+    return name.text in places or (
+        is_located and word_at(doc, name.start - 2) not in listed("trusting")
+    )
+
+
 def tied_name(
-    sentence: Sentence, mentions: Sequence[Mention], subject: Subject, lexicon: Lexicon
+    sentence: Sentence,
+    mentions: Sequence[Mention],
+    subject: Subject,
+    lexicon: Lexicon,
+    places: set[str],
 ) -> str | None:
     """What may be the first name of someone whose gender the variants change, if anything."""
     if mistaken := _mistaken_name(mentions, subject):
         return sentence.typed(mistaken.first, mistaken.last)
     names = _unknown_names(sentence, mentions, subject.head, lexicon)
-    tied = next((name for name in names if _is_tied(name, mentions, subject)), None)
+    people = (name for name in names if subject.head in name or not _is_place(name, places))
+    tied = next((name for name in people if _is_tied(name, mentions, subject)), None)
     return None if tied is None else sentence.typed(tied.start, tied.end - 1)
 
 

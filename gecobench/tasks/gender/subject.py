@@ -107,6 +107,12 @@ def _descriptions(subject: Token, lexicon: Lexicon) -> Iterator[Token]:
 def _describes(noun: Token, subject: Token, lexicon: Lexicon) -> bool:
     if noun.dep_ == "appos":
         return noun.head == subject
+    if noun.dep_ == "pobj" and noun.head.lower_ == "of":
+        # "She is a kind of queen" and "she is the best of women" say what she is.
+        whole = noun.head.head
+        is_member = noun.tag_ == "NNS" and (whole.lower_ == "one" or whole.tag_ == "JJS")
+        is_same = is_member or whole.lower_ in listed("sorts")
+        return is_same and _describes(whole, subject, lexicon)
     if noun.dep_ == "pobj":
         role, verb = noun.head, noun.head.head
         is_role = role.lower_ == "as" or f"{verb.lower_}_{role.lower_}" in listed("becoming")
@@ -135,10 +141,10 @@ def _odds_of_subject(
     rivals = [
         other
         for other in others
-        if other.gender == pronoun.gender and _can_be_meant(other, pronoun, lexicon)
+        if other.gender == pronoun.gender and can_be_meant(other, pronoun, lexicon)
     ]
     if verdict is None and rivals:
-        return _by_language_model(pronoun, own, rivals)
+        return odds_of_following(pronoun, own, rivals)
     return -inf if verdict is False else inf
 
 
@@ -179,7 +185,7 @@ def _cannot_be(token: Token, lexicon: Lexicon) -> Token | None:
     return None if between & listed("clause_openers") - {"before", "after"} else who
 
 
-def _can_be_meant(other: Mention, pronoun: Pronoun, lexicon: Lexicon) -> bool:
+def can_be_meant(other: Mention, pronoun: Pronoun, lexicon: Lexicon) -> bool:
     is_bare_noun = isinstance(other, Noun) and other.head.i == other.first
     if other.first > pronoun.first or (
         is_bare_noun and not is_person_noun(other.head.lower_, lexicon)
@@ -190,15 +196,17 @@ def _can_be_meant(other: Mention, pronoun: Pronoun, lexicon: Lexicon) -> bool:
     return pronoun.head.head != other.head
 
 
-def _by_language_model(pronoun: Pronoun, own: list[Mention], rivals: list[Mention]) -> float:
-    """Give the subject, then the rivals, the other gender, and see whom the pronoun follows.
+def odds_of_following(
+    pronoun: Pronoun, own: Sequence[Mention], rivals: Sequence[Mention] = ()
+) -> float:
+    """Give the subject, then any rivals, the other gender, and see whom the pronoun follows.
 
     The mean of both tests is free of the model's liking for either gender.
     """
     sentence, gender = pronoun.sentence, str(pronoun.gender)
     words = FORMS[_OPPOSITE[gender]][pronoun.case], FORMS[gender][pronoun.case]
 
-    def choice(changed: list[Mention], kept: list[Mention]) -> Choice:
+    def choice(changed: Sequence[Mention], kept: Sequence[Mention]) -> Choice:
         swaps: dict[int, str] = {}
         for group, target in ((changed, _OPPOSITE[gender]), (kept, gender)):
             for mention in group:

@@ -28,7 +28,8 @@ from gecobench.data.build import (
 from gecobench.data.dataset import SECOND_GROUP, Dataset, Row, Words, sentence_of
 from gecobench.data.task import Task
 from gecobench.hashing import digest
-from gecobench.tasks.texts import read_texts, split_words
+from gecobench.tasks.texts import read_texts
+from gecobench.tasks.words import split_words
 
 CLASSES = ("first", "second")
 """Of every planted dataset. A method sees these names, so they give no planted word away."""
@@ -127,7 +128,7 @@ def _rows(
         if rule.has_twins:
             groups = {str(idx): [0, coins[1]], f"{idx}{SECOND_GROUP}": [1, coins[1]]}
         count, decoy_count = map(len, rule.phrases(words, 0, coins))
-        places = _places(sentence, count + decoy_count, draws)
+        places = draw_places(sentence, count + decoy_count, draws)
         places[:count] = sorted(places[:count])
         if swapped:
             places[:2] = places[1], places[0]
@@ -135,18 +136,20 @@ def _rows(
             for target in range(len(CLASSES)):
                 deciding, decoys = rule.phrases(words, target, own_coins)
                 phrases = [(p, True) for p in deciding] + [(p, False) for p in decoys]
-                text, mask, is_decoy = _with(sentence, dict(zip(places, phrases, strict=True)))
+                text, mask, is_decoy = with_phrases(
+                    sentence, dict(zip(places, phrases, strict=True))
+                )
                 yield Row(text, mask, target, group, decoys=is_decoy)
 
 
-def _places(sentence: Sequence[str], count: int, draws: random.Random) -> list[float]:
+def draw_places(sentence: Sequence[str], count: int, draws: random.Random) -> list[float]:
     """Draw places, each before a word, a different one if there are enough, and never "'s"."""
     starts = [i for i, word in enumerate(sentence) if word[:1].isalnum() and word != "n't"] or [0]
     places = [start - 1 / (2 + turn) for turn in range(count) for start in starts]
     return draws.sample(places[: max(count, len(starts))], count)
 
 
-def _with(
+def with_phrases(
     sentence: Sequence[str], phrases: Mapping[float, tuple[Words, bool]]
 ) -> tuple[Words, tuple[bool, ...], tuple[bool, ...]]:
     """Return the words, the mask and the decoys, with each phrase at its place."""
