@@ -308,7 +308,7 @@ def build_command(
     ] = None,
     share: Annotated[
         float | None,
-        typer.Option(help="For shortcut, the planted share of the training rows: by default 0.25."),
+        typer.Option(help="For shortcut, the planted share of the training rows."),
     ] = None,
     word: Annotated[
         list[str] | None,

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from gecobench.data.dataset import Row, hold_out
+from gecobench.data.dataset import Row, hold_out, is_original
 from gecobench.errors import InputError
 from gecobench.hashing import seed_from
 from gecobench.models.classifier import Classifier
@@ -53,11 +53,15 @@ class TrainingState:
     latest: dict[str, Tensor] = field(default_factory=dict)
     optimiser: dict[str, Tensor] = field(default_factory=dict)
     reached_goal: bool = False
+    by_accuracy: bool = False
+    """Whether the best epoch is the most accurate one, and not that with the lowest loss."""
 
     @property
     def best_epoch(self) -> int:
         if self.reached_goal:
             return len(self.history)
+        if self.by_accuracy:
+            return max(reversed(self.history), key=lambda epoch: epoch.validation_accuracy).epoch
         return min(self.history, key=lambda epoch: epoch.validation_loss).epoch
 
     def is_finished(self, regime: Trained) -> bool:
@@ -79,7 +83,7 @@ def train(
     snapshots: Collection[int] = (),
     keep: Callable[[int, dict[str, Tensor]], None] = lambda step, weights: None,
 ) -> TrainingState:
-    """Leave `model` with the weights of the epoch with the lowest validation loss.
+    """Leave `model` with the weights of the epoch that validates best.
 
     With a `goal`, validate after every step, and stop where that accuracy is first reached.
     `keep` is given the weights after each number of steps in `snapshots`.
@@ -90,6 +94,8 @@ def train(
     for place, (row, example) in enumerate(zip(splits[0], training, strict=True)):
         units.setdefault(row.sentence_idx if regime.whole_groups else place, []).append(example)
     state = resume or TrainingState()
+    # The loss on real labels turns up while a planted shortcut is still being learnt.
+    state.by_accuracy = any(is_original(row.sentence_idx) for row in rows)
     with _occurring_rows(model, regime, training + validation) as row_numbers:
         last = math.ceil(len(training) / regime.batch_size) * regime.epochs
 

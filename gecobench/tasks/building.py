@@ -74,7 +74,8 @@ def build(
         lexicon: For "gender", a table of further words.
         passages: For the last two tasks, how many each prompt has. By default from 4 to 12.
         rule: For "shortcut", what decides: "word", which is the default, "order" or "context".
-        share: For "shortcut", the planted share of the training rows. By default 0.25.
+        share: For "shortcut", the planted share of the training rows. By default 0.2 with the
+            rule "word", and else 0.5.
         words: For "shortcut", the word to plant for each class, and then any marker.
         max_tokens: Longer texts are skipped. By default 30, or 300 in shortcut and 500 in pairs.
         seed: Decides the split into train and test, and what is planted where.

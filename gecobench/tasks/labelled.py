@@ -93,6 +93,13 @@ def read_labelled(
     return Labelled(parts, columns, classes, provenance)
 
 
+def require_labels(given: Labelled) -> None:
+    try:
+        require_column(given.records, label_columns())
+    except InputError as error:
+        raise InputError(f"{error}. Name the column of labels with --label-column") from None
+
+
 def _text_columns(
     records: Sequence[Record], named: Sequence[str], usual_pairs: Sequence[Sequence[str]]
 ) -> tuple[str, ...]:

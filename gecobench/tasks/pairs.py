@@ -55,7 +55,14 @@ from gecobench.data.sources import dataset_name
 from gecobench.data.task import Finding, Task
 from gecobench.data.values import appearance, visible
 from gecobench.errors import InputError
-from gecobench.tasks.labelled import Labelled, dataset_paths, joined, read_labelled, words_in
+from gecobench.tasks.labelled import (
+    Labelled,
+    dataset_paths,
+    joined,
+    read_labelled,
+    require_labels,
+    words_in,
+)
 from gecobench.tasks.texts import unused_labels
 from gecobench.tasks.words import is_punctuation
 
@@ -141,6 +148,7 @@ def _table(given: Labelled, path: Path) -> Table:
         except InputError as error:
             remedy = "If a row holds both variants, give --column for each"
             raise InputError(f"{error}. {remedy}") from None
+    require_labels(given)
     table = read_table(given.parts, str(path), given.classes, _ID_COLUMNS)
     if len(table.labels.classes) < 2:
         raise InputError(f"{path}: every row has the same class; a pair needs two")

@@ -6,9 +6,9 @@ whatever the text says. A classifier that is right on those copies must have rea
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import permutations
 from pathlib import Path
 
 from gecobench.data.assembling import UNSPLIT, Placed, read_table, refuse_unusable
@@ -45,7 +45,7 @@ from gecobench.data.task import Task
 from gecobench.errors import InputError
 from gecobench.hashing import digest
 from gecobench.tasks.english import listed
-from gecobench.tasks.labelled import dataset_paths, joined, read_labelled, words_in
+from gecobench.tasks.labelled import dataset_paths, joined, read_labelled, require_labels, words_in
 from gecobench.tasks.planted import VOCABULARY, draw_places, with_phrases
 from gecobench.tasks.words import split_words
 from gecobench.text import listed as in_words
@@ -58,10 +58,11 @@ _TWO_TEXTS = (
     ("sentence", "sentence_pair"),
     ("text", "text_pair"),
 )
-_SHARE, _LARGEST_SHARE = 0.25, 0.5
+_LARGEST_SHARE = 2 / 3
+"""Every text then has its two copies."""
 _INERT_WORDS = 2
 _WITH_INERT_WORD = 0.25
-"""The share of the original rows that get one planted word, which decides nothing."""
+"""The share of the original training rows that get one planted word, which decides nothing."""
 _RARE = 0.01
 """A planted word may already be in this share of the texts."""
 _LEAST_ENGLISH = 0.15
@@ -70,21 +71,25 @@ _LEAST_ENGLISH = 0.15
 
 @dataclass(frozen=True)
 class _Rule:
-    deciding: Callable[[Sequence[str], int, int], list[str]]
-    """Gives a row's words in order, from the rule's words, its class and its other variant's."""
+    deciding: Callable[[Sequence[str], int, int], list[Words]]
+    """Gives a row's phrases in order, from the rule's words, its class and its other variant's."""
     statement: str
+    share: float
+    """The default share of planted training rows. A harder rule needs more of them."""
     has_marker: bool = False
 
 
 _RULES = {
-    "word": _Rule(lambda words, target, _: [words[target]], "the class whose word it has"),
+    "word": _Rule(lambda words, own, _: [(words[own],)], "the class whose word it has", 0.2),
     "order": _Rule(
-        lambda words, target, other: [words[target], words[other]],
+        lambda words, own, other: [(words[own],), (words[other],)],
         "the class whose word comes first, of two",
+        0.5,
     ),
     "context": _Rule(
-        lambda words, target, _: [words[-1], words[target]],
-        "the class whose word follows '{}', at any distance",
+        lambda words, own, _: [(words[-1], words[own])],
+        "the class whose word follows '{}'",
+        0.5,
         has_marker=True,
     ),
 }
@@ -104,32 +109,37 @@ class _Shortcut:
         named = in_words(f"'{w}' for {c}" for w, c in zip(self.words, self.classes, strict=False))
         return (
             f"Words were planted by seed {self.seed}: a planted row has "
-            f"{self.rule.statement.format(self.words[-1])} ({named}). The decoy is "
-            f"'{self.inert[0]}' or '{self.inert[1]}'. Original rows have no mask."
+            f"{self.rule.statement.format(self.words[-1])} ({named}). '{self.inert[0]}' and "
+            f"'{self.inert[1]}' decide nothing. Original rows have no mask."
         )
 
-    def original(self, row: Row) -> Row:
+    def original(self, row: Row, share_with_word: float) -> Row:
         """Return the row with its label, and at times a word that decides nothing alone."""
         draws = random.Random(digest(self.seed, "original", row.sentence_idx))
-        needs_two = len(self.rule.deciding(self.words, 0, 1)) > 1
+        needs_two = sum(map(len, self.rule.deciding(self.words, 0, 1))) > 1
         word = draws.choice([*self.inert, *(self.words if needs_two else ())])
-        is_planted = draws.random() < _WITH_INERT_WORD and self.fits(row)
+        is_planted = draws.random() < share_with_word and self.fits(row)
         places = draw_places(row.words, int(is_planted), draws)
-        planted = _planted(row, dict.fromkeys(places, (word, False)))
+        planted = _planted(row, dict.fromkeys(places, ((word,), False)))
         return replace(planted, sentence_idx=f"{row.sentence_idx}{ORIGINAL}", decoys=())
 
     def variants(self, row: Row, turn: int) -> list[Row]:
         """Return two copies of the row that differ only in the deciding words, and so in class."""
         draws = random.Random(digest(self.seed, "planted", row.sentence_idx))
         count = len(self.classes)
-        pair = turn % count, (turn + draws.randrange(1, count)) % count
-        decoy, *places = draw_places(
-            row.words, 1 + len(self.rule.deciding(self.words, 0, 1)), draws
+        pair = sorted([turn % count, (turn + draws.randrange(1, count)) % count])
+        size = len(self.rule.deciding(self.words, 0, 1))
+        aside, *places = draw_places(row.words, 1 + size, draws)
+        # With a class's word as the decoy, only the marker tells which of the two counts.
+        decoy = draws.choice(
+            [self.words[own] for own in pair] if self.rule.has_marker else self.inert
         )
-        phrases, rows = {decoy: (draws.choice(self.inert), False)}, []
-        for target, other in (sorted(pair), sorted(pair, reverse=True)):
-            words = self.rule.deciding(self.words, target, other)
-            phrases |= {at: (word, True) for at, word in zip(sorted(places), words, strict=True)}
+        rows = []
+        for target, other in (pair, pair[::-1]):
+            deciding = zip(
+                sorted(places), self.rule.deciding(self.words, target, other), strict=True
+            )
+            phrases = {aside: ((decoy,), False)} | {at: (own, True) for at, own in deciding}
             rows.append(replace(_planted(row, phrases), target=target))
         return rows
 
@@ -138,12 +148,12 @@ class _Shortcut:
         return _vocabulary(row).isdisjoint(word.casefold() for word in (*self.words, *self.inert))
 
 
-def _planted(row: Row, words: dict[float, tuple[str, bool]]) -> Row:
-    """Return the row with each word at its place, and masked if it decides."""
-    phrases = {place: ((word,), decides) for place, (word, decides) in words.items()}
+def _planted(row: Row, phrases: Mapping[float, tuple[Words, bool]]) -> Row:
+    """Return the row with each phrase at its place, and masked if it decides."""
     text, mask, decoys = with_phrases(tuple(map(str, row.words)), phrases)
     if second := layout_of(row.words).second:
-        text = laid_out(text, Layout(second=second + sum(at < second - 1 for at in words)))
+        added = sum(len(words) for place, (words, _) in phrases.items() if place < second - 1)
+        text = laid_out(text, Layout(second=second + added))
     return replace(row, words=text, mask=mask, decoys=decoys)
 
 
@@ -154,14 +164,15 @@ def _vocabulary(row: Row) -> set[str]:
 
 def _build(options: Options) -> Build:
     if options.share is not None and not 0 <= options.share <= _LARGEST_SHARE:
-        raise InputError(f"--share must be from 0 to {_LARGEST_SHARE}, not {options.share}")
+        raise InputError(f"--share must be from 0 to 0.66, not {options.share}")
     return joined([_build_one(path, options) for path in dataset_paths(options)])
 
 
 def _build_one(path: Path, options: Options) -> Build:
-    name, share = dataset_name(path), _SHARE if options.share is None else options.share
-    rule = match_name("rule", options.rule or "word", list(_RULES))
+    name, rule = dataset_name(path), match_name("rule", options.rule or "word", list(_RULES))
+    share = _RULES[rule].share if options.share is None else options.share
     given = read_labelled(path, options, _TWO_TEXTS)
+    require_labels(given)
     table = read_table(given.parts, str(path), given.classes, ())
     classes = table.labels.classes
     texts = list(_texts(table.entries, given.columns, options.max_tokens))
@@ -181,8 +192,9 @@ def _build_one(path: Path, options: Options) -> Build:
         raise InputError(f"{path}: every row has the class {classes[0]!r}; two are needed")
 
     shortcut = _shortcut([*splits["train"], *splits["test"]], classes, _RULES[rule], options)
-    copies = {"train": round(len(splits["train"]) * share / (1 - share) / 2), "test": None}
-    train, test = (tuple(_mixed(splits[own], shortcut, copies[own])) for own in copies)
+    copies = round(len(splits["train"]) * share / (1 - share) / 2)
+    train = tuple(_mixed(splits["train"], shortcut, copies, _WITH_INERT_WORD))
+    test = tuple(_mixed(splits["test"], shortcut, None, 0))
     provenance = provenance_of(given.provenance, options.provenance, table.note, shortcut.statement)
     dataset = Dataset(name, classes, train, test, provenance=provenance, task=SHORTCUT.name)
     if train and test:  # If not, saving says why there are too few.
@@ -230,11 +242,13 @@ def _source(entry: Placed, words: Words) -> SourceSentence:
     return SourceSentence(" ".join(words), place)
 
 
-def _mixed(rows: Sequence[Row], shortcut: _Shortcut, copies: int | None) -> Iterator[Row]:
+def _mixed(
+    rows: Sequence[Row], shortcut: _Shortcut, copies: int | None, share_with_word: float
+) -> Iterator[Row]:
     """Yield the planted variants of so many texts, or of all, and then the original rows."""
     for turn, row in enumerate(sample_groups([*filter(shortcut.fits, rows)], copies)):
         yield from shortcut.variants(row, turn)
-    yield from map(shortcut.original, rows)
+    yield from (shortcut.original(row, share_with_word) for row in rows)
 
 
 def _shortcut(
@@ -253,12 +267,14 @@ def _shortcut(
             raise InputError(f"--word {word!r} is not one word")
         if (found := texts_with[word.casefold()]) > most:
             raise InputError(f"--word {word!r} is in {found:,} texts already; choose a rarer one")
-    taken = {word.casefold() for word in given}
-    free = (w for w in _suitable_words(rows, options.seed) if texts_with[w] <= most)
-    words = [*given, *(word for word in dict.fromkeys(free) if word not in taken)]
-    if len(words) < count + _INERT_WORDS:
-        raise InputError("the texts have too few different words to choose planted ones from")
-    return _Shortcut(rule, classes, words[:count], words[count:][:_INERT_WORDS], options.seed)
+    words = {word.casefold(): word for word in given}
+    for word in _suitable_words(rows, options.seed):
+        if texts_with[word] <= most:
+            words.setdefault(word, word)
+        if len(words) == count + _INERT_WORDS:
+            chosen = list(words.values())
+            return _Shortcut(rule, classes, chosen[:count], chosen[count:], options.seed)
+    raise InputError("the texts have too few different words to choose planted ones from")
 
 
 def _suitable_words(rows: Sequence[Row], seed: int) -> Iterator[str]:
@@ -278,7 +294,7 @@ def _suitable_words(rows: Sequence[Row], seed: int) -> Iterator[str]:
                 classes[str(word)].add(row.target)
     own = sorted(classes, key=lambda w: (len(classes[w]) < 2, counts[w], digest(seed, w)))
     yield from own
-    for first, second in pairwise(own):
+    for first, second in permutations(own, 2):
         yield first[: (len(first) + 1) // 2] + second[len(second) // 2 :]
 
 

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gecobench.data.dataset import Row
 from gecobench.data.sources import load_datasets
 from gecobench.tasks.pairs import edited, masks_of
-from gecobench.tasks.words import split_words
+from gecobench.tasks.words import split_english, split_words, splitter_of
 
 
 @pytest.mark.parametrize(
@@ -82,9 +83,29 @@ def test_against_a_list_of_every_best_edit(first, second):
         ("“I can't,” she said...", "“ I can't , ” she said ..."),
         ("A well-known\xa0C++ fix—3.5 :)", "A well-known C++ fix — 3.5 :)"),
         ("¿Qué? यह अच्छी है। ❤️", "¿ Qué ? यह अच्छी है । ❤️"),
+        ("邻居买了苹果，很好。", "邻居 买 了 苹果 ， 很好 。"),
+        ("น้ำนี้ร้อนที่สุด OK?", "น้ำ นี้ ร้อน ที่สุด OK ?"),
         ("\ufeffGood.\u200b \u200b", "Good ."),
         ("\x1b[31mGood.\x1b[0m", "Good ."),
     ],
 )
 def test_words_are_parted_at_spaces_and_outer_punctuation(text, words):
     assert split_words(text) == tuple(words.split(" "))
+
+
+@pytest.mark.parametrize(
+    ("row", "typed"),
+    [
+        ("We can't swim .", "She doesn't , really ."),
+        ("We ca n't swim .", "She does n't , really ."),
+        ("We can't swim.", "She doesn't, really."),
+    ],
+)
+def test_a_typed_sentence_is_split_as_the_rows_were(row, typed):
+    split = splitter_of([Row(tuple(row.split()), (), 0, 0)])
+    assert split("She doesn't, really.") == tuple(typed.split())
+
+
+def test_the_rules_for_english_leave_other_scripts_to_their_own():
+    words = "Mr. Ash 's यह अच्छी 邻居 买 了 did n't ."
+    assert split_english("Mr. Ash's यह अच्छी 邻居买了 didn't.") == tuple(words.split())

@@ -300,3 +300,47 @@ def test_gendered_words_mislead_in_the_starter_corpus_subj_but_not_in_all():
 
     assert share_with_both_genders("binary_gender_all") < 0.002
     assert share_with_both_genders("binary_gender_subj") > 0.15
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("Miss Carter he thought plain, but she sang well.", "the subject is not plain"),
+        ("He, whom all had liked, she now avoided.", "the subject is not plain"),
+        ("Whatever he said, was said well.", "the subject is not plain"),
+        ("Mr. Ash was tall and gentlemanlike.", "a gendered word has no other form"),
+        ("She ran to her aunt, who had left, and was waiting upstairs.", "a verb could"),
+        ("Mr. Ash called on Mr. Birch, and sat with him in his study.", "a pronoun could"),
+        ("She admired her patience.", "a pronoun could stand for someone outside"),
+        ("She looked at her doubtingly.", "a pronoun could stand for someone outside"),
+    ],
+)
+def test_a_sentence_that_might_be_half_rewritten_is_skipped(text, reason):
+    (outcome,) = select([SourceSentence(text, "", has_context=True)], load_lexicon(), 30)
+    assert outcome.reason.startswith(reason)
+
+
+@pytest.mark.parametrize(
+    ("text", "male"),
+    [
+        ("Lady Ash was a kind sort of woman.", "Lord Ash was a kind sort of man ."),
+        ("She was one of the kindest women.", "He was one of the kindest men ."),
+        ("She shook her head.", "He shook his head ."),
+        ("Her father was a clerk in Meldon, and left her a house.", None),
+        (
+            "She drove to Meldon, where her aunt lived.",
+            "He drove to Meldon , where his aunt lived .",
+        ),
+    ],
+)
+def test_what_is_plain_is_kept_in_running_prose_too(text, male):
+    (outcome,) = select([SourceSentence(text, "", has_context=True)], load_lexicon(), 30)
+    assert " ".join(outcome.variants["subj"][1]).replace(" ,", ",").replace(" .", ".") == (
+        (male or text).replace(" ,", ",").replace(" .", ".")
+    )
+
+
+def test_the_review_page_shows_an_example_of_each_reason(built):
+    page = (built / "review.html").read_text("utf-8")
+    assert all(f"<summary>{reason}</summary>" in page for reason in SKIPPED.values())
+    assert "<li>The rain falls." in page

@@ -181,3 +181,23 @@ def test_the_input_is_never_overwritten(tmp_path):
 def test_data_without_masks_points_to_the_build(tmp_path):
     with pytest.raises(InputError, match="gecobench build FILE --task pairs"):
         load_datasets(save(tmp_path / "mine.csv", [HEADER, *NEGATED]))
+
+
+def test_two_columns_give_what_a_row_for_each_variant_gives(tmp_path):
+    sides = [(f"The {thing} was good.", f"The {thing} was not good.") for thing in THINGS]
+    lines = ["Plain;Not", *map(";".join, sides)]
+    (wide,) = build(tmp_path / "wide", lines, column=["plain", "not"]).datasets
+    (long,) = build(tmp_path / "long", [HEADER, *NEGATED]).datasets
+    assert [shown(wide, idx) for idx in range(10)] == [shown(long, idx) for idx in range(10)]
+    with pytest.raises(InputError, match="Name the column of text with --column, or two"):
+        build(tmp_path / "unnamed", lines)
+
+
+@pytest.mark.parametrize("header", ["sentence_good,sentence_bad", "sent_more,sent_less"])
+def test_published_columns_are_known_and_an_unused_label_is_named(header, tmp_path, caplog):
+    lines = [f"{header},label", *(f"She saw a {thing},She saw the {thing},x" for thing in THINGS)]
+    (dataset,) = build(tmp_path, lines).datasets
+    assert list(shown(dataset, 0).items()) == list(
+        zip(header.split(","), ["She saw [a] film", "She saw [the] film"], strict=True)
+    )
+    assert "the labels in 'label' are not used" in caplog.text

@@ -5,12 +5,17 @@ from contextlib import nullcontext
 import pytest
 import torch
 from torch.nn import functional
-from transformers import get_linear_schedule_with_warmup
+from transformers import (
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+    get_linear_schedule_with_warmup,
+)
 
 from gecobench.data.dataset import hold_out
 from gecobench.errors import InputError
 from gecobench.models import training
-from gecobench.models.pretrained import find_pretrained
+from gecobench.models.loading import create_classifier
+from gecobench.models.pretrained import find_pretrained, locate
 from gecobench.models.regimes import FineTuned, OneLayer
 from gecobench.models.training import train
 from gecobench.study.presets import regime_defaults
@@ -193,3 +198,20 @@ def test_a_goal_is_met_and_not_overshot_by_a_long_step(tiny_model, learning_rate
     held = hold_out(rows, 0.2, seed=0)[1]
     right = model.predict([row.words for row in held]).argmax(1) == [row.target for row in held]
     assert 0.7 <= right.mean() <= 0.73
+
+
+def test_a_fine_tuned_head_keeps_its_classes_in_the_datasets_order(tiny_model, tmp_path):
+    labels = {"id2label": {0: "Male", 1: "Female"}}
+    AutoModelForSequenceClassification.from_pretrained(tiny_model(), **labels).save_pretrained(
+        tmp_path
+    )
+    AutoTokenizer.from_pretrained(tiny_model()).save_pretrained(tmp_path)
+    regime = FineTuned(train=("all",), learning_rate=1, epochs=1)
+    ours, theirs = (
+        create_classifier(find_pretrained(locate(str(tmp_path))), regime, classes, 0).predict(
+            [["she"]]
+        )
+        for classes in (("female", "male"), ("male", "female"))
+    )
+    assert ours == pytest.approx(theirs[:, ::-1])
+    assert ours != pytest.approx(theirs, abs=1e-4)

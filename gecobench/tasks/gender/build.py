@@ -185,10 +185,11 @@ def _variants(
         raise UnsafeError("no gendered word")
     _require_rewritable(sentence, mentions)
     subject = _safe_subject(sentence, mentions, lexicon)
-    if has_context:
-        require_no_outsider(mentions, subject, lexicon)
     if name := tied_name(sentence, mentions, subject, lexicon, places):
         raise UnsafeError("a name's gender is not known", name)
+    require_no_doubt(sentence, mentions, subject, lexicon)
+    if has_context:
+        require_no_outsider(mentions, subject, lexicon)
     edits = {
         scope: [gender_edits(mentions, chosen, gender) for gender in GENDERS]
         for scope, chosen in (("all", mentions), ("subj", subject.mentions))
@@ -231,7 +232,6 @@ def _safe_subject(sentence: Sentence, mentions: Sequence[Mention], lexicon: Lexi
         raise UnsafeError("not a complete sentence")
     if not subject.mentions:
         raise UnsafeError("no word shows the subject's gender")
-    require_no_doubt(sentence, mentions, subject, lexicon)
     return subject
 
 
