@@ -63,7 +63,7 @@ def run(
 
     Args:
         study: A TOML file with the same settings as the keywords.
-        preset: The defaults: "quick", "cpu", "paper", "suite" or "suite-base".
+        preset: The defaults: "quick", "cpu", "paper", "suite", "suite-base" or "suite-decoders".
         data, encoding, datasets: A built-in name, path or object; its encoding; which datasets.
         redraw: A seed with which to draw the suite's planted words again.
         model: A Hugging Face id, a folder or an object, or several.

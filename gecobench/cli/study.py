@@ -38,7 +38,7 @@ def run_command(
         Path | None, typer.Argument(help="A TOML study file. Options override its settings.")
     ] = None,
     preset: Annotated[
-        str | None, _what("quick (the default), cpu, paper, suite or suite-base.")
+        str | None, _what("quick (the default), cpu, paper, suite, suite-base or suite-decoders.")
     ] = None,
     data: Annotated[str | None, _what("starter, geco, suite, blimp, a folder or a file.")] = None,
     encoding: Annotated[

@@ -121,6 +121,8 @@ class Classifier(nn.Module):
         """False for a network that padding would sway, which then gets each length apart."""
         self.depth = 1
         """How many layers a pass goes through."""
+        self.has_drawn_weights = False
+        """Whether its seed drew weights below the head, as the checkpoint lacked them."""
         self.is_centred = False
         """Whether its logits are shifted to a mean of 0, which makes each of them contrastive."""
         self.lead = 0.0

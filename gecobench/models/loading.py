@@ -150,6 +150,7 @@ def _for_fine_tuning(
                 weight.copy_(weight[order])
     fresh = {name: weight for name, weight in model.named_parameters() if name in new}
     reinitialise(fresh, seed, std=getattr(network.config, "initializer_range", 0.02))
+    model.has_drawn_weights = bool(fresh.keys() - weights_in(model, ["head"]).keys())
     if isinstance(regime, Lora):
         add_adapters(model, regime, seed)
     else:

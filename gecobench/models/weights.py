@@ -153,6 +153,30 @@ def add_adapters(model: TransformerClassifier, regime: Lora, seed: int) -> None:
     model.find_shortcut()
 
 
+class Adaptable:
+    """Gives a model the weights of one LoRA fit after another, so that it is loaded only once."""
+
+    def __init__(self, model: Classifier, regime: Lora) -> None:
+        """Remember the pretrained matrices. The model's adapters must not be merged yet."""
+        self.model, self._scale = model, regime.alpha / regime.rank
+        self._pretrained = {
+            name: (layer.base_layer, layer.base_layer.weight.detach().clone())
+            for name, layer in dict[str, Any](model.named_modules()).items()
+            if hasattr(layer, "base_layer")
+        }
+
+    @torch.no_grad()
+    def restore(self, weights: Mapping[str, Tensor]) -> None:
+        """Put a fit's head and merged adapters into the finished model."""
+        for name, (layer, matrix) in self._pretrained.items():
+            a, b = (weights[f"{name}.lora_{own}.default.weight"].to(matrix) for own in "AB")
+            change = b @ a * self._scale
+            layer.weight.copy_(matrix + (change.T if isinstance(layer, Conv1D) else change))
+        for name, weight in self.model.named_parameters():
+            if name in weights:
+                weight.copy_(weights[name])
+
+
 def finish(model: Classifier) -> Classifier:
     """Return the model ready to be explained: frozen, with no adapter and fused activations."""
     merge_adapters(model)

@@ -51,26 +51,41 @@ def control_cells(classifiers: Sequence[Cell]) -> Iterator[Cell]:
 
 
 def design_of(control: Cell) -> str:
-    """Return a key that the controls of different datasets share if they can share a model."""
-    return digest(control.inputs | {"dataset": (control.classes, control.dataset.form)})
+    """Return a key that controls share, whatever their dataset and draw, if one model will do."""
+    return digest(control.inputs | {"dataset": (control.classes, control.dataset.form), "draw": 0})
 
 
 class RandomWeights:
-    """Drawing takes seconds, so the models of one draw share the weights that they all have."""
+    """Drawing takes seconds, so the controls of one model share the weights that they all have."""
 
-    def __init__(self, draw: int) -> None:
-        self.draw = draw
-        self._drawn: dict[tuple[str, Any], Any] = {}
+    def __init__(self, model: str) -> None:
+        self.model = model
+        self._shared: dict[tuple[str, Any], Any] = {}
+        self._drawn: dict[tuple[str, Any], int] = {}
+        self._sharing: list[Any] = []
 
-    def fill(self, model: Any) -> None:
-        from gecobench.models.weights import reinitialise  # Planning a study needs no torch.
+    def share(self, control: Any) -> Any:
+        """Return the control with these weights in place of its own."""
+        for name, weight in control.named_parameters():
+            if (name, weight.shape) not in self._shared:
+                self._shared[name, weight.shape] = weight.new_empty(weight.shape)
+            weight.data = self._shared[name, weight.shape]
+        self._sharing += control.parameters()
+        return control
 
-        new = {}
-        for name, weight in model.named_parameters():
-            if (name, weight.shape) not in self._drawn:
-                self._drawn[name, weight.shape], new[name] = weight.new_empty(weight.shape), weight
-            weight.data = self._drawn[name, weight.shape]
-        reinitialise(new, self.draw, std=0.02)
+    def draw(self, seed: int) -> None:
+        """Give all weights the values of this draw."""
+        from torch.autograd.graph import increment_version  # Planning a study needs no torch.
+
+        from gecobench.models.weights import reinitialise
+
+        stale = [key for key in self._shared if self._drawn.get(key) != seed]
+        increment_version(self._sharing if stale else [])  # What was derived from them is old.
+        while stale:  # Heads of several sizes have one name.
+            keys = {name: (name, shape) for name, shape in stale}
+            reinitialise({name: self._shared[key] for name, key in keys.items()}, seed, std=0.02)
+            stale = [key for key in stale if key not in keys.values()]
+        self._drawn = dict.fromkeys(self._shared, seed)
 
 
 def confidence_of(probabilities: Sequence[Sequence[float]]) -> float:

@@ -34,15 +34,20 @@ _PARTS = ("best", "latest", "optimiser")
 _CHECKPOINT_EVERY_SECONDS = 1
 
 
-def restore_fit(model: Classifier, entry: Entry, step: int | None = None) -> Fit | None:
-    """Give `model` the entry's final weights, or those of a step, if they are there and whole."""
+def stored_fit(entry: Entry, step: int | None = None) -> tuple[Fit, dict[str, torch.Tensor]] | None:
+    """Return the entry's final weights, or those of a step, if they are there and whole."""
     whole, path = read_fit(entry), entry.get(weights_name(step))
     fit = whole.at(step) if whole else None
-    if not (fit and path and checksum_of(path) == fit.weights):
+    return (fit, load_file(path)) if fit and path and checksum_of(path) == fit.weights else None
+
+
+def restore_fit(model: Classifier, entry: Entry, step: int | None = None) -> Fit | None:
+    """Give `model` the weights of `stored_fit`, and finish it."""
+    if (stored := stored_fit(entry, step)) is None:
         return None
-    restore(model, load_file(path))
+    restore(model, stored[1])
     finish(model)
-    return fit
+    return stored[0]
 
 
 def fit_and_store(

@@ -5,7 +5,7 @@ import gc
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -22,14 +22,14 @@ from gecobench.models.classifier import Classifier
 from gecobench.models.devices import choose_device, place, within_memory
 from gecobench.models.loading import create_classifier, model_notes
 from gecobench.models.regimes import Lora, Trained
-from gecobench.models.weights import finish
+from gecobench.models.weights import Adaptable, finish
 from gecobench.progress import Advance
 from gecobench.store import Entry
 from gecobench.study import entries, plan
 from gecobench.study.cells import Cell, Skip
 from gecobench.study.control import RandomWeights, confidence_of, design_of
 from gecobench.study.entries import Fit, Record, RowId, Rows, row_id
-from gecobench.study.fitting import fit_and_store, restore_fit
+from gecobench.study.fitting import fit_and_store, restore_fit, stored_fit
 from gecobench.study.grid import Study
 from gecobench.study.plan import CHUNK_ROWS, Job
 
@@ -70,6 +70,9 @@ class Worker:
         self._copies: dict[int, object] = {}
         self._left_cycles = False
         self._random: RandomWeights | None = None
+        self._controls: dict[str, Classifier] = {}
+        self._adaptable: dict[object, Adaptable] = {}
+        """The last LoRA classifier, by what another fit must share to take it over."""
 
     def create(self, cell: Cell) -> Classifier:
         """The cell's classifier before fitting, on the CPU."""
@@ -94,23 +97,42 @@ class Worker:
         if cell.skip() in self._skips or is_beyond_the_end or (self.owner and not stored):
             return None
         goal = self._accuracy_of(cell.reference) if cell.reference and not self.owner else None
-        self._loaded = self._random = None
+        self._loaded, self._random, self._controls = None, None, {}
         try:
-            model = place(self.create(cell), choose_device(self.study.settings.device))
+            model, fit = self._adapted(cell, entry) or (self._placed(cell), None)
         except UnsupportedError as error:
             if self.owner:
                 raise
             self._skips[cell.skip()] = str(error)
             return None
-        found = (
-            self._restored(model, cell, entry) if self.owner else self._fitted(model, cell, goal)
-        )
+        model.is_centred = False  # Fitting and stored predictions are the same for every preset.
+        if self.owner:
+            found = self._restored(model, cell, fit or restore_fit(model, entry, cell.step))
+        else:
+            found = self._fitted(model, cell, fit, goal)
         if found:
             fit, predictions = found
             predicted = {row: int(np.argmax(p["probabilities"])) for row, p in predictions.items()}
             model.is_centred = cell.is_centred
             self._loaded = Loaded(cell.key, model, fit, predicted)
+        else:
+            self._adaptable = {}
         return self._loaded
+
+    def _placed(self, cell: Cell) -> Classifier:
+        self._adaptable = {}
+        model = place(self.create(cell), choose_device(self.study.settings.device))
+        if isinstance(cell.regime, Lora) and not model.has_drawn_weights:
+            self._adaptable = {_design(cell): Adaptable(model, cell.regime)}
+        return model
+
+    def _adapted(self, cell: Cell, entry: Entry) -> tuple[Classifier, Fit] | None:
+        """Return the last model with this cell's stored fit, if they differ in nothing else."""
+        last = self._adaptable.get(_design(cell))
+        if not (last and (stored := stored_fit(entry, cell.step))):
+            return None
+        last.restore(stored[1])
+        return last.model, stored[0]
 
     def do(self, job: Job) -> dict[Skip, str]:
         """Store the job's results, and return all that has turned out not to apply so far."""
@@ -131,19 +153,18 @@ class Worker:
         return self._skips
 
     def _control(self, cell: Cell) -> Loaded:
-        """Loading takes seconds, so the controls of one design and draw share a model."""
-        if not (self._loaded and self._loaded.key == design_of(cell)):
-            self._loaded = None
-            if self._random is None or self._random.draw != cell.seed:
-                self._left_cycles |= self._random is not None
-                self._random = RandomWeights(cell.seed)
-            model = finish(self.create(cell))
-            self._random.fill(model)
-            placed = place(model, choose_device(self.study.settings.device))
-            self._loaded = Loaded(design_of(cell), placed, Fit(cell.key), {})
-        self._loaded.model.lead = self._confidence(cell)
-        self._loaded.model.is_centred = cell.is_centred
-        return replace(self._loaded, fit=Fit(cell.key))
+        """Loading takes seconds, so a model's controls are loaded once and redrawn in place."""
+        self._loaded, self._adaptable = None, {}
+        if self._random is None or self._random.model != cell.pretrained.name:
+            self._left_cycles |= self._random is not None
+            self._random, self._controls = RandomWeights(cell.pretrained.name), {}
+        if (design := design_of(cell)) not in self._controls:
+            device = choose_device(self.study.settings.device)
+            self._controls[design] = self._random.share(place(finish(self.create(cell)), device))
+        self._random.draw(cell.seed)
+        model = self._controls[design]
+        model.lead, model.is_centred = self._confidence(cell), cell.is_centred
+        return Loaded(design, model, Fit(cell.key), {})
 
     def _confidence(self, control: Cell) -> float:
         assert control.reference
@@ -151,19 +172,20 @@ class Worker:
         stored = entries.predictions_of(self.study, control.reference, fit).read() if fit else {}
         return confidence_of([own["probabilities"] for own in stored.values()]) if stored else 0
 
-    def _fitted(self, model: Classifier, cell: Cell, goal: float | None) -> Fitted | None:
+    def _fitted(
+        self, model: Classifier, cell: Cell, fit: Fit | None, goal: float | None
+    ) -> Fitted | None:
         entry = entries.classifier_entry(self.study.store, cell)
         with entry.locked():
-            if (fit := restore_fit(model, entry, cell.step)) is None:
+            if (fit := fit or restore_fit(model, entry, cell.step)) is None:
                 self._fit(model, cell, goal)
                 fit = restore_fit(model, entry, cell.step)
             if fit is None:
                 return None
             return fit, self._predictions(model, cell, fit)
 
-    def _restored(self, model: Classifier, cell: Cell, entry: Entry) -> Fitted | None:
+    def _restored(self, model: Classifier, cell: Cell, fit: Fit | None) -> Fitted | None:
         """What a clean process fitted, provided that it computes the same in this one."""
-        fit = restore_fit(model, entry, cell.step)
         if not (fit and (predictions := entries.predictions_of(self.study, cell, fit).read())):
             return None
         row = cell.dataset.test[0]
@@ -248,6 +270,10 @@ class Worker:
                 keep([(row, found)])
                 work = plan.forward_workload([row]) * plan.JUDGING_PASSES
                 self.advance(plan.nominal_seconds(cell, work), f"{cell}: faithfulness")
+
+
+def _design(cell: Cell) -> object:
+    return cell.pretrained.name, cell.regime, cell.classes, cell.dataset.form
 
 
 def _record(answer: Answer) -> Record:

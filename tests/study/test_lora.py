@@ -5,6 +5,8 @@ import torch
 import transformers
 
 import gecobench
+from gecobench.study import worker
+from tests.study.test_isolation import of, own_gradient
 
 
 def sees_no_adapter(model, batch):
@@ -33,3 +35,19 @@ def test_lora_is_swept_kept_explained_and_exported_merged(run, work, tmp_path):
     own = "regime == 'lora@rank=1' and sentence_idx == {sentence_idx} and target == {target}"
     (expected,) = results.predictions.query(own.format(**row))["probabilities"]
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_model_that_takes_over_another_fit_gives_that_fits_own_scores(
+    run, tiny_model, monkeypatch
+):
+    settings = {"model": tiny_model("gpt2")}
+    settings |= {"regimes": "lora", "seeds": 3, "methods": ["input-x-gradient", own_gradient]}
+    created, create = [], worker.create_classifier
+    monkeypatch.setattr(worker, "create_classifier", lambda *a: created.append(a) or create(*a))
+    run(**settings | {"methods": "input-x-gradient"})
+    created.clear()
+    results = run(**settings)
+    assert [regime.kind for _, regime, *_ in created] == ["lora", "lora", "fine-tuned"]
+    np.testing.assert_allclose(
+        of(results, "own_gradient"), of(results, "input-x-gradient"), atol=1e-5
+    )
