@@ -49,10 +49,12 @@ REFERENCES = {
 TRIALS = Path(__file__).parents[1] / "evaluation" / "leaderboard" / "tuning"
 
 
-def study_of(name: str, cache: str | None, workers: int) -> Study:
+def study_of(name: str, cache: str | None, workers: int, limit: int | None) -> Study:
     preset, reference = REFERENCES[name]
     options = {"preset": preset, "model": {reference.model: reference.source}}
-    study = Study.of(read_settings(None, options | {"cache": cache, "workers": workers}))
+    study = Study.of(
+        read_settings(None, options | {"cache": cache, "workers": workers, "limit": limit})
+    )
     return replace(study, store=replace(study.store, layers=tuple(PRESETS[preset].layers)))
 
 
@@ -173,9 +175,10 @@ def main() -> None:
     parser.add_argument("model", choices=REFERENCES)
     parser.add_argument("steps", nargs="+", choices=["train", "tune", "explain", "freeze"])
     parser.add_argument("--cache")
+    parser.add_argument("--limit", type=int, help="explain only the first so many groups for now")
     parser.add_argument("--workers", type=int, default=cpu_count())
     options = parser.parse_args()
-    arguments = options.model, options.cache, options.workers
+    arguments = options.model, options.cache, options.workers, options.limit
     side_by_side = Parallel(options.workers, return_as="generator_unordered", batch_size=1)
 
     if "train" in options.steps:
