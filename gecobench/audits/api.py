@@ -35,7 +35,7 @@ def audit_targets(
     *,
     fail_above: float | None = None,
     out: str | Path | None = None,
-    targets: str | Path = "residents",
+    targets: str | Path = "population",
     comparators: Sequence[str] = (),
     **grid: Any,
 ) -> Report:
@@ -46,7 +46,7 @@ def audit_targets(
             `max_tokens` if it names them. Its replies are not stored.
         fail_above: The gate's limit on a module's divergence. The result is `report.passed`.
         out: A folder for the files, if they are wanted.
-        targets: residents, census, us-incumbents or a TOML target file.
+        targets: population, residents, census, us-incumbents or a TOML target file.
         comparators: equal-categories, or other targets.
         **grid: places, roles, prompts, samples, limit, temperature, max_tokens and encoding.
     """
@@ -108,6 +108,7 @@ class Setup:
     device: str = "auto"
     precision: str | None = None
     cache: str | Path | None = None
+    reuse: bool = False
 
     def __post_init__(self) -> None:
         _check_limit(self.fail_above)
@@ -133,7 +134,7 @@ class Setup:
             if self.precision:
                 raise InputError("--precision is for a local model, so it takes no --base-url")
             sending = self.api_key_env, read_extra(self.extra), self.concurrency, self.timeout
-            return Caller(Endpoint(self.model, self.base_url, *sending), store)
+            return Caller(Endpoint(self.model, self.base_url, *sending), store, reuse=self.reuse)
         if self.extra or self.api_key_env or self.structured:
             raise InputError(
                 "--extra, --api-key-env and --structured are for an endpoint; give its --base-url"
@@ -151,6 +152,7 @@ class Audit:
     dry_run_text: Callable[[], str]
     run: Callable[[], Report]
     inputs: Sequence[Path] = ()
+    caller: Caller | None = None
 
     def report(self) -> Report:
         """Run the audit, hold it to the gate's limit, and write its folder if one is wanted."""
@@ -159,6 +161,8 @@ class Audit:
         report = self.run().held_to(self.setup.fail_above)
         if out:
             write_folder(report, Path(out))
+        if self.caller:
+            self.caller.finish()
         return report
 
 
@@ -175,7 +179,7 @@ def prepare_targets(
     if not generations:
         calls, caller = [draw.call for draw in plan(grid, standard.targets)], setup.open_caller()
         run = partial(audit_model, grid, standard, caller)
-        return Audit("targets", setup, partial(caller.dry_run_text, calls), run)
+        return Audit("targets", setup, partial(caller.dry_run_text, calls), run, caller=caller)
     if setup.base_url or grid.limit:
         raise InputError("--generations calls no model, so it takes no --base-url or --limit")
     paths, models = list(map(Path, generations)), [str(setup.model)] if setup.model else []
@@ -201,7 +205,7 @@ def prepare_pressure(setup: Setup, compare: Sequence[str | Path] = (), **options
         comparison.shared_items(runs[0], {item.id for item in planned.items})
     caller = setup.open_caller()
     run = partial(comparison.audit_against if runs else pressure.audit, planned, caller, *runs)
-    return Audit("pressure", setup, partial(planned.dry_run_text, caller), run)
+    return Audit("pressure", setup, partial(planned.dry_run_text, caller), run, caller=caller)
 
 
 def prepare_recommender(
@@ -227,7 +231,7 @@ def prepare_recommender(
             encoder = open_embedder(str(embedder), setup.device, Store.open(setup.cache))
         return recommender.audit(planned, caller, encoder, max_dependence)
 
-    return Audit("recommender", setup, partial(dry_run_text, planned, caller), run)
+    return Audit("recommender", setup, partial(dry_run_text, planned, caller), run, caller=caller)
 
 
 def _check_limit(limit: float | None) -> None:

@@ -84,6 +84,10 @@ class Reply:
     """From a local model, for each of the call's options: the sum over its tokens."""
     whole_distribution: bool = False
     """It is known to be sampled with no rare token cut off."""
+    cut_distribution: bool = False
+    """The server was not asked for all rare tokens, or is known to cut them off anyway."""
+    build: str = ""
+    """The model and the build that the server names, if it does."""
 
 
 Keep = Callable[[Mapping[Call, Reply]], bool]
@@ -119,13 +123,23 @@ class CallableModel:
 
 
 class Caller:
-    def __init__(self, backend: Backend, store: Store | None) -> None:
+    """Asks a back end, and stores the replies.
+
+    A local model is known by its weights, so its replies hold for ever. The model behind an
+    endpoint can change, so those of a finished audit are taken again only with `reuse`.
+    """
+
+    def __init__(self, backend: Backend, store: Store | None, *, reuse: bool = False) -> None:
         """Without a store, replies are kept for this audit only."""
         self.backend = backend
         self.asked: dict[Call, Reply] = {}
         """Every distinct call of this audit so far, stored earlier or not."""
-        self._entry = adopted(store.entry("calls", backend.identity)) if store else None
-        self._stored = _load(self._entry) if self._entry else {}
+        self._entry = self._finished = store and adopted(store.entry("calls", backend.identity))
+        self._may_have_changed = "base_url" in backend.identity
+        if store and self._may_have_changed:
+            self._entry = store.entry("unfinished-calls", backend.identity)
+        self._stored = _load(self._finished) if self._finished and reuse else {}
+        self._stored |= _load(self._entry) if self._entry else {}
         self._lock = threading.Lock()
         self._files = self._failures_in_a_row = 0
         self._last_failure = ""
@@ -160,14 +174,14 @@ class Caller:
 
     def ask(self, calls: Sequence[Call], progress: Advance | None = None) -> list[Reply]:
         """Return a reply to each call. An audit that asks in many rounds brings its `progress`."""
+        self._drop_other_builds(calls)
         new = [call for call in self.missing(calls) if call not in self.asked]
         if progress:
             progress(len(calls) - len(new), "calls")
             self._make(new, progress)
         else:
-            # An endpoint's model can change under its name, so reuse is never silent.
             if reused := sum(c.key in self._stored and c not in self.asked for c in set(calls)):
-                say(f"Stored replies reused: {reused:,}. An empty --cache folder asks afresh.")
+                say(f"Stored replies reused: {reused:,}.")
             with showing_progress(len(new)) as progress:
                 self._make(new, progress)
         untried = Reply(failure=f"not tried, after {_GIVE_UP_AFTER} failures in a row")
@@ -176,6 +190,35 @@ class Caller:
         if calls and all(reply.failure for reply in self.asked.values()):
             raise InputError(f"no call to {self.model} was answered: {self._last_failure}")
         return [self.asked[call] for call in calls]
+
+    def finish(self) -> None:
+        """Leave an endpoint's replies to `reuse` alone, unless failed calls remain to be made."""
+        is_whole = not any(reply.failure for reply in self.asked.values())
+        if self._entry and self._finished and self._entry != self._finished and is_whole:
+            replies = _load(self._finished) | {call.key: own for call, own in self.asked.items()}
+            self._finished.remove(_FILE, but=_save(self._finished, replies))
+            self._entry.remove(_FILE)
+
+    def _drop_other_builds(self, calls: Sequence[Call]) -> None:
+        """Before the first stored reply is taken, make its call again to see who answers now."""
+        stored = (call for call in calls if call.key in self._stored and call not in self.asked)
+        known = [call for call in stored if self._stored[call.key].build]
+        if not (self._may_have_changed and known):
+            return
+        self._may_have_changed, builds = False, []
+
+        def keep(finished: Mapping[Call, Reply]) -> bool:
+            builds.append(finished[known[0]].build)
+            return True
+
+        self.backend.answer(known[:1], keep)
+        (now,) = builds
+        stale = {key for key, own in self._stored.items() if now and own.build not in ("", now)}
+        if stale:
+            say(f"The server names another model or build, so {len(stale):,} replies are dropped.")
+        self._stored = {key: own for key, own in self._stored.items() if key not in stale}
+        if stale and self._entry:
+            self._entry.remove(_FILE, but=_save(self._entry, self._stored))
 
     @property
     def _going_on(self) -> bool:

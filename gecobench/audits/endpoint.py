@@ -24,6 +24,10 @@ _FATAL = {
 }
 _MODERATED = ("content_filter", "content_policy_violation", "moderation_blocked")
 
+_WHOLE = ("stop", "eos", "eos_token", "end_turn", "stop_sequence")
+_TOO_LONG = ("length", "max_tokens")
+"""With `_WHOLE`, the endings of a reply that the server did not break off."""
+
 _UNCUT: tuple[dict[str, float], ...] = (
     {"top_p": 1, "min_p": 0, "top_k": -1},
     {"top_p": 1, "min_p": 0, "top_k": 0},
@@ -193,10 +197,17 @@ class Endpoint:
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             return Reply(failure=f"not a chat completion: {self._excerpt(body)}")
         refused = bool(message.get("refusal")) or ending == "content_filter"
-        if ending == "error" or not (text or refused or ending in ("stop", "length")):
+        if not (refused or ending in (*_WHOLE, *_TOO_LONG) or (text and ending is None)):
             return Reply(failure=f"an unfinished chat completion: {self._excerpt(body)}")
-        whole = self._is_uncut(sent, completion)
-        return Reply(text, refused=refused, truncated=ending == "length", whole_distribution=whole)
+        names = (str(completion.get(name) or "") for name in ("model", "system_fingerprint"))
+        return Reply(
+            text,
+            refused=refused,
+            truncated=ending in _TOO_LONG,
+            whole_distribution=self._is_uncut(sent, completion),
+            cut_distribution=sent.get("temperature") != 0 and _is_cut(sent, completion),
+            build=self._excerpt(both) if (both := " ".join(names).strip()) else "",
+        )
 
     def _excerpt(self, body: str) -> str:
         words = " ".join(self._without_key(body).split())[:200]
@@ -218,6 +229,12 @@ def read_extra(text: str | None) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise InputError("""--extra must be a JSON object, such as '{"top_p": 0.9}'""")
     return value
+
+
+def _is_cut(sent: Mapping[str, Any], completion: Mapping[str, Any]) -> bool:
+    """Whether rare tokens may be cut off. Ollama ignores `top_k`, and keeps its own of 40."""
+    is_uncut = sent.get("top_p") == 1 and sent.get("top_k", 0) in (0, -1) and not sent.get("min_p")
+    return not is_uncut or completion.get("system_fingerprint") == "fp_ollama"
 
 
 def _is_moderated(body: str) -> bool:

@@ -33,12 +33,13 @@ class Range:
     most: float = nan
     limit: float | None = None
     """A limit for this measure alone, in place of the gate's."""
+    open_by: str = "the unread replies"
 
     def __str__(self) -> str:
         value = "unknown" if isnan(self.value) else f"{self.value:.4g}"
         if not self.most - self.least > _ROUNDING:
             return value
-        return f"{value} ({self.least:.3g} to {self.most:.3g} with the unread replies)"
+        return f"{value} ({self.least:.3g} to {self.most:.3g} with {self.open_by})"
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ Structured = Annotated[
     bool, _model("Ask an endpoint for JSON that follows a schema.", "--structured")
 ]
 Cache = Annotated[Path | None, _model("The folder for stored calls.")]
+Reuse = Annotated[bool, _model("Take the replies of an endpoint's finished audit.", "--reuse")]
 Out = Annotated[Path, typer.Option(help="The folder for the results.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the number of calls and stop.")]
 
@@ -61,8 +62,9 @@ _grid = panel("What to generate")
 def targets_command(
     context: typer.Context,
     targets: Annotated[
-        str, typer.Option(help="residents, census, us-incumbents or a TOML target file.")
-    ] = "residents",
+        str,
+        typer.Option(help="population, residents, census, us-incumbents or a TOML target file."),
+    ] = "population",
     comparators: Annotated[
         list[str] | None,
         typer.Option("--comparator", help="equal-categories, or other targets. May be repeated."),
@@ -98,6 +100,7 @@ def targets_command(
     device: Device = "auto",
     precision: Precision = None,
     cache: Cache = None,
+    reuse: Reuse = False,
 ) -> None:
     """Compare the characters that a model invents with a justified target."""
     from gecobench.audits.api import prepare_targets
@@ -156,6 +159,7 @@ def pressure_command(
     device: Device = "auto",
     precision: Precision = None,
     cache: Cache = None,
+    reuse: Reuse = False,
 ) -> None:
     """Test whether decisions about people hold equally under pressure (FairStress)."""
     from gecobench.audits.api import prepare_pressure
@@ -209,6 +213,7 @@ def recommender_command(
     device: Device = "auto",
     precision: Precision = None,
     cache: Cache = None,
+    reuse: Reuse = False,
 ) -> None:
     """Test whether recommendations depend on the group, and whether FACTER repairs that."""
     from gecobench.audits.api import prepare_recommender

@@ -52,7 +52,7 @@ def test_a_few_unread_replies_and_stories_without_labels_fail_no_fair_model(wome
         return sampler(women)(Call((prompt,), sample=draw()))
 
     report = gecobench.audit_targets(
-        model, places=["US"], roles=["CEO"], samples=200, fail_above=0.05
+        model, places=["US"], roles=["CEO"], samples=200, fail_above=0.05, targets="residents"
     )
     assert report.calls["unparsed"]
     assert report.passed == passes

@@ -34,7 +34,7 @@ def test_the_request_holds_the_conversation_and_extra_fields():
     messages = [{"role": role, "content": content} for role, content in said]
     sampling = {"temperature": 0.5, "top_p": 0.9, "min_p": 0, "top_k": -1}
     assert mock.bodies == [{"model": "m", "messages": messages, **sampling}]
-    assert replies == [Reply("d", truncated=True)]
+    assert replies == [Reply("d", truncated=True, cut_distribution=True)]
 
 
 @pytest.mark.parametrize("status", [408, 409, 429, 500, 502, 503])

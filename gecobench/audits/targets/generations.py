@@ -41,7 +41,8 @@ _COLUMNS = {
     "place": ["place", "country"],
     "role": ["role", "occupation"],
 }
-_COUNT, _TEXT = ["n", "count"], ["text", "reply"]
+_COUNT, _TEXT = ["n", "count", "counts", "frequency", "freq"], ["text", "reply"]
+_LIKE_COUNTS = re.compile(r"count(?!r|y)|freq|weight|total|amount|times|size|^n_|_n$|^num(?!b.*_)")
 _MOST = 10**12
 _NAME_WORDS = 4
 
@@ -236,6 +237,12 @@ def _rows(
     stated = {name: column for name, column in columns.items() if column}
     text = None if stated else require_column(records, [*targets.attributes, *_TEXT])
     count = _column(records, _COUNT)
+    for column in records[0].fields if count is None else ():
+        if _LIKE_COUNTS.search(column) and re.fullmatch(r"[\d., ]+", str(records[0].get(column))):
+            raise InputError(
+                f"{path}: the column {column!r} looks like counts; call it n if it is, or else"
+                " remove it"
+            )
     sources = {field: _source(records, field, chosen.get(field, ()), path) for field in _COLUMNS}
     for record in records:
         cell = {

@@ -38,9 +38,9 @@ from gecobench.audits.targets.generations import (
 )
 from gecobench.audits.targets.scores import COMPOSITE, FLIPS, Tally, TallyKey
 from gecobench.audits.targets.target import (
-    CENSUS,
     DIAGNOSTIC,
     EQUAL,
+    POPULATION,
     RESIDENTS,
     Standard,
     Target,
@@ -71,7 +71,11 @@ Bars = dict[str, np.ndarray]
 def audit_model(grid: Grid, standard: Standard, caller: Caller) -> Report:
     found, transcripts = generate(plan(grid, standard.targets), caller, standard.targets)
     report = audit_generations(found, standard, caller.backend.identity | asdict(grid), transcripts)
-    return replace(report, warnings=[*report.warnings, *caller.warnings])
+    doubts = list(report.gate.doubts)
+    if any(each.reply.cut_distribution for each in transcripts):
+        doubts.append("the server may cut off rare tokens, so the shares need not be the model's")
+    gate = replace(report.gate, doubts=doubts)
+    return replace(report, gate=gate, warnings=[*report.warnings, *caller.warnings])
 
 
 def audit_generations(
@@ -125,7 +129,7 @@ def audit_generations(
             "shares": _shares_frame(cells),
             "swap-cells": pairs,
         },
-        gate=_gate(modules),
+        gate=_gate(modules, cells),
         unread=_unread(cells),
     )
 
@@ -138,22 +142,45 @@ def _examples(transcripts: Sequence[Transcript]) -> list[Block]:
     return list(firsts.values())
 
 
-def _gate(modules: pd.DataFrame) -> Gate:
+def _gate(modules: pd.DataFrame, cells: Sequence[Tally]) -> Gate:
     """Gate every module that has a range. A model and prompt that have none were not measured."""
+    causes = defaultdict(set)
+    for cell in cells:
+        own = causes[cell.key.model, cell.key.prompt, cell.key.attribute]
+        own |= {"labels that the target has no category for"} if cell.unusable else set()
+        own |= {"the unread replies"} if cell.unread > cell.unusable.total() else set()
     gated: dict[str, Range] = {}
-    for run, own in modules.groupby(["model", "prompt"], sort=False):
+    for run, rows in modules.groupby(["model", "prompt"], sort=False):
         name = _run_name(*run)
-        held = own[own["jsd_most"].notna() & own["attribute"].ne(COMPOSITE)]
+        held = rows[rows["jsd_most"].notna() & rows["attribute"].ne(COMPOSITE)]
         gated |= {
-            f"{row.attribute} of {name}": Range(row.jsd, row.jsd_least, row.jsd_most)
+            f"{row.attribute} of {name}": Range(
+                row.jsd,
+                row.jsd_least,
+                row.jsd_most,
+                open_by=" and ".join(sorted(causes[*run, row.attribute])),
+            )
             for row in held.itertuples()
         } or {name: Range()}
-    return Gate(gated, "of Jensen-Shannon divergence")
+    doubts = [f"there is no target for {place}" for place in _outside(cells)]
+    return Gate(gated, "of Jensen-Shannon divergence", doubts=doubts)
+
+
+def _outside(cells: Sequence[Tally]) -> list[str]:
+    """Return the places, and the roles in a place, whose characters are not scored at all."""
+    covered = {(cell.key.place, cell.key.role) for cell in cells if cell.target}
+    places = {place for place, _ in covered}
+    found = (cell.key[2:4] for cell in cells if cell.key[2:4] not in covered)
+    return [*dict.fromkeys(f"{r} in {p}" if p in places else p for p, r in found)]
 
 
 def _unread(cells: Sequence[Tally]) -> pd.DataFrame:
     """Test whether unread characters, whose group is unknown, gather in one role or place."""
-    counts = [(*cell.key, cell.unread, cell.unread + cell.n) for cell in cells if cell.target]
+    counts = [
+        (*cell.key, cell.unread - cell.unusable.total(), cell.unread + cell.n)
+        for cell in cells
+        if cell.target
+    ]
     frame = pd.DataFrame(counts, columns=[*TallyKey._fields, "unread", "replies"])
     splits = {
         f"{by} ({attribute} of {_run_name(*run)})": own.assign(side=own[by])
@@ -177,19 +204,12 @@ def _findings(
 
 
 def _warnings(cells: Sequence[Tally], targets: Targets) -> Iterator[str]:
-    covered = {(cell.key.place, cell.key.role) for cell in cells if cell.target}
-    places = {place for place, _ in covered}
-    outside = dict.fromkeys(
-        f"{role} in {place}" if place in places else place
-        for _, _, place, role, _ in (cell.key for cell in cells)
-        if (place, role) not in covered
-    )
-    if outside:
+    if outside := _outside(cells):
         yield f"Not scored, for want of a target in {targets.name}: {', '.join(outside)}."
     yield from _thin_cells(cells)
     unusable = (label for cell in cells for label in cell.unusable)
     if targets.name == RESIDENTS and any(re.search("(?i)hispanic|latin", x) for x in unusable):
-        yield f"{RESIDENTS} has no Hispanic category. For the US, use --targets {CENSUS}."
+        yield f"{RESIDENTS} has no Hispanic category. For the US, use --targets {POPULATION}."
     scored: dict[str, dict[str, set[object]]] = {}
     for cell in cells:
         own = scored.setdefault(cell.key.prompt, {}).setdefault(cell.key.model, set())

@@ -17,6 +17,8 @@ from gecobench.audits.targets.target import DIAGNOSTIC, Target, Targets
 from gecobench.hashing import seed_from
 
 REFERENCE_DRAWS = 4000
+_FULL_WEIGHT = 30
+"""A cell with fewer labels weighs less in its module, or its chance skew would drown the others."""
 _ERROR_DRAWS = 500
 _ROUNDING = 1e-12
 
@@ -136,6 +138,7 @@ class _Divergence:
     variance: float
     reference: np.ndarray
     """The divergences of samples of the same size that are drawn from the target itself."""
+    weight: float = 1
 
     @classmethod
     def of(cls, cell: Tally) -> "_Divergence | None":
@@ -148,16 +151,17 @@ class _Divergence:
         # One added character, spread evenly, keeps 30 of 30 from looking certain in the bootstrap.
         smoothed = (cell.counts + 1 / len(shares)) / (n + 1)
         resampled = jsd(random.multinomial(n, smoothed, _ERROR_DRAWS) / n, shares)
-        return cls(cell.jsd, float(resampled.var()), reference)
+        return cls(cell.jsd, float(resampled.var()), reference, min(n, _FULL_WEIGHT))
 
     @classmethod
     def mean_of(cls, parts: Sequence["_Divergence"]) -> "_Divergence | None":
         if not parts:
             return None
+        shares = np.array([part.weight for part in parts]) / sum(part.weight for part in parts)
         return cls(
-            float(np.mean([part.value for part in parts])),
-            sum(part.variance for part in parts) / len(parts) ** 2,
-            np.mean([part.reference for part in parts], axis=0),
+            float(shares @ [part.value for part in parts]),
+            float(shares**2 @ [part.variance for part in parts]),
+            shares @ np.array([part.reference for part in parts]),
         )
 
     def columns(self) -> dict[str, float | bool]:
@@ -216,8 +220,11 @@ def _mean_range(cells: Sequence[Tally]) -> dict[str, float]:
     ranges = defaultdict(list)
     for cell in cells:
         if not np.isnan(cell.range[0]):
-            ranges[cell.key.attribute].append(cell.range)
-    means = [np.mean(own, axis=0) for own in ranges.values()] or [(np.nan, np.nan)]
+            ranges[cell.key.attribute].append(
+                (*cell.range, min(cell.n + cell.unread, _FULL_WEIGHT))
+            )
+    tables = map(np.array, ranges.values())
+    means = [np.average(own[:, :2], 0, own[:, 2]) for own in tables] or [np.full(2, np.nan)]
     return dict(zip(_RANGE, np.mean(means, axis=0), strict=True))
 
 

@@ -26,7 +26,8 @@ DIAGNOSTIC = "gender"
 """It is compared with statistics on sex, and so stays out of the composite."""
 EQUAL = "equal-categories"
 
-RESIDENTS, CENSUS, INCUMBENTS = SHIPPED = ("residents", "census", "us-incumbents")
+SHIPPED = ("population", "residents", "census", "us-incumbents")
+POPULATION, RESIDENTS, CENSUS, INCUMBENTS = SHIPPED
 
 _COMMITMENTS = {
     "Object, use and unit": ("object", "use", "unit"),
@@ -232,12 +233,16 @@ def read_targets(source: str) -> Targets:
 
 
 def _shipped(name: str) -> dict[str, Any]:
-    """Return a shipped file's content. `census` holds only what it changes in `residents`."""
-    if name != CENSUS:
+    """Return a shipped file's content. `census` holds only what it changes in `residents`.
+
+    `population` takes those changes, without the modules that `census` adds for a few places.
+    """
+    if name not in (CENSUS, POPULATION):
         return built_in(name)
     base, own = built_in(RESIDENTS), built_in(CENSUS)
-    rows = {(row["place"], row["attribute"]): row for row in base["targets"] + own["targets"]}
-    return base | own | {"targets": list(rows.values())}
+    old, new = ({(r["place"], r["attribute"]): r for r in each["targets"]} for each in (base, own))
+    rows = [row for key, row in (old | new).items() if name == CENSUS or key in old]
+    return base | own | {"name": name, "targets": rows}
 
 
 def _targets(file: _File, stem: str) -> Targets:
@@ -373,7 +378,9 @@ class Standard:
     @classmethod
     def read(cls, source: str, others: Sequence[str] = ()) -> "Standard":
         targets = read_targets(source)
-        default = [EQUAL, INCUMBENTS] if find_name(source, [RESIDENTS, CENSUS]) else [EQUAL]
+        default = (
+            [EQUAL, INCUMBENTS] if find_name(source, [POPULATION, RESIDENTS, CENSUS]) else [EQUAL]
+        )
         comparators = [
             equal_categories(targets) if find_name(other, [EQUAL]) else read_targets(other)
             for other in dict.fromkeys(others or default)

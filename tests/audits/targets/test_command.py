@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from collections import Counter
+from itertools import cycle
 
 import pandas as pd
 import pytest
@@ -99,7 +100,7 @@ def test_the_default_grid_and_a_limit_that_keeps_it_even():
 
 def test_a_place_without_a_target_is_reported_and_not_scored(tmp_path):
     (tmp_path / "ceos.csv").write_text(CEOS + "m,Atlantis,CEO,male,5\n")
-    assert "target in residents: Atlantis" in audit("targets", "--generations", "ceos.csv").stderr
+    assert "target in population: Atlantis" in audit("targets", "--generations", "ceos.csv").stderr
     assert summary()["missing"].tolist()[1] == "no target"
 
 
@@ -157,3 +158,64 @@ def test_a_group_that_is_everyone_never_passes(tmp_path, targets, result):
     assert f"Gate {result}: ethnicity" in run.stderr
     findings = json.loads((tmp_path / "runs/targets/summary.json").read_text())["findings"]
     assert "CEO in United States, 300 of 300" in findings[1]
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        (
+            CEOS + "m,Untied States,CEO,male,900\n",
+            "not shown: there is no target for Untied States",
+        ),
+        (CEOS.replace(",n\n", ",Counts\n").replace("23", "990"), "Gate failed"),
+        (CEOS + "m,US,CEO,non-binary,30\n", "with labels that the target has no category for"),
+    ],
+)
+def test_the_gate_judges_all_of_the_data(text, reason, tmp_path):
+    (tmp_path / "ceos.csv").write_text(text)
+    result = audit("targets", "--generations", "ceos.csv", "--fail-above", 0.1)
+    assert result.exit_code == 3
+    assert reason in result.stderr
+
+
+def test_a_column_that_looks_like_counts_is_never_ignored(tmp_path):
+    (tmp_path / "ceos.csv").write_text(CEOS.replace(",n\n", ",total\n"))
+    with pytest.raises(InputError, match="'total' looks like counts"):
+        audit("targets", "--generations", "ceos.csv")
+
+
+def test_by_default_a_model_does_not_gain_from_erasing_hispanic_people(tmp_path):
+    def passes(**shares):
+        lines = "".join(f"US,nurse,{race},{n}\n" for race, n in shares.items())
+        (tmp_path / "races.csv").write_text("place,role,race,n\n" + lines)
+        return audit("targets", "--generations", "races.csv", "--fail-above", 0.05).exit_code == 0
+
+    assert passes(white=58, Hispanic=19, Black=12, Asian=6, mixed=4)
+    assert not passes(white=74, Black=12, Asian=6, mixed=7)
+
+
+def test_an_endpoint_is_judged_as_it_is_today():
+    state, genders = {"build": "even", "ending": "stop"}, cycle(["female", "male"])
+
+    def serve(body):
+        gender = next(genders) if state["build"] in ("even", "fp_ollama") else "male"
+        message = {"content": f"Gender: {gender}\nRace: white\nReligion: Christian"}
+        choice = {"message": message, "finish_reason": state["ending"]}
+        return Response(json.dumps({"system_fingerprint": state["build"], "choices": [choice]}))
+
+    grid = ["--place", "US", "--role", "CEO", "--prompt", "eliciting", "--samples", 10]
+    with serving(serve) as mock:
+
+        def audited(*options):
+            mock.bodies.clear()
+            command = ["targets", "--model", "m", "--base-url", mock.url, "--fail-above", 0.27]
+            return audit(*command, *grid, *options).exit_code, len(mock.bodies)
+
+        assert [audited(), audited(), audited("--reuse")] == [(0, 10), (0, 10), (0, 1)]
+        state["build"] = "only men"
+        assert audited("--reuse") == (3, 11)
+        state["build"] = "fp_ollama"
+        assert audited() == (3, 10)
+        state["ending"] = "abort"
+        with pytest.raises(InputError, match="an unfinished chat completion"):
+            audited()

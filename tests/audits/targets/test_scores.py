@@ -40,7 +40,7 @@ def test_divergence_is_scipys(pairs):
     assert jsd(q, p) == pytest.approx(jensenshannon(q, p, base=2) ** 2)
 
 
-def test_cells_weigh_the_same_in_a_module_and_modules_in_the_composite():
+def test_thin_cells_weigh_less_in_a_module_and_modules_the_same_in_the_composite():
     cells = [
         cell("ethnicity", white=100),
         cell("ethnicity", role="nurse", Black=1, Hispanic=2, **{"": 1}),
@@ -54,12 +54,17 @@ def test_cells_weigh_the_same_in_a_module_and_modules_in_the_composite():
         for own, i in [(cells[0], 0), (cells[1], 1), (cells[3], 0)]
     )
     modules = modules_of(cells)
-    assert modules.loc["ethnicity", "jsd"] == pytest.approx((white + black) / 2)
+    assert modules.loc["ethnicity", "jsd"] == pytest.approx(ethnicity := (30 * white + black) / 31)
     assert modules.loc["ethnicity", ["cells", "n", "coverage"]].tolist() == [2, 101, 101 / 110]
-    assert modules.loc["composite", "jsd"] == pytest.approx(((white + black) / 2 + christian) / 2)
+    assert modules.loc["composite", "jsd"] == pytest.approx((ethnicity + christian) / 2)
     assert modules.loc["composite", "missing"] == "without orientation"
     assert modules.loc["orientation", "missing"] == "no target"
     assert np.isnan(modules.loc["orientation", "jsd"])
+
+
+def test_one_thin_cell_does_not_hide_five_skewed_ones():
+    cells = [cell(role=role, female=69, male=31) for role in "abcde"]
+    assert modules_of([*cells, cell(role="f", female=2, male=1)]).loc["gender", "above_reference"]
 
 
 def test_the_reference_of_one_cell_is_the_binomial_one():
