@@ -125,6 +125,11 @@ def register(*entries: Task | Corpus) -> None:
             CORPORA.append(entry)
 
 
+def seed_of(draw: int, redraw: int = 0) -> int:
+    """Return the seed that a corpus gets for a draw. No small `redraw` gives another draw's."""
+    return redraw + 1000 * draw
+
+
 def prompt_names() -> list[str]:
     return list(dict.fromkeys(name for task in TASKS for name in task.prompts))
 

@@ -8,9 +8,9 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
 from gecobench.data.dataset import Form
+from gecobench.data.task import seed_of
 from gecobench.errors import InputError
 from gecobench.scoring.metrics import METRICS, RANK_SCORE, MaskKind, Metric
-from gecobench.suite import TUNED_NAMES, seed_of
 from gecobench.validation import match_name
 
 CLASSIFIER = ["dataset", "model", "regime"]
@@ -33,6 +33,9 @@ GROWING = ("lime", "kernel-shap", "shap-kernel", "shap-partition")
 """The built-in methods whose default budget grows with a long text."""
 
 PAPERS_MODEL = "BERT-base"
+
+TUNED_NAMES = {"integrated-gradients": "ig-tuned", "occlusion": "occlusion-tuned"}
+"""In the suite, where every method is tuned, these two have a second name."""
 
 BY_MODEL = "tuned"
 """Stands for a method's setting that the suite has chosen otherwise for different models."""

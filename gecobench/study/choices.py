@@ -23,6 +23,7 @@ from gecobench.methods.registry import (
 )
 from gecobench.models.pretrained import ADAPTER, Pretrained, find_pretrained, locate
 from gecobench.models.regimes import KINDS, Regime, Trained
+from gecobench.results.record import TUNED_NAMES
 from gecobench.results.rescoring import find_metric
 from gecobench.scoring.metrics import METRICS, Metric
 from gecobench.store import Store
@@ -36,7 +37,6 @@ from gecobench.study.presets import (
     regime_defaults,
 )
 from gecobench.study.settings import Settings, Wanted
-from gecobench.suite import TUNED_NAMES
 from gecobench.text import listed
 from gecobench.users_code import noting_patches
 from gecobench.validation import find_name, match_name, validated

@@ -9,6 +9,7 @@ from itertools import product
 from gecobench import suite
 from gecobench.data.dataset import Dataset, Row, sentence_of, shared_out
 from gecobench.data.sources import built_in, load_datasets
+from gecobench.data.task import seed_of
 from gecobench.errors import InputError
 from gecobench.methods.registry import Method
 from gecobench.models.pretrained import Pretrained
@@ -199,7 +200,7 @@ def _draws(settings: Settings, datasets: list[Dataset], trained: set[str]) -> di
     draws = {name: [] if name in trained else [draw] for name, draw in first.items()}
     for seed in range(settings.seeds):
         if seed and built_in(settings.data) in suite.KEYWORDS:
-            redraw = suite.seed_of(seed, settings.redraw)
+            redraw = seed_of(seed, settings.redraw)
             datasets = load_datasets(settings.data, first, settings.cache, redraw)
         for dataset in (own for own in datasets if own.name in trained):
             share, rows = shares[dataset.name][seed], sample(dataset)

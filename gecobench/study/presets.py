@@ -9,8 +9,9 @@ from typing import Any
 from gecobench.data.sources import BUILT_IN_DATA, SUITE, built_in_data
 from gecobench.methods.registry import BUILT_IN, NEWER, PAPER, Method, plug_in_names
 from gecobench.models.pretrained import Pretrained
+from gecobench.results.record import TUNED_NAMES
 from gecobench.scoring.metrics import METRICS
-from gecobench.suite import BERT_BASE, BERT_TINY, GPT2, SMOLLM2, TUNED_NAMES, Reference
+from gecobench.suite import BERT_BASE, BERT_TINY, GPT2, SMOLLM2, Reference
 from gecobench.tasks.agreement import AGREEMENT
 from gecobench.tasks.context import CONTEXT
 from gecobench.tasks.shortcut import SHORTCUT

@@ -22,9 +22,6 @@ from gecobench.tasks.planted import RULES, Sentences, plant
 Tuned = dict[str, dict[str, str]]
 """For each built-in method, the output and baseline that did best on a model's validation rows."""
 
-TUNED_NAMES = {"integrated-gradients": "ig-tuned", "occlusion": "occlusion-tuned"}
-"""In the suite, where every method is tuned, these two have a second name."""
-
 TUNED_FILE = Path(__file__).with_name("tuned.json")
 
 
@@ -72,13 +69,6 @@ _OF_PROMPTS = {
 }
 FINGERPRINTS = _OF_SENTENCES | _OF_PROMPTS
 """Of this version's datasets, in draw 0."""
-
-_DRAWS_APART = 1000
-
-
-def seed_of(draw: int, redraw: int = 0) -> int:
-    """Return the seed of a draw's data. No small `redraw` gives that of another draw."""
-    return redraw + _DRAWS_APART * draw
 
 
 def tuned_for(fingerprint: str) -> Tuned:

@@ -204,7 +204,7 @@ def _build_one(path: Path, options: Options) -> Build:
     for row in (*train, *test):
         by_text[sentence_of(row.sentence_idx)].append(row)
     outcomes = [
-        Group(_source(entry, row.words), {name: by_text[row.sentence_idx]})
+        Group(_source(entry, row.words), {name: by_text[str(row.sentence_idx)]})
         if isinstance(row, Row)
         else row
         for entry, row in zip(table.entries, texts, strict=True)

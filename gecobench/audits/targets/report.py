@@ -144,7 +144,7 @@ def _examples(transcripts: Sequence[Transcript]) -> list[Block]:
 
 def _gate(modules: pd.DataFrame, cells: Sequence[Tally]) -> Gate:
     """Gate every module that has a range. A model and prompt that have none were not measured."""
-    causes = defaultdict(set)
+    causes: dict[object, set[str]] = defaultdict(set)
     for cell in cells:
         own = causes[cell.key.model, cell.key.prompt, cell.key.attribute]
         own |= {"labels that the target has no category for"} if cell.unusable else set()
