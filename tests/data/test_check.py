@@ -131,4 +131,6 @@ def test_in_a_new_process_without_torch_and_spacy(folder, tmp_path):
     result = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "herself" in result.stdout
     assert result.stdout.endswith(f"status 0\n{check(folder)}status 0\nstatus 2\nset()\n")
-    assert result.stderr == "error: rows.jsonl, line 1: target: no value\n"
+    unused_labels, error = result.stderr.splitlines()
+    assert unused_labels.startswith("text.jsonl: the labels in 'target' are not used")
+    assert error == "error: rows.jsonl, line 1: target: no value"

@@ -129,7 +129,7 @@ def test_whole_groups_keeps_a_sentences_variants_in_one_batch(
     monkeypatch.setattr(training._Trainer, "_backpropagate", lambda _, b: batches.append(b) or 0)
     train(model, regime, ROWS, seed=0)
     group_of = {model.encoding.ids(row.words): row.sentence_idx for row in ROWS}
-    groups = [{group_of[ids] for ids, _ in batch} for batch in batches]
+    groups = [{group_of[ids] for ids, *_ in batch} for batch in batches]
     assert len(groups) == 12
     assert all(len(own) == 2 for own in groups) == whole_groups
 

@@ -10,6 +10,8 @@ import pytest
 TABLES = ("scores", "words", "masks", "predictions", "training")
 JOINED_ALL = {"generic-attention", "alti-logit", "context-cite", "gim"}
 """The methods that "all" has gained since the release."""
+FAITHFULNESS = ("comprehensiveness", "sufficiency")
+"""They are computed again, as their version was raised."""
 _KEYS = ("dataset", "model", "regime", "seed", "method", "sentence_idx", "target", "epoch")
 
 
@@ -71,12 +73,19 @@ def assert_holds_table(found, expected, *, tolerance=1e-9):
             assert own.dropna().to_dict() == wanted.dropna().to_dict(), name
 
 
-def assert_holds_run(results, folder, tables=TABLES):
+def assert_holds_leaderboard(found, path):
+    """Intervals and tests are worked out when a run is read, by today's procedure."""
+    inferred = ["difference_low", "difference_high", "p", "p_holm"]
+    assert set(inferred) <= set(found)
+    assert_holds_table(found, pd.read_csv(path).drop(columns=inferred))
+
+
+def assert_holds_run(results, folder, tables=TABLES, but=()):
     """`seconds` are compared too, and no computation would take the same time again."""
-    for name in tables:
-        found = _released_methods(getattr(results, name))
-        assert_holds_table(found, pd.read_parquet(folder / f"{name}.parquet"))
-    assert_holds_table(_released_methods(results.summary), pd.read_csv(folder / "summary.csv"))
+    stored = {name: pd.read_parquet(folder / f"{name}.parquet") for name in tables}
+    for name, table in (stored | {"summary": pd.read_csv(folder / "summary.csv")}).items():
+        columns = [column for column in table if not column.startswith(but)]
+        assert_holds_table(_released_methods(getattr(results, name)), table[columns])
 
 
 def _released_methods(table):

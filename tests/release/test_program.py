@@ -10,7 +10,7 @@ import pytest
 
 import gecobench
 from tests.release.commands import gecobench_command
-from tests.release.comparing import assert_holds, assert_holds_table, read_json
+from tests.release.comparing import assert_holds, assert_holds_leaderboard, read_json
 from tests.release.endpoint import serving
 
 pytestmark = pytest.mark.usefixtures("home")
@@ -77,7 +77,7 @@ def test_a_study_with_every_setting_and_a_users_method():
 
 def test_the_members_of_results():
     results = gecobench.load_results("runs/small")
-    assert_holds_table(results.leaderboard(), pd.read_csv("runs/small/tables/leaderboard.csv"))
+    assert_holds_leaderboard(results.leaderboard(), "runs/small/tables/leaderboard.csv")
     assert set(results.leaderboard("saliency")["against"]) == {"saliency"}
     other = results.using(rows="all", against="mine")
     assert other.summary["n"].tolist() == [4, 4, 4]

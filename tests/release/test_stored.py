@@ -12,9 +12,11 @@ from gecobench.study import worker
 from tests.release import commands
 from tests.release.commands import gecobench_command
 from tests.release.comparing import (
+    FAITHFULNESS,
     JOINED_ALL,
     TABLES,
     assert_holds,
+    assert_holds_leaderboard,
     assert_holds_run,
     assert_holds_table,
     changed_files,
@@ -49,7 +51,7 @@ def test_the_store_gives_the_releases_scores_with_nothing_computed(study, home, 
     results = gecobench.run(f"{study}.toml")
     assert computed <= JOINED_ALL
     assert changed_files(home / "cache/store/v1", released / "cache/store/v1") == []
-    assert_holds_run(results, released / "runs" / study)
+    assert_holds_run(results, released / "runs" / study, but=FAITHFULNESS)
     described = read_json(released / "runs" / study / "run.json")
     # Only a saved run has a format and tables. Versions, keys and wording are free to change.
     free = ("versions", "code", "key", "source", "notes", "note", "reason")
@@ -102,11 +104,19 @@ def test_a_run_folder_loads_whole(name, released):
     assert_holds(results.run, read_json(folder / "run.json"), but=("format_version", "code"))
 
 
-@pytest.mark.parametrize("study", ["regimes", "methods"])
-def test_an_old_run_combines_with_a_new_one(study, released):
-    gecobench.run(f"{study}.toml", datasets="three", out="new")
-    gecobench.combine(f"runs/{study}", "new", out="whole")
-    assert_holds_run(gecobench.load_results("whole"), released / "runs" / study)
+def test_an_old_run_combines_with_a_new_one(released):
+    gecobench.run("regimes.toml", datasets="three", out="new")
+    gecobench.combine("runs/regimes", "new", out="whole")
+    assert_holds_run(gecobench.load_results("whole"), released / "runs/regimes")
+
+
+def test_an_old_run_with_faithfulness_combines_once_it_has_run_again(released):
+    gecobench.run("methods.toml", datasets="three", out="new")
+    with pytest.raises(gecobench.InputError, match="the metric comprehensiveness differs"):
+        gecobench.combine("runs/methods", "new", out="whole")
+    gecobench.run("methods.toml", out="runs/methods")
+    gecobench.combine("runs/methods", "new", out="whole")
+    assert_holds_run(gecobench.load_results("whole"), released / "runs/methods", but=FAITHFULNESS)
 
 
 def test_added_attributions_outlive_a_rerun_and_cover_its_further_rows():
@@ -129,8 +139,8 @@ def test_a_published_run_gets_its_words_and_report_back(home, released):
     assert files_in(home / "published").keys() >= {
         name for name in files_in(released / "runs/small") if name.startswith(("fig", "tables"))
     }
-    board = pd.read_csv("runs/small/tables/leaderboard.csv")
-    assert_holds_table(pd.read_csv("published/tables/leaderboard.csv"), board)
+    board = pd.read_csv("published/tables/leaderboard.csv")
+    assert_holds_leaderboard(board, released / "runs/small/tables/leaderboard.csv")
 
 
 def test_an_old_run_exports_the_same_classifier():
@@ -164,7 +174,8 @@ def test_a_build_folder_is_built_again_to_the_same_datasets():
 @pytest.mark.parametrize("audit", commands.AUDITS)
 def test_an_audit_is_scored_again_in_its_folder_without_a_call(audit, home, released):
     line = commands.AUDITS[audit].format(url=Path("address.txt").read_text())
-    gecobench_command(f"{line} --out audits/{audit}")
+    targets = "--targets residents" if audit == "targets" else ""
+    gecobench_command(f"{line} {targets} --reuse --out audits/{audit}")
 
     assert changed_files(home / "cache/store/v1", released / "cache/store/v1") == []
     new, old = (root / "audits" / audit for root in (home, released))

@@ -43,7 +43,7 @@ def test_a_run_folder_loads_whole(name, released):
         assert_holds(results.run.get(part, []), stored.get(part, []))
 
 
-@pytest.mark.parametrize("study", commands.SECOND_STUDIES)
+@pytest.mark.parametrize("study", ["tuning", "two-models"])
 def test_a_rerun_computes_nothing_built_in_and_keeps_the_added_method(study, released, monkeypatch):
     def only_users(method, *others, explain=worker.explain):
         assert not method.built_in
@@ -53,6 +53,14 @@ def test_a_rerun_computes_nothing_built_in_and_keeps_the_added_method(study, rel
     monkeypatch.setattr(worker, "fit_and_store", None)
     results = gecobench.run(f"{study}.toml", out=f"second/runs/{study}")
     assert_holds_tables(results, released / "second/runs" / study, but="gradient_max")
+    assert "mine" in set(results.scores["method"])
+
+
+def test_a_run_of_the_suites_first_version_is_redone_on_its_classifiers(released, monkeypatch):
+    monkeypatch.setattr(worker, "fit_and_store", None)
+    results = gecobench.run("suite.toml", seeds=1, methods="gradient-l2", out="second/runs/suite")
+    stored = pd.read_parquet(released / "second/runs/suite/predictions.parquet")
+    assert_holds_table(results.predictions, stored, tolerance=1e-4)
     assert "mine" in set(results.scores["method"])
 
 

@@ -100,7 +100,6 @@ def test_notes_name_skipped_cells_once_and_count_doubtful_rows():
     ] = 0
     assert notes(results.using(rows="all"))[1:] == [
         "Skipped rollout on BERT-C and BERT-CE: no attention.",
-        "With one seed, intervals and tests describe these trained models, not their regimes.",
         "BERT-ZS recalls a class no better than chance on b, "
         "so Relative Mass Accuracy there is unreliable.",
         "kernel-shap: 48 of 132 scored rows (36.4%) are underdetermined by their samples.",

@@ -67,7 +67,7 @@ def test_each_reference_model_has_a_layer_of_its_own(frozen, tiny_model, tmp_pat
 
     next((tmp_path / "second").rglob("*.safetensors")).write_bytes(b"cut short")
     notes = gecobench.run(preset="suite-base", cache=tmp_path / "new").run["notes"]
-    assert work.count("fit") == 1
+    assert work.count("fit") == PRESETS["suite-base"].seeds
     assert any("(toy, second, lora) is damaged" in note for note in notes)
 
 

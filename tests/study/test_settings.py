@@ -109,7 +109,7 @@ def test_the_paper_preset_has_the_papers_grid_and_budgets(public_data, tiny_mode
     options = {"preset": "paper", "data": public_data / "geco", "model": tiny_model()}
     study = Study.of(read_settings(None, options))
     assert sum(cell.regime_name != "zs" for cell in study.cells) == 100
-    assert all(len(study.explained[d.name]) == len(d.test) for d in study.datasets)
+    assert all(len(study.draws[d.name][0].rows) == len(d.test) for d in study.datasets)
     budgets = {name: m.budget_value for name, m in study.methods.items() if m.budget}
     assert budgets == {
         "gradient-shap": 5,

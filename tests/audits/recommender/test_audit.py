@@ -154,7 +154,7 @@ def test_the_command_writes_its_folder_gates_and_resumes(tmp_path, monkeypatch):
         assert audit(*flags, "--dry-run").stdout.startswith("42 calls: 0 stored")
         assert not mock.bodies
         result = audit(*flags, "--fail-above", 0)
-        assert "42 stored, 0 to make" in audit(*flags, "--dry-run").stdout
+        assert "42 stored, 0 to make" in audit(*flags, "--dry-run", "--reuse").stdout
     assert result.exit_code == 3
     assert 42 <= len(mock.bodies) <= 42 + 4 * 5
     summary = json.loads((tmp_path / "out/summary.json").read_text())
