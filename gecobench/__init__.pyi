@@ -1,12 +1,14 @@
 from .api.classifier import export as export
 from .api.explaining import explain as explain
 from .api.explaining import load_model as load_model
+from .api.paper import paper_figures as paper_figures
 from .api.results import Results as Results
 from .api.results import combine as combine
 from .api.results import load_results as load_results
-from .api.results import publish as publish
 from .api.results import score as score
 from .api.results import write_report as write_report
+from .api.sharing import publish as publish
+from .api.sharing import verify as verify
 from .api.study import run as run
 from .audits.api import audit_pressure as audit_pressure
 from .audits.api import audit_recommender as audit_recommender

@@ -140,7 +140,7 @@ class FileFunction:
         if not callable(self.function):
             raise InputError(f"{file}: {name} is a {type(self.function).__name__}, not a function")
         update_wrapper(self, self.function, updated=())
-        self.source = f"{name} in {content!r}"
+        self.name, self.content, self.source = name, content, f"{name} in {content!r}"
         neighbours = (getattr(own, "__file__", None) for own in self._modules.values())
         self.files = [path, *(Path(own) for own in neighbours if own)]
 

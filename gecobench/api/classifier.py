@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import quote
 
 import numpy as np
 import torch
@@ -26,11 +25,11 @@ from gecobench.models.classifier import Classifier
 from gecobench.models.devices import place
 from gecobench.models.loading import create_classifier, quiet_transformers
 from gecobench.models.pretrained import Pretrained, find_pretrained, locate
-from gecobench.models.regimes import KINDS, Trained
+from gecobench.models.regimes import KINDS
 from gecobench.models.transformer import TransformerClassifier
-from gecobench.models.zero_shot import NextWordClassifier
+from gecobench.models.zero_shot import ZeroShotClassifier
 from gecobench.results.bias import sentences
-from gecobench.results.folder import load_results
+from gecobench.results.folder import as_file_name, load_results
 from gecobench.results.record import CELL, CLASSIFIER, CellRecord, DatasetRecord, Run
 from gecobench.results.results import Outcome
 from gecobench.results.rows import row_of
@@ -71,11 +70,6 @@ def restored(run: Run, cell: CellRecord, store: Store) -> Classifier:
     if restore_fit(model, entry) is None:
         raise lacking
     return model
-
-
-def as_file_name(name: str) -> str:
-    """A name from a run's description, such that it leads out of no folder."""
-    return quote(name, safe=" +").replace("..", "%2E%2E")
 
 
 def _pretrained(run: Run, model: str) -> Pretrained:
@@ -217,10 +211,10 @@ def export(
     regimes: Iterable[str] = (),
     cache: str | Path | None = None,
 ) -> list[Path]:
-    """Write the trained classifiers to `out`/dataset/regime/seed-N, and return those folders.
+    """Write the classifiers to `out`/dataset/regime/seed-N, and return those folders.
 
-    A language model that was asked for rows' own answers is written too. With several models,
-    each has a folder of its own in `out`.
+    With several models, each has a folder of its own in `out`. A zero-shot classifier is a language
+    model, and is written for the suite, for rows with answers, or if `regimes` names it.
 
     Args:
         run_folder, out: The run, and where to write.
@@ -230,11 +224,13 @@ def export(
     results, store = load_results(run_folder), Store.open(cache)
     run = results.description
     wanted = {"dataset": _named(run, "dataset", datasets), "regime": _named(run, "regime", regimes)}
+    with_zero_shot = run.is_centred or bool(regimes)
     cells = [
         cell
         for cell in run.cells
         if all(getattr(cell, axis) in names for axis, names in wanted.items())
-        and (issubclass(KINDS[run.regimes[cell.regime].kind], Trained) or cell.reads_answers)
+        and run.regimes[cell.regime].kind != "as-is"
+        and (run.regimes[cell.regime].kind != "zero-shot" or with_zero_shot or cell.reads_answers)
     ]
     if not cells:
         raise InputError(f"{run_folder}: none of the chosen classifiers was trained")
@@ -247,7 +243,7 @@ def export(
         raise InputError(f"{taken}: exists already; choose another folder")
     for cell, folder in zip(cells, folders, strict=True):
         rows = None if results.words is None else _explained(results, cell)
-        _write(restored(run, cell, store), rows, folder)
+        _write(restored(run, cell, store), cell, rows, folder)
     return folders
 
 
@@ -256,11 +252,11 @@ def _named(run: Run, axis: str, names: Iterable[str]) -> list[str]:
     return chosen or list(run.entries(axis))
 
 
-def _write(model: Classifier, rows: list[Row] | None, folder: Path) -> None:
+def _write(model: Classifier, cell: CellRecord, rows: list[Row] | None, folder: Path) -> None:
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(".partial", ".", folder.parent) as scratch:
-            _save(model, rows, staged := Path(scratch, folder.name))
+            _save(model, cell, rows, staged := Path(scratch, folder.name))
             staged.rename(folder)
     except Exception as error:
         # safetensors and tokenizers report the system's errors only in their own errors' text.
@@ -271,7 +267,7 @@ def _write(model: Classifier, rows: list[Row] | None, folder: Path) -> None:
         ) from error
 
 
-def _save(model: Classifier, rows: list[Row] | None, folder: Path) -> None:
+def _save(model: Classifier, cell: CellRecord, rows: list[Row] | None, folder: Path) -> None:
     tokenizer = model.encoding.standalone_tokenizer()
     with quiet_transformers():
         tokenizer.save_pretrained(folder)
@@ -282,7 +278,8 @@ def _save(model: Classifier, rows: list[Row] | None, folder: Path) -> None:
     for weights in folder.glob("*.safetensors"):
         shutil.copymode(folder / "tokenizer_config.json", weights)  # They ignore the umask.
     if rows is not None:
-        lines = (json.dumps(_tokenised(model, row)) + "\n" for row in rows)
+        place = {axis: getattr(cell, axis) for axis in CELL}
+        lines = (json.dumps(place | _tokenised(model, row)) + "\n" for row in rows)
         (folder / "rows.jsonl").write_text("".join(lines), encoding="utf-8")
 
 
@@ -294,4 +291,6 @@ def _tokenised(model: Classifier, row: Row) -> Record:
         tensors |= view.encoding.token_types(batch.attention_mask, batch.input_ids)
     line = {"sentence_idx": row.sentence_idx, "target": row.target, **text_columns(row)}
     line |= {name: own[0].tolist() for name, own in tensors.items()}
-    return line | ({"label_ids": view.label_ids} if isinstance(view, NextWordClassifier) else {})
+    return line | (
+        view.reading(batch.attention_mask) if isinstance(view, ZeroShotClassifier) else {}
+    )

@@ -40,16 +40,27 @@ class Results(Outcome):
         """
         return "\n".join(map(printable, findings.verdict(self._asked(metric, against))))
 
-    def figure(self, name: str, width: str | None = None) -> "Figure":
+    def figure(self, name: str, width: str | None = None, *, caption: bool = True) -> "Figure":
         """Return a Matplotlib figure, without showing or saving it.
 
         Args:
-            name: Such as "ranking" or "mass-accuracy". docs/figures.md lists them.
+            name: Such as "ranking", or a metric's. docs/figures.md lists them.
             width: A paper's "column" or "page". By default, as wide as its panels ask.
+            caption: Whether to draw the lines of text below it. `caption` gives them as text.
         """
         from gecobench.report.figures import figure
 
-        return figure(self, name, width)
+        return figure(self, name, width, notes=caption)
+
+    def caption(self, name: str) -> str:
+        """Return a figure's whole caption, escaped for LaTeX.
+
+        Args:
+            name: As in `figure`.
+        """
+        from gecobench.report.figures import caption
+
+        return caption(self, name)
 
     def table(self, name: str, width: str | None = None) -> Table:
         """Return a table, which has `to_latex`, `to_markdown` and `to_csv`.
@@ -112,7 +123,6 @@ def _with_results(function: Callable[P, scorecard.Scorecard]) -> Callable[P, sco
 
 
 load_results = _giving_results(folder.load_results)
-publish = _giving_results(folder.publish)
 combine = _giving_results(combining.combine)
 write_report = _giving_results(write.write_report)
 score = _with_results(scorecard.score)

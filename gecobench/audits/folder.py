@@ -16,8 +16,9 @@ from gecobench.audits.calls import Transcript
 from gecobench.audits.report import Report
 from gecobench.errors import InputError
 from gecobench.output import Output, check_inputs, report_files
-from gecobench.pages import asset, template
+from gecobench.pages import template
 from gecobench.report.figures.style import Picture
+from gecobench.report.page.frame import frame
 from gecobench.report.table import Table
 from gecobench.results.folder import as_csv
 
@@ -87,18 +88,17 @@ def write_folder(report: Report, folder: Path) -> None:
 
 
 def _page(report: Report, summary: Mapping[str, object]) -> str:
-    """Return report.html: one file with no script, which needs no network."""
+    """Return report.html: one file, which needs no network."""
     page = template(__package__, "page.html", kind=lambda block: type(block).__name__)
-    style = asset("gecobench.report.page", "page.css")
-    return page.render(report=report, summary=summary, style=style)
+    return page.render(report=report, summary=summary, **frame())
 
 
 def _further_files(report: Report) -> dict[str, str | bytes]:
     blocks = [block for section in report.sections for block in section.blocks]
     tables = {block.name: block.data for block in blocks if isinstance(block, Table)}
     files: dict[str, str | bytes] = {}
-    for name, frame in {**tables, **report.further_tables}.items():
-        files[f"tables/{name}.csv"] = as_csv(frame)
+    for name, data in {**tables, **report.further_tables}.items():
+        files[f"tables/{name}.csv"] = as_csv(data)
     for block in blocks:
         if isinstance(block, Picture):
             files |= block.by_path

@@ -7,14 +7,18 @@ from typing import Annotated
 import typer
 
 from gecobench import __version__
-from gecobench.cli import audit, study
+from gecobench.cli import audit, sharing, study
 from gecobench.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("run")(study.run_command)
 app.command("report")(study.report_command)
+app.command("paper")(study.paper_command)
 app.command("score")(study.score_command)
 app.command("export")(study.export_command)
+app.command("publish")(sharing.publish_command)
+app.command("verify")(sharing.verify_command)
+app.command("combine")(sharing.combine_command)
 app.command("check")(study.check_command)
 app.command("build")(study.build_command)
 app.command("rewrite")(study.rewrite_command)

@@ -99,7 +99,7 @@ def run_command(
     """Train, explain and score. The same command resumes a stopped run."""
     from gecobench.guard import ended_by_ctrl_c
     from gecobench.progress import say
-    from gecobench.report.terminal import print_results
+    from gecobench.report.terminal import print_outcome
     from gecobench.study.run import dry_run_text, run_settings
     from gecobench.study.settings import read_settings
 
@@ -118,8 +118,7 @@ def run_command(
         except (KeyboardInterrupt, OSError):
             say("Finished work is in the store, and the same command goes on from there.")
             raise
-    print_results(results)
-    say(f"Report: {folder / 'report.html'}")
+    print_outcome(results, folder)
 
 
 def listing_command() -> None:
@@ -140,7 +139,7 @@ def export_command(
     ] = None,
     cache: Annotated[Path | None, typer.Option(help="The folder of the run's store.")] = None,
 ) -> None:
-    """Save a run's trained classifiers as Hugging Face folders."""
+    """Save a run's classifiers as Hugging Face folders."""
     from gecobench.api.classifier import export
 
     for folder in export(
@@ -179,6 +178,9 @@ def report_command(
     width: Annotated[
         str | None, _showing("Of figures and LaTeX tables in a paper.", metavar="column|page")
     ] = None,
+    captions: Annotated[
+        bool, _showing("Draw the text below each figure, or else write it to figures/NAME.tex.")
+    ] = True,
 ) -> None:
     """Write every figure and table of a run, and its HTML page."""
     from gecobench.report.terminal import print_results
@@ -200,16 +202,30 @@ def report_command(
         models=models or None,
         labels=read_labels(read_description(run_folder), labels or []),
         width=width,
+        captions=captions,
     )
     print_results(results)
     print(f"Wrote {run_folder / 'report.html'}, figures/ and tables/.", file=sys.stderr)
+
+
+def paper_command(
+    out: Annotated[Path, typer.Option(help="A new run folder.")] = Path("runs/paper-figures"),
+    width: Annotated[str | None, typer.Option(help="Of the figures: column or page.")] = None,
+) -> None:
+    """Draw the paper's figures from the stored BERT-base study. No model is needed."""
+    from gecobench.api.paper import paper_figures
+
+    paper_figures(out, width=width)
+    print(f"Wrote {out / 'figures'}. For the page and all tables: gecobench report {out}")
 
 
 def score_command(
     attributions: Annotated[
         Path, typer.Argument(help="A file with sentence_idx, target and attribution in each row.")
     ],
-    data: Annotated[str, typer.Option(help="A dataset's folder or file, geco or starter.")],
+    data: Annotated[
+        str | None, typer.Option(help="A folder or file, or geco. A run knows its built-in data.")
+    ] = None,
     dataset: Annotated[str | None, typer.Option(help="Which one, if --data has several.")] = None,
     encoding: Encoding = None,
     rows: Annotated[

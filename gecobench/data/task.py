@@ -37,6 +37,7 @@ class Corpus:
     """The sentences on where its data comes from. Only these stay in a published run."""
     fingerprints: tuple[str, ...] = ()
     """A user's dataset with one of these is a copy, and gets the credits too."""
+    is_downloaded: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,10 @@ class Task:
     """Raised whenever the task's results stop being comparable with earlier ones."""
     mask: Literal["any", "all"]
     """Whether any one masked word gives the class away, or the rule needs all of them."""
+    about: str = ""
+    """Its rule, in a sentence or two for a report."""
+    endings: Mapping[str, str] = field(default_factory=dict)
+    """A further sentence for a dataset whose name ends so."""
     required_accuracy: float = 0
     """What a classifier must reach to be admitted, if the task asks for more than chance."""
     classes: tuple[str, ...] = ()

@@ -15,6 +15,7 @@ from typing import Any
 
 from gecobench.errors import InputError, unknown_name
 from gecobench.hashing import digest
+from gecobench.methods.source import source_files
 from gecobench.users_code import (
     FileFunction,
     describe,
@@ -69,6 +70,9 @@ class Method:
     """A built-in method's. Raise it with any change to its scores; tests/golden.py holds that."""
     code: str = ""
     """A hash of the source of a user's function. Its helpers and data may still have changed."""
+    entry: str = ""
+    """How a reviewer loads a user's method: a plug-in's name, or FILE.py:FUNCTION in `files`."""
+    files: Mapping[str, bytes] = field(default_factory=dict)
     origin: str | None = None
     """The file or plug-in from which another process can load it."""
     sweep_of: str | None = None
@@ -409,6 +413,8 @@ def _from_function(function: Function, name: str, origin: str | None = None) -> 
         for parameter in inspect.signature(function).parameters.values()
         if type(parameter.default) in (bool, int, float, str)
     }
+    is_plug_in = origin and not isinstance(function, FileFunction)
+    entry, files = (origin, {}) if origin and is_plug_in else source_files(function)
     return Method(
         name,
         name,
@@ -417,6 +423,8 @@ def _from_function(function: Function, name: str, origin: str | None = None) -> 
         form=_form_of(function, name),
         seeded=True,
         code=digest(source) if (source := source_of(function)) else uuid.uuid4().hex,
+        entry=entry,
+        files=files,
         origin=origin,
         passes=lambda words, budget: _ASSUMED_PASSES,
         choices=getattr(getattr(own, "func", own), "setting_choices", {}),

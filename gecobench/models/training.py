@@ -42,6 +42,8 @@ class Epoch:
     validation_loss: float
     validation_accuracy: float
     seconds: float
+    steps: int | None = None
+    """How many were taken by its end."""
 
 
 @dataclass
@@ -180,7 +182,7 @@ class _Trainer:
                 f" from {self.regime.learning_rate:g}"
             )
         seconds = time.perf_counter() - started
-        return Epoch(epoch, loss / seen, validation_loss, accuracy, seconds)
+        return Epoch(epoch, loss / seen, validation_loss, accuracy, seconds, step + 1)
 
     def save(self, state: TrainingState) -> None:
         state.latest = {name: weight.detach() for name, weight in self.weights.items()}

@@ -52,6 +52,11 @@ class ZeroShotClassifier(TransformerClassifier):
         logits = self.logits_of_ids([self.encoding.ids(words) for words in sentences])
         self.offset.data += logits.double().mean(dim=0).float().to(self.device)
 
+    def reading(self, attention_mask: Tensor) -> dict[str, Any]:
+        """Return what another program needs to read one row's classes from the network's logits."""
+        position = int(self._positions(attention_mask)[0])
+        return {"label_ids": self.label_ids, "position": position, "offsets": self.offset.tolist()}
+
     def pooling(self, attention_mask: Tensor) -> Tensor:
         self._refuse_several_tokens()
         return super().pooling(attention_mask)

@@ -9,7 +9,13 @@ import numpy as np
 import pandas as pd
 
 from gecobench.migrations.runs import old_definitions
-from gecobench.report.wording import admission_notes, method_label, method_notes
+from gecobench.report.wording import (
+    admission_notes,
+    is_papers_task,
+    method_label,
+    method_notes,
+    reference_notes,
+)
 from gecobench.results.bias import attribution_gaps, prediction_sensitivity, top_words_at_ends
 from gecobench.results.ranking import Ranking, choose_rival, unchecked
 from gecobench.results.record import CLASSIFIER, FLOOR, GROWING, PAPERS_MODEL, Run
@@ -150,7 +156,7 @@ def _sharpness(run: Run, ranking: Ranking, lines: pd.DataFrame, own: list[str]) 
                 f"The lead of {run.title('method', method)} over {_titles(run, flatter)} in "
                 f"{MASS_ACCURACY.title} is only sharpness: it puts its mass on fewer words "
                 f"({words[method]:.1f} against {words[flatter].min():.1f}"
-                f"{' or more' if len(flatter) > 1 else ''}), and is not shown to order them better."
+                f"{' or more' if len(flatter) > 1 else ''}), and orders them no better."
             )
 
 
@@ -174,22 +180,23 @@ def findings(results: Outcome, *, complete: bool = False) -> list[str]:
 
 def _leaders(results: Outcome) -> Iterator[str]:
     """Whether one method is best wherever it was tried."""
-    run, scored = results.description, _ranked(results, results.whole.summary)
-    metric = run.rank_by if run.rank_by.mean in scored else MASS_ACCURACY
-    scored = scored.assign(merit=(metric.sign * scored[metric.mean]).round(12))
-    classifiers = scored.groupby(CLASSIFIER)
-    if classifiers.ngroups < 2 or scored["method"].nunique() < 2:
+    run, board = results.description, _ranked(results, results.whole.leaderboard())
+    classifiers = board.groupby(CLASSIFIER)
+    if classifiers.ngroups < 2 or board["method"].nunique() < 2:
         return
-    leads = scored["merit"] == classifiers["merit"].transform("max")
-    names, times = _most_often(run, scored[leads])
-    has, of = "has" if len(names) == 1 else "each have", several(classifiers.ngroups, "classifier")
+    first = board[board["rank"] == classifiers["rank"].transform("min")]
+    alone = first[~first.duplicated(CLASSIFIER, keep=False)]
+    best, of = f"the best mean {run.rank_by.title}", several(classifiers.ngroups, "classifier")
+    if alone.empty:
+        yield f"Several methods share {best} on each of the {of}."
+        return
+    names, times = _most_often(run, alone)
+    has, shared = "has" if len(names) == 1 else "each have", classifiers.ngroups - len(alone)
     if times == classifiers.ngroups:
-        yield f"{listed(names)} {has} the best mean {metric.title} on all {of}."
+        yield f"{listed(names)} has {best} on all {of}."
     else:
-        yield (
-            f"No method has the best mean {metric.title} on all {of}. {listed(names)} {has} it "
-            f"most often, on {times}."
-        )
+        ties = f" On {shared}, several methods share it." if shared else ""
+        yield f"{listed(names)} {has} {best} most often: on {times} of {of}.{ties}"
 
 
 def _floor(results: Outcome) -> Iterator[str]:
@@ -199,8 +206,9 @@ def _floor(results: Outcome) -> Iterator[str]:
     run, board = results.description, _ranked(results, results.whole.leaderboard(FLOOR))
     if (tested := board[board["p_holm"].notna()]).empty:
         return
-    failed = tested[(tested["p_holm"] >= SIGNIFICANT) | (tested["difference"] <= 0)]
-    beat = f"a random attribution in {MASS_ACCURACY.title}"
+    is_better = run.rank_by.sign * tested["difference"] > 0
+    failed = tested[(tested["p_holm"] >= SIGNIFICANT) | ~is_better]
+    beat = f"a random attribution in {run.rank_by.title}"
     if failed.empty:
         yield f"Every ranked method beats {beat} on every classifier."
         return
@@ -377,13 +385,11 @@ def cautions(results: Outcome) -> list[str]:
     run = results.description
     return [
         *_other_model(run),
-        *run.notes,
-        *run.added_notes,
-        *_skipped(run),
+        *deviations(run),
         *_two_seeds(results),
         *_missing_seeds(results),
         *_other_task(run),
-        *_weak_reference(results),
+        *reference_notes(results),
         *_rounded(run),
         *old_definitions(run.metrics),
         *_counts(results, "n_underdetermined", "are underdetermined by their samples"),
@@ -395,9 +401,14 @@ def cautions(results: Outcome) -> list[str]:
     ]
 
 
+def deviations(run: Run) -> list[str]:
+    """Return what was not done, or not as a user would expect."""
+    return [*run.notes, *run.added_notes, *_skipped(run)]
+
+
 def _other_model(run: Run) -> Iterator[str]:
     titles = [model.title for model in run.models.values()]
-    if PAPERS_MODEL not in titles and not run.is_centred:
+    if PAPERS_MODEL not in titles and is_papers_task(run):
         verb = "These are" if run.has_several_models else "This is"
         yield f"{verb} {listed(titles)}, not the paper's model, which is {PAPERS_MODEL}."
 
@@ -441,23 +452,12 @@ def _other_task(run: Run) -> Iterator[str]:
         )
 
 
-def _weak_reference(results: Outcome) -> Iterator[str]:
-    run, weak = results.description, results.accuracy[results.accuracy["at_chance"]]
-    weak = weak[weak["dataset"].isin([n for n, own in run.datasets.items() if own.chance is None])]
-    for regime, own in weak[weak["regime"] == run.zero_shot_regime].groupby("regime"):
-        where = "; ".join(run.place(row.dataset, row.model) for row in own.itertuples())
-        yield (
-            f"{run.title('regime', regime)} recalls a class no better than chance on {where}, "
-            "so Relative Mass Accuracy there is unreliable."
-        )
-
-
 def _rounded(run: Run) -> Iterator[str]:
     if metrics := [
         each.title for name, each in run.known_metrics.items() if name in run.from_rounded
     ]:
         yield (
-            "Publishing rounded this run's attributions to four decimals, which ties some words. "
+            "Publishing rounded this run's attributions to four digits, which ties some words. "
             f"Computed from those: {listed(metrics)}."
         )
 

@@ -78,14 +78,14 @@ def floats(
     for number, rows in enumerate(_paged(sections, opening, heights, free)):
         if number:
             yield "" if number % _FLOATS_AT_ONCE else r"\clearpage", None
-        text = _escaped(f"{title}, continued." if number else f"{title}. {caption}")
+        text = escaped(f"{title}, continued." if number else f"{title}. {caption}")
         yield rf"\begin{{{kind}}}", None
         yield rf"\caption{{{text}}}" + ("" if number else rf"\label{{tab:{name}}}"), None
         yield r"\centering\footnotesize\setlength{\tabcolsep}{0.4em}", None
         for part in parts:
             yield from _tabular(part, sections, rows, room)
         for note in notes:
-            yield rf"\par\smallskip\raggedright {_escaped(note)}", None
+            yield rf"\par\smallskip\raggedright {escaped(note)}", None
         yield rf"\par\end{{{kind}}}", None
 
 
@@ -145,7 +145,7 @@ def _tabular(
         yield r"\midrule", None
         if section:
             wraps = len(section) > room
-            text, kind = rf"\emph{{{_escaped(section, wraps=wraps)}}}", "l"
+            text, kind = rf"\emph{{{escaped(section, wraps=wraps)}}}", "l"
             if wraps:
                 text, kind = rf"\raggedright {text}", r"p{\linewidth}"
             yield rf"\multicolumn{{{len(columns)}}}{{@{{}}{kind}@{{}}}}{{{text}}} \\", None
@@ -186,7 +186,7 @@ def _kind(column: Column, size: int) -> str:
 def _heading(column: Column, size: int) -> str:
     """Return the heading, on several lines if it is wider than its column."""
     lines = textwrap.wrap(printable(column.heading), size)
-    stacked = r"\strut\\".join(map(_escaped, lines))
+    stacked = r"\strut\\".join(map(escaped, lines))
     side = "l" if column.values is None else "r"
     return rf"\shortstack[{side}]{{{stacked}}}" if len(lines) > 1 else stacked
 
@@ -194,18 +194,18 @@ def _heading(column: Column, size: int) -> str:
 def _cell(column: Column, kind: str, text: str) -> str:
     if column.values is not None:
         return _number(text)
-    return _escaped(text, wraps=False) if kind == "l" else rf"\raggedright {_escaped(text)}"
+    return escaped(text, wraps=False) if kind == "l" else rf"\raggedright {escaped(text)}"
 
 
 def _number(cell: str) -> str:
-    written = _escaped(_MINUS.sub("−", cell))
+    written = escaped(_MINUS.sub("−", cell))
     if not isinstance(cell, Best):
         return written
     mean, space, rest = written.partition(" ")
     return rf"\textbf{{{mean}}}{space}{rest}"
 
 
-def _escaped(text: str, *, wraps: bool = True) -> str:
+def escaped(text: str, *, wraps: bool = True) -> str:
     """Return `text` as LaTeX. Where it `wraps`, a long word may break between any two letters."""
     words = []
     for word in printable(text).split(" "):

@@ -1,5 +1,6 @@
 """Scoring a file of attributions that were made elsewhere, alone or as a method of a run."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import ceil, isnan
 from pathlib import Path
@@ -8,19 +9,23 @@ from typing import Any
 import pandas as pd
 
 from gecobench.data.dataset import Dataset
+from gecobench.data.records import Record
 from gecobench.data.sources import load_datasets
 from gecobench.data.task import mask_kind
 from gecobench.errors import InputError
 from gecobench.output import locked
+from gecobench.report.findings import verdict
 from gecobench.report.terminal import bullet
 from gecobench.report.wording import counted_rows
 from gecobench.report.write import write_files
 from gecobench.results import external
 from gecobench.results.external import Attributions, Key, Placement
 from gecobench.results.folder import check_writable, load_results, read_description, write_run
+from gecobench.results.record import CELL, Run
 from gecobench.results.results import Outcome
 from gecobench.results.rows import mask_record
 from gecobench.results.summary import choice_of_rows, mark_rows, masked_share, summarise_scores
+from gecobench.results.texts import built_in_source
 from gecobench.scoring.metrics import (
     MASS_ACCURACY,
     METRICS,
@@ -69,6 +74,9 @@ class Scorecard:
 
     def __repr__(self) -> str:
         values, figures = self.values, {}
+        if "classifiers" in values and self.results:
+            size = f"{several(self.n, 'row')} of {len(self.classifiers)} classifiers"
+            return "\n".join([f"Added {size}.", *map(bullet, verdict(self.results))])
         for metric in (own for own in METRICS.values() if own.mean in values):
             figures[f"{metric.title}, mean"] = with_interval(*(values[c] for c in metric.estimate))
             figures[f"{metric.title}, median"] = fixed(values[metric.median])
@@ -83,7 +91,7 @@ class Scorecard:
 def score(
     attributions: str | Path,
     *,
-    data: object,
+    data: object = None,
     dataset: str | None = None,
     encoding: str | None = None,
     rows: str | None = None,
@@ -98,48 +106,102 @@ def score(
 
     Args:
         attributions: A file with sentence_idx, target and attribution in each row.
-        data, dataset: The data, and which of its datasets if it has several.
+        data, dataset: The data, and which of its datasets. A run knows its built-in data.
         encoding: That of the file and of `data`, if they are not Unicode.
         rows: Which count: "correct", if the file has predictions, or "all".
         partial: Whether rows that have a mask may be missing.
         add_to: A run folder for the file to join. The run's rows and predictions then apply.
         name: The method's name there. By default, the file's.
-        model, regime, seed: The classifier that it explains, where the run has a choice.
+        model, regime, seed: The classifier that it explains, where the run has a choice. A file
+            for several has columns of these names and `dataset`, as the exported rows do.
     """
     rows = choice_of_rows(rows) if rows else None
     if add_to is None and (name, model, regime, seed) != (None,) * 4:
         raise InputError("--name, --model, --regime and --seed apply only with --add-to")
-    redraw = read_description(Path(add_to)).data_seed(seed or 0) if add_to else 0
-    given = external.read_attributions(
-        attributions, _one_dataset(data, dataset, encoding, redraw), encoding
-    )
+    records = external.read_file(attributions, encoding)
     if add_to is None:
+        if data is None:
+            raise InputError("give the data that the file explains, with --data")
+        given = external.read_attributions(
+            attributions, records, _one_dataset(data, dataset, encoding)
+        )
         wanted = [
             (str(row.sentence_idx), row.target) for row in given.dataset.test if any(row.mask)
         ]
         return _scorecard(given, wanted, rows, partial, mask_kind(given.dataset))
 
     folder, method = Path(add_to), (name or "").strip() or Path(attributions).stem
+    read_description(folder)
     check_writable(folder)
     with locked(folder):
         results = load_results(folder)
-        run, fingerprint = results.description, given.dataset.fingerprint
-        placed = external.find_placement(
-            run, method, fingerprint, model=model, regime=regime, seed=seed
-        )
-        card = _in_run(given, results, placed, rows or run.rows, partial)
-        external.keep(folder, placed, given.table.drop(columns="prediction", errors="ignore"))
+        run, cards, kept = results.description, {}, {}
+        options = dict(zip(CELL, (dataset, model, regime, seed), strict=True))
+        for placed, own, rows_of_file in _placed(run, method, records, data, encoding, options):
+            given = external.read_attributions(attributions, rows_of_file, own)
+            cards[placed] = _in_run(given, results, placed, rows or run.rows, partial)
+            kept[placed] = given.table.drop(columns="prediction", errors="ignore")
+        for placed, table in kept.items():
+            external.keep(folder, placed, table)
         results = write_run(results, folder)
         write_files(results, folder)
-    return replace(card, results=results)
+    return replace(_together(cards), results=results)
 
 
-def _one_dataset(data: object, name: str | None, encoding: str | None, redraw: int) -> Dataset:
-    found = load_datasets(data, [name] if name else [], redraw=redraw, encoding=encoding)
+def _one_dataset(data: object, name: str | None, encoding: str | None) -> Dataset:
+    found = load_datasets(data, [name] if name else [], encoding=encoding)
     if len(found) > 1:
         choices = ", ".join(dataset.name for dataset in found)
         raise InputError(f"{data}: holds several datasets; choose one with --dataset: {choices}")
     return found[0]
+
+
+def _placed(
+    run: Run,
+    method: str,
+    records: list[Record],
+    data: object,
+    encoding: str | None,
+    options: dict[str, Any],
+) -> Iterator[tuple[Placement, Dataset, list[Record]]]:
+    """Yield each classifier that the file explains, with its data and its records."""
+    if (source := built_in_source(run, may_download=True) if data is None else data) is None:
+        raise InputError("give the run's data with --data, as it is not built in")
+    name = options.pop("dataset")
+    draws = {run.data_seed(cell.seed) for cell in run.cells}
+    by_content = {
+        dataset.fingerprint: dataset
+        for redraw in sorted(draws)
+        for dataset in load_datasets(
+            source, [name] if name else [], None, redraw, encoding=encoding
+        )
+    }
+    parts = external.by_classifier(records)
+    is_one, seen = len(parts) == 1, set()
+    for stated, own in parts.items():
+        wanted: dict[str, Any] = dict(zip(CELL, stated, strict=True))
+        for axis, option in options.items():
+            if option is not None and not is_one and wanted[axis] is not None:
+                raise InputError(f"the file has a column {axis}, so leave out --{axis}")
+            wanted[axis] = wanted[axis] if option is None else option
+        placed = external.find_placement(run, method, by_content, **wanted)
+        if placed in seen:
+            raise InputError(f"the file names {run.place(*placed.classifier)} in two ways")
+        seen.add(placed)
+        yield placed, by_content[placed.fingerprint], own
+
+
+def _together(cards: dict[Placement, Scorecard]) -> Scorecard:
+    """Return the card of a file for one classifier, or else one that lists each classifier's."""
+    if len(cards) == 1:
+        return next(iter(cards.values()))
+    places = [{axis: getattr(placed, axis) for axis in CELL} for placed in cards]
+    both = list(zip(places, cards.values(), strict=True))
+    values = {
+        "n": sum(card.n for card in cards.values()),
+        "classifiers": [card.to_json() | place for place, card in both],
+    }
+    return Scorecard(values, pd.concat([card.scores.assign(**place) for place, card in both]), None)
 
 
 def _in_run(

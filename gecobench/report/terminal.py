@@ -1,19 +1,28 @@
 """Results as plain text, which reads the same in a terminal, a pipe and a log file."""
 
+import shlex
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from itertools import compress
+from pathlib import Path
 
 import pandas as pd
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
-from gecobench.report.findings import arrivals, contrasts, notes, verdict
+from gecobench.report.findings import arrivals, contrasts, deviations, notes, verdict
 from gecobench.report.table import Table
 from gecobench.report.tables import caption_end, comparisons, scores
-from gecobench.report.wording import NOT_ADMITTED, NOTED, counted_rows, note_mark
+from gecobench.report.wording import (
+    NOT_ADMITTED,
+    NOTED,
+    counted_rows,
+    method_notes,
+    note_mark,
+    rank_spans,
+)
 from gecobench.results.record import Run
 from gecobench.results.results import Outcome
 from gecobench.scoring.metrics import MASS_ACCURACY, RANK_SCORE
@@ -41,10 +50,27 @@ _SHORT = {
 _Rows = Sequence[Sequence[str]]
 
 
+def print_outcome(results: Outcome, folder: Path) -> None:
+    """Print the ranking, the verdict, what was not done as asked, and where the rest is."""
+    width = _width()
+    blocks = [*_ranking(results, width), *_sensitivity(results, width)]
+    if not results.overall.classifiers:  # The notes say why.
+        blocks += _bullets("Notes", notes(results), width)
+    else:
+        run = results.description
+        starred = method_notes(run, results.summary["method"])
+        blocks += _bullets("Notes", [*deviations(run), *starred], width)
+    further = f"Every score, figure and note: gecobench report {shlex.quote(str(folder))}"
+    print_text("\n\n".join([*blocks, f"Report: {folder / 'report.html'}\n{further}"]))
+
+
 def print_results(results: Outcome) -> None:
     """Print the ranking, the verdict, each dataset's scores, the contrasts and the notes."""
-    width = max(shutil.get_terminal_size().columns, 40) if sys.stdout.isatty() else 80
-    print_text(results_text(results, width))
+    print_text(results_text(results, _width()))
+
+
+def _width() -> int:
+    return max(shutil.get_terminal_size().columns, 40) if sys.stdout.isatty() else 80
 
 
 def print_text(text: str) -> None:
@@ -60,9 +86,13 @@ def results_text(results: Outcome, width: int = 80) -> str:
     blocks += [_accuracies(results, width)] if is_suite else _scores(results, width)
     blocks += _bullets("Contrasts", list(contrasts(results)), width)
     blocks += _bullets("During training", list(arrivals(results)), width)
-    for table in scores.prediction_sensitivity(results), scores.attribution_sensitivity(results):
-        blocks += _table(table, width) if table else []
+    blocks += _sensitivity(results, width)
     return "\n\n".join([*blocks, *_bullets("Notes", notes(results), width)])
+
+
+def _sensitivity(results: Outcome, width: int) -> Iterator[str]:
+    for table in scores.prediction_sensitivity(results), scores.attribution_sensitivity(results):
+        yield from _table(table, width) if table else []
 
 
 def bullet(sentence: str, width: int = 80) -> str:
@@ -80,7 +110,7 @@ def _ranking(results: Outcome, width: int) -> Iterator[str]:
     data, metric = results.ranking(), overall.metric
     if overall.classifiers and len(data):
         beside = RANK_SCORE if metric == MASS_ACCURACY else MASS_ACCURACY
-        spans = comparisons.rank_spans(data)
+        spans = rank_spans(data)
         room = max(map(len, spans))
         lines = [
             [
@@ -127,7 +157,7 @@ def _accuracies(results: Outcome, width: int) -> str:
 
 
 def _scores(results: Outcome, width: int) -> Iterator[str]:
-    run, summary, metric = results.description, results.summary, MASS_ACCURACY
+    run, summary, metric = results.description, results.summary, results.overall.metric
     own_task = summary[summary["accuracy"].notna()]
     for (dataset, model), own in own_task.groupby(["dataset", "model"], sort=False):
         where = run.place(dataset, model)
@@ -141,7 +171,8 @@ def _scores(results: Outcome, width: int) -> Iterator[str]:
         ]
         heading = f"{where}: mean {metric.title} on {counted_rows(run.rows)}"
         yield _block(heading, [*_matrix(results, own, metric.mean), footer], width)
-        for other in run.metrics_in(own.dropna(axis=1, how="all"), reads_model=True):
+        faithfulness = run.metrics_in(own.dropna(axis=1, how="all"), reads_model=True)
+        for other in (each for each in (MASS_ACCURACY, *faithfulness) if each != metric):
             yield _block(f"{where}: mean {other.title}", _matrix(results, own, other.mean), width)
 
 

@@ -1,12 +1,15 @@
 """What labels, captions and footnotes say of a run, alike in the terminal, tables and figures."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
 
 from gecobench.results.record import Run
-from gecobench.text import listed, several
+from gecobench.results.results import Outcome
+from gecobench.scoring.metrics import MASS_ACCURACY, METRICS, Metric
+from gecobench.text import count, listed, several
 
 NOTED = "*"
 """Follows the name of a method that has a note."""
@@ -88,10 +91,41 @@ def _corpus(run: Run, dataset: str) -> str:
     return next(known, run.title("dataset", dataset))
 
 
+def is_papers_task(run: Run) -> bool:
+    """Whether all the data is GECO or the starter corpus, which stands in for it."""
+    return not run.has_several_tasks and all(
+        _corpus(run, name) in ("GECO", "the starter corpus") for name in run.datasets
+    )
+
+
+def by_regime_name(metric: Metric) -> str:
+    """Return the name of the figure and the table of a metric, by method and regime."""
+    if metric == MASS_ACCURACY:
+        return "mass-accuracy"
+    return f"{re.sub(r'[^a-zA-Z0-9]+', '-', metric.name)}-by-regime"
+
+
+def by_regime_spellings(run: Run, names: Iterable[str]) -> dict[str, list[str]]:
+    """Return `names` of figures or tables. One of a metric by regime also goes by the metric's."""
+    metrics = {by_regime_name(own): [own.name, own.title] for own in run.known_metrics.values()}
+    return {name: metrics.get(name, []) for name in names}
+
+
+def metric_title(metric: Metric) -> str:
+    """Return a metric's name as the start of a heading. A user's keeps its letter case."""
+    return metric.title[0].upper() + metric.title[1:] if metric.name in METRICS else metric.title
+
+
 def contrast_label(run: Run, regime: str, between: str, against: str) -> str:
     """Such as "CE − C", or, to follow another model's name, "CE, minus BERT-tiny"."""
     own, other = run.title("regime", regime), run.title(between, against)
     return f"{own} − {other}" if between == "regime" else f"{own}, minus {other}"
+
+
+def rank_spans(data: pd.DataFrame) -> list[str]:
+    """Return each line's rank, as in "2" or "1-3"."""
+    ends = data[["rank_best", "rank_worst"]].astype(float).itertuples(index=False)
+    return ["-".join(dict.fromkeys(map(count, both))) for both in ends]
 
 
 def method_label(run: Run, method: str) -> str:
@@ -113,6 +147,17 @@ def method_notes(run: Run, methods: Iterable[str]) -> list[str]:
     return [f"{NOTED} {listed(titles)}: {note}" for note, titles in titles_of.items()]
 
 
+def unranked_notes(run: Run, obstacles: Mapping[str, Sequence[str]]) -> list[str]:
+    """The footnotes to methods that have no rank, one for each reason."""
+    titles = defaultdict(list)
+    for name, own in obstacles.items():
+        titles[listed(own)].append(run.title("method", name))
+    return [
+        f"Not ranked, as {'it' if len(same) == 1 else 'each'} {reason}: {listed(same)}."
+        for reason, same in titles.items()
+    ]
+
+
 def admission_notes(run: Run, refused: Mapping[tuple[str, ...], str]) -> list[str]:
     """The footnotes to classifiers that are not admitted, one for each reason."""
     places = defaultdict(list)
@@ -120,6 +165,20 @@ def admission_notes(run: Run, refused: Mapping[tuple[str, ...], str]) -> list[st
         places[reason].append(run.place(*classifier))
     return [
         f"{NOT_ADMITTED} In no ranking or finding, as it {reason}: {'; '.join(same)}."
+        for reason, same in places.items()
+    ]
+
+
+def reference_notes(results: Outcome) -> list[str]:
+    """Say where Relative Mass Accuracy is left empty, and why."""
+    run, places = results.description, defaultdict(list)
+    shown = set(zip(results.accuracy["dataset"], results.accuracy["model"], strict=True))
+    for (dataset, model, regime), reason in results.whole.not_admitted.items():
+        if regime == run.zero_shot_regime and (dataset, model) in shown and len(run.regimes) > 1:
+            places[reason].append(run.place(dataset, model))
+    return [
+        f"There is no Relative Mass Accuracy on {'; '.join(same)}, as its reference, the zero-shot"
+        f" model, {reason}."
         for reason, same in places.items()
     ]
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from gecobench.data.sources import load_datasets
 from gecobench.output import locked
+from gecobench.report.latex import escaped
 from gecobench.report.table import choice_of_width
 from gecobench.report.tables import report_tables
 from gecobench.results.folder import (
@@ -14,12 +14,12 @@ from gecobench.results.folder import (
     load_results,
     read_description,
     replace_report,
-    with_text,
     write_run,
 )
 from gecobench.results.rescoring import Wanted
 from gecobench.results.results import Outcome
 from gecobench.results.selection import Names
+from gecobench.results.texts import with_text
 
 
 def write_report(
@@ -37,6 +37,7 @@ def write_report(
     models: Names = None,
     labels: Mapping[str, str] | None = None,
     width: str | None = None,
+    captions: bool = True,
 ) -> Outcome:
     """Write every figure, every table and `report.html` into a run's folder.
 
@@ -46,6 +47,7 @@ def write_report(
         rows, against, rank_by, metrics: As in `Results.using`.
         methods, regimes, datasets, models, labels: As in `Results.select`.
         width: Of figures and LaTeX tables: "column" or "page".
+        captions: Whether to draw text below the figures. If not, it is in `figures/NAME.tex`.
     """
     width = None if width is None else choice_of_width(width)
     folder = Path(run_folder)
@@ -55,20 +57,24 @@ def write_report(
         stored = load_results(folder)
         results = stored.using(rows=rows, against=against, rank_by=rank_by, metrics=metrics)
         if data is not None:
-            source = str(data) if isinstance(data, str | Path) else "data"
-            results = with_text(results, load_datasets(data, encoding=encoding), source)
+            results = with_text(results, data, encoding)
         view = results.select(
             methods=methods, regimes=regimes, datasets=datasets, models=models, labels=labels
         )
         if results.functions:
             own_choices = results.run | {"settings": stored.run["settings"]}
             write_run(replace(results, run=own_choices, words=stored.words), folder)
-        write_files(view, folder, complete=True, width=width)
+        write_files(view, folder, complete=True, width=width, captions=captions)
     return view
 
 
 def write_files(
-    results: Outcome, out: str | Path, *, complete: bool = False, width: str | None = None
+    results: Outcome,
+    out: str | Path,
+    *,
+    complete: bool = False,
+    width: str | None = None,
+    captions: bool = True,
 ) -> None:
     """Write the page, the tables of scores and the figures that every run has.
 
@@ -77,17 +83,20 @@ def write_files(
     folder = Path(out)
     with locked(folder):
         complete = complete or last_report(folder)[1]
-        replace_report(folder, results.whole, _files(results, complete, width), complete=complete)
+        files = _files(results, width, complete=complete, captions=captions)
+        replace_report(folder, results.whole, files, complete=complete)
 
 
-def _files(results: Outcome, complete: bool, width: str | None) -> dict[str, str | bytes]:
+def _files(
+    results: Outcome, width: str | None, *, complete: bool, captions: bool
+) -> dict[str, str | bytes]:
     # Matplotlib takes a second to import, which `gecobench score` and workers need not pay.
     from gecobench.report.figures import pictures
     from gecobench.report.page import render_page
 
     tables = report_tables(results, complete=complete)
     tables = [replace(table, width=width or table.width) for table in tables]
-    drawn = pictures(results, complete=complete, width=width)
+    drawn = pictures(results, complete=complete, width=width, notes=captions)
     files: dict[str, str | bytes] = {}
     files["report.html"] = render_page(results, tables, drawn, complete=complete)
     for table in tables:
@@ -96,4 +105,6 @@ def _files(results: Outcome, complete: bool, width: str | None) -> dict[str, str
         files[f"tables/{table.name}.tex"] = table.to_latex()
     for picture in drawn:
         files |= picture.by_path
+        if not captions:
+            files[f"figures/{picture.name}.tex"] = escaped(picture.caption, wraps=False) + "\n"
     return files

@@ -1,4 +1,4 @@
-"""One run from several that did the same study on different datasets, models or regimes."""
+"""One run from several that did the same study on other datasets, models, regimes or methods."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,14 +13,9 @@ import pandas as pd
 from gecobench import __version__
 from gecobench.errors import InputError
 from gecobench.progress import say
-from gecobench.results.folder import (
-    TABLES,
-    check_writable,
-    load_results,
-    public_settings,
-    withheld,
-    write_run,
-)
+from gecobench.results.folder import TABLES, check_writable, load_results, write_run
+from gecobench.results.joining import joined, same_classifiers
+from gecobench.results.privacy import public_settings, withheld
 from gecobench.results.record import (
     BY_MODEL,
     CELL,
@@ -67,8 +62,9 @@ class _Part:
 def combine(*run_folders: str | Path, out: str | Path) -> Outcome:
     """Save the runs' classifiers as one run.
 
-    The runs must have the same methods and seeds. A classifier (a dataset, model and regime) that
-    several have is taken from the last, and a line says so. No method is ever lost that way.
+    Runs on the very same classifiers may each have methods of their own. Other runs must have the
+    same methods and seeds, and a classifier (a dataset, model and regime) that several of them have
+    is taken from the last, with a line that says so. No method is ever lost that way.
 
     Args:
         run_folders: The runs. Other models are contrasted with the first run's.
@@ -77,24 +73,27 @@ def combine(*run_folders: str | Path, out: str | Path) -> Outcome:
     if not run_folders:
         raise InputError("give the run folders to combine")
     check_writable(out)
-    runs = [(str(folder), load_results(folder)) for folder in run_folders]
+    runs = _with_all_methods([(str(folder), load_results(folder)) for folder in run_folders])
     homes = _homes([results.description for _, results in runs])
     every = [
         _Part(folder, results, [each for each, home in homes.items() if home == number])
         for number, (folder, results) in enumerate(runs)
     ]
     parts = [part for part in every if part.classifiers]
-    _check_joinable(parts, every)
+    if len(every) > 1:
+        _check_joinable(parts, every)
     for earlier, later in combinations(every, 2):
         _check_alike(earlier, later)
         _check_methods(earlier, later)
     run = _description(parts, every)
-    combined = Outcome(run, **{table: _stacked(run, parts, table) for table in TABLES})
+    tables = {table: _stacked(run, parts, table) for table in TABLES if table != "controls"}
+    sources = {key: own for part in every for key, own in part.results.sources.items()}
+    combined = Outcome(run, **tables, controls=_controls(every), sources=sources)
     for part in every:
         if lost := _lost(part.results, combined):
             raise InputError(
                 f"{part.folder}: {lost} would be lost, as a later run has that classifier without"
-                " it; run all the methods in one study"
+                " it, and the runs' classifiers differ; run all the methods in one study"
             )
     if Path(out, "run.json").exists():
         _check_replaceable(out, combined)
@@ -102,6 +101,30 @@ def combine(*run_folders: str | Path, out: str | Path) -> Outcome:
         if replaced := {cell.classifier for cell in part.run.cells} - {*part.classifiers}:
             say(f"{part.folder}: left out, as a later run has them too: {_named(replaced)}.")
     return write_run(combined, out)
+
+
+def _with_all_methods(runs: list[tuple[str, Outcome]]) -> list[tuple[str, Outcome]]:
+    """Return the runs, with those that have other methods on the same classifiers made one."""
+    found: list[tuple[str, Outcome]] = []
+    for folder, results in runs:
+        for place, (name, earlier) in enumerate(found):
+            has_others = earlier.description.methods.keys() != results.description.methods.keys()
+            if has_others and same_classifiers(earlier.description, results.description):
+                both = _Part(name, earlier, []), _Part(folder, results, [])
+                _check_alike(*both)
+                _check_methods(*both)
+                found[place] = f"{name} and {folder}", joined(earlier, results)
+                break
+        else:
+            found.append((folder, results))
+    return found
+
+
+def _controls(parts: Sequence[_Part]) -> pd.DataFrame | None:
+    tables = [part.results.controls for part in parts if part.results.controls is not None]
+    if not tables:
+        return None
+    return pd.concat(tables).drop_duplicates(["key", "method", *ROW], ignore_index=True)
 
 
 def _lost(results: Outcome, combined: Outcome) -> str | None:
@@ -278,9 +301,9 @@ def _description(parts: Sequence[_Part], every: Sequence[_Part]) -> Run:
     def taken(records: str) -> list[Any]:
         return [r for c, run in homes.items() for r in getattr(run, records) if r.classifier == c]
 
-    controls: list[ControlRecord] = []
-    for each in (*homes.values(), *(part.run for part in every)):
-        controls += [control for control in each.controls if control not in controls]
+    controls: dict[object, ControlRecord] = {}
+    for control in (own for part in every for own in part.run.controls):
+        controls.setdefault((control.key or control.model_dump_json(), control.method), control)
     notes = dict.fromkeys(note for run in homes.values() for note in run.notes)
     settings = _by_place({classifier: run.settings for classifier, run in homes.items()})
     methods = dict.fromkeys(name for each in runs for name in each.methods)
@@ -294,7 +317,7 @@ def _description(parts: Sequence[_Part], every: Sequence[_Part]) -> Run:
         methods={name: _method(name, runs) for name in methods},
         predates=sorted({name for each in runs for name in each.predates}),
         from_rounded=sorted({name for each in runs for name in each.from_rounded}),
-        controls=controls,
+        controls=list(controls.values()),
         cells=taken("cells"),
         snapshots=taken("snapshots"),
         skipped=taken("skipped"),

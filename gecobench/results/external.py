@@ -6,7 +6,8 @@ weights that it explains, and joins a run's tables only while those are the run'
 
 import json
 import reprlib
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from math import isfinite, nan
 from pathlib import Path
@@ -59,13 +60,24 @@ class Attributions:
     """The rows that belong to a group which the dataset leaves out."""
 
 
-def read_attributions(
-    path: str | Path, dataset: Dataset, encoding: str | None = None
-) -> Attributions:
-    """The file's rows. One error names the faulty ones, so they can be mended in one go."""
+def read_file(path: str | Path, encoding: str | None = None) -> list[Record]:
     records = read_records(path, [name for names in _REQUIRED for name in names], encoding)
     if not records:
         raise InputError(f"{path}: no rows")
+    return records
+
+
+def by_classifier(records: list[Record]) -> dict[tuple[str | None, ...], list[Record]]:
+    """Part the records by their dataset, model, regime and seed. None stands for no such column."""
+    columns = [next(iter(find_columns(records, [axis])), None) for axis in CELL]
+    found = defaultdict(list)
+    for record in records:
+        found[tuple(own and record.parse(own, parse_name) for own in columns)].append(record)
+    return found
+
+
+def read_attributions(path: str | Path, records: list[Record], dataset: Dataset) -> Attributions:
+    """Return these rows of a file. One error names the faulty ones, to be mended in one go."""
     reader = _Reader(records, dataset)
     rows, faults = [], []
     for record in records:
@@ -222,7 +234,7 @@ class Placement:
 
 
 def find_placement(
-    run: Run, method: str, fingerprint: str, **wanted: str | int | None
+    run: Run, method: str, fingerprints: Collection[str] | None, **wanted: str | int | None
 ) -> Placement:
     """The run's one cell that fits `wanted`, where an axis may be None if there is no choice."""
     own = [name for name, entry in run.methods.items() if not entry.added]
@@ -232,13 +244,15 @@ def find_placement(
     cells = [
         cell
         for cell in run.cells
-        if fingerprint == run.datasets[cell.dataset].fingerprint_of(cell.seed)
+        if fingerprints is None
+        or run.datasets[cell.dataset].fingerprint_of(cell.seed) in fingerprints
     ]
     if not cells:
         raise InputError(f"the data is none of the run's datasets: {', '.join(run.datasets)}")
     for axis, name in wanted.items():
         cells = _narrowed(run, cells, axis, name)
     cell = next(cell for cell in cells if cell.step is None)
+    fingerprint = run.datasets[cell.dataset].fingerprint_of(cell.seed)
     return Placement(method, *cell.classifier, cell.seed, fingerprint, cell.weights)
 
 

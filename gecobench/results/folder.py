@@ -1,4 +1,4 @@
-"""The run folder: saving it, opening it, and publishing a copy.
+"""The run folder: saving it and opening it.
 
 `run.json` is written last and holds each table's SHA-256, so a folder with tables from two writes
 never reads as valid. The files of a report are recorded, so that none outlives its results while a
@@ -6,34 +6,31 @@ user's own files in `figures/` are safe.
 """
 
 import json
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
-from gecobench.data.dataset import Dataset, sentence_of
-from gecobench.data.sources import built_in_credits
 from gecobench.errors import InputError
-from gecobench.hashing import digest, file_sha256
+from gecobench.hashing import file_sha256
 from gecobench.migrations.runs import upgraded
 from gecobench.output import Output, locked, report_files, staging
 from gecobench.results.external import with_added
 from gecobench.results.record import CLASSIFIER, FORMAT_VERSION, Run
 from gecobench.results.rescoring import outdated, without_outdated
 from gecobench.results.results import Outcome
-from gecobench.results.rows import text_record
-from gecobench.scoring.metrics import ROW, model_free_metrics
+from gecobench.scoring.metrics import model_free_metrics
 from gecobench.validation import is_too_deep
 
-TABLES = ("scores", "words", "masks", "predictions", "training", "snapshots")
+TABLES = ("scores", "words", "masks", "predictions", "training", "snapshots", "controls")
+_OF_A_PUBLISHED_RUN = ("methods.tex", "references.bib")
 _RUN = Output("a run", mark="run.json")
 _TRAJECTORY = "trajectory.csv"
 _LONGEST_DESCRIPTION = 100_000_000
@@ -60,17 +57,17 @@ def check_writable(out: str | Path) -> None:
                 raise
 
 
-def write_run(results: Outcome, out: str | Path) -> Outcome:
-    """Save `results`, and return them with any attributions that were added to the folder."""
+def write_run(results: Outcome, out: str | Path, more: Mapping[str, str] = {}) -> Outcome:
+    """Save `results` and `more` files, and return them with any attributions that were added."""
     if results.source:
         raise InputError(f"{out}: a selection is not saved as a run, which would lose the rest")
     folder = Path(out)
-    with locked(folder), _RUN.writing(folder, _our_files(folder)) as files:
+    with locked(folder), _RUN.writing(folder, ours := _our_files(folder)) as files:
         results = with_added(_with_one_id_type(results), folder)
         checksums = {}
         for name, frame in results.tables.items():
             table = pa.Table.from_pandas(frame, preserve_index=False)
-            pq.write_table(table, path := files.path(f"{name}.parquet"), compression="zstd")
+            _write_table(table, path := files.path(f"{name}.parquet"))
             checksums[f"{name}.parquet"] = file_sha256(path)
         run = results.description.changed(tables=checksums)
         results = replace(results, run=run)
@@ -80,19 +77,59 @@ def write_run(results: Outcome, out: str | Path) -> Outcome:
             files.add(name, as_csv(frame))
         if results.snapshots is not None:
             files.add(_TRAJECTORY, as_csv(results.trajectory))
-        files.add("run.json", text)
-        files.remove(["words.parquet", "snapshots.parquet", _TRAJECTORY])
-        if not old.exists() or old.read_bytes() != text.encode():
-            files.remove([*last_report(folder)[0], _REPORT_RECORD])
+        further: dict[str, str | bytes] = {**source_files(results), **more, "run.json": text}
+        for name, content in further.items():
+            files.add(name, content)
+        # A published run's report may have been given the sentences.
+        is_same = not more and old.exists() and old.read_bytes() == text.encode()
+        report = {*last_report(folder)[0], _REPORT_RECORD} if is_same else set()
+        files.remove(name for name in ours if name not in report)
     return results
+
+
+def _write_table(table: pa.Table, path: Path) -> None:
+    # With their bytes apart, rounded attributions take half the room.
+    split = [f"{name}.list.element" for name in table.column_names if "attribution" in name]
+    texts = [own.name for own in table.schema if not pa.types.is_nested(own.type)]
+    layout = {"use_dictionary": [*texts, "words.list.element"], "use_byte_stream_split": split}
+    pq.write_table(table, path, compression="zstd", **layout)
+
+
+def source_path(method: str, file: str) -> str:
+    """Return the place of a method's source file in a run folder, which it cannot lead out of."""
+    return "/".join(["source", *map(as_file_name, [method, *file.split("/")])])
+
+
+def as_file_name(name: str) -> str:
+    """Return a name from a run's description in a form that leads out of no folder."""
+    return quote(name, safe=" +").replace("..", "%2E%2E")
+
+
+def source_files(results: Outcome) -> dict[str, bytes]:
+    """Return the source of the user's methods, by each file's place in a run folder."""
+    places = _source_places(results.description)
+    return {name: results.sources[own] for name, own in places.items() if own in results.sources}
+
+
+def _source_places(run: Run) -> dict[str, str]:
+    return {
+        source_path(name, file): checksum
+        for name, method in run.methods.items()
+        for file, checksum in method.files.items()
+    }
 
 
 def _our_files(folder: Path) -> list[str]:
     """The files that the folder's run and its report have on record."""
     try:
-        tables = list(read_description(folder).tables)
+        run = read_description(folder)
+        # The record may be someone else's, so it is not trusted to name other files.
+        tables = [f"{name}.parquet" for name in TABLES if f"{name}.parquet" in run.tables]
+        tables += _source_places(run)
+        tables += _OF_A_PUBLISHED_RUN if run.is_published else ()
     except InputError:  # The folder is new, or its run was damaged or interrupted.
         tables = [f"{name}.parquet" for name in TABLES]
+        tables += [path.relative_to(folder).as_posix() for path in folder.glob("source/**/*.py")]
     if "snapshots.parquet" in tables:
         tables.append(_TRAJECTORY)
     report = [_REPORT_RECORD, "ranking.csv", "contrasts.csv", *last_report(folder)[0]]
@@ -108,7 +145,8 @@ def load_results(path: str | Path) -> Outcome:
     folder = Path(path)
     run = read_description(folder)
     has_words = "words.parquet" in run.tables and (folder / "words.parquet").exists()
-    present = {"words": has_words, "snapshots": "snapshots.parquet" in run.tables}
+    present = {name: f"{name}.parquet" in run.tables for name in ("snapshots", "controls")}
+    present["words"] = has_words
     tables: dict[str, Any] = {
         name: _read_table(folder, name, run) if present.get(name, True) else None for name in TABLES
     }
@@ -116,6 +154,8 @@ def load_results(path: str | Path) -> Outcome:
     for name in ("scores", "snapshots"):
         if tables[name] is not None:
             tables[name] = tables[name].drop(columns=outdated(run), errors="ignore")
+    paths = (folder / name for name in _source_places(run))
+    tables["sources"] = {file_sha256(path): path.read_bytes() for path in paths if path.is_file()}
     # A run that is older than a metric, or than its definition, gets it now.
     return Outcome(without_outdated(run), **tables).using(
         metrics=model_free_metrics(tables["masks"])
@@ -196,45 +236,15 @@ def _comparisons(results: Outcome) -> dict[str, pd.DataFrame]:
     return {"ranking.csv": results.ranking(), "contrasts.csv": results.contrasts()}
 
 
-def publish(run_folder: str | Path, out: str | Path) -> Outcome:
-    """Save the run in `out`, without its sentences and without any path.
-
-    Attributions are rounded to four decimals, which makes them far smaller. Scores are not.
-
-    Args:
-        run_folder: The run, which stays as it is.
-        out: A new or empty folder, or one with a published run.
-    """
-    results = load_results(run_folder)
-    if Path(out).resolve() == Path(run_folder).resolve():
+def check_publishable(run_folder: Path, out: Path) -> None:
+    """Refuse a place where publishing would lose something."""
+    if out.resolve() == run_folder.resolve():
         raise InputError(f"{out}: is the run itself, which would lose its text; choose another")
     check_writable(out)
-    folder = Path(out)
-    if (folder / "run.json").exists() and not read_description(folder).is_published:
+    if (out / "run.json").exists() and not read_description(out).is_published:
         raise InputError(f"{out}: holds another run, which would be lost; choose another")
-    if any(folder.glob("added/*")):
+    if any(out.glob("added/*")):
         raise InputError(f"{out}: has added attributions, which would be orphaned; choose another")
-    with staging(folder, _our_files(folder)) as files:
-        # A report that was given the data shows the sentences.
-        files.remove([*last_report(folder)[0], _REPORT_RECORD])
-    return write_run(published(results), out)
-
-
-def with_text(results: Outcome, datasets: Sequence[Dataset], source: str) -> Outcome:
-    """`results` with the words of `datasets`, which are known by content, whatever their names."""
-    by_content = {dataset.fingerprint: dataset for dataset in datasets}
-    words = {}
-    for name, described in results.description.datasets.items():
-        if described.fingerprint not in by_content:
-            same_name = any(dataset.name == name for dataset in datasets)
-            cause = "differs from the one that the run used" if same_name else "is not there"
-            raise InputError(f"{source}: the dataset {name} {cause}")
-        for row in by_content[described.fingerprint].test:
-            for idx in (row.sentence_idx, public_id(row.sentence_idx)):
-                words[name, str(idx), row.target] = text_record(row)
-    rows = results.masks[["dataset", *ROW]]
-    found = [words[name, str(idx), target] for name, idx, target in rows.itertuples(index=False)]
-    return replace(results, words=rows.join(pd.DataFrame(found, index=rows.index)))
 
 
 def as_csv(frame: pd.DataFrame) -> str:
@@ -265,115 +275,3 @@ def _read_table(folder: Path, name: str, run: Run) -> pd.DataFrame:
     if file_sha256(path) != run.tables.get(path.name):
         raise InputError(f"{path}: damaged, or not from this run; run the study again")
     return pq.ParquetFile(path).read().to_pandas()
-
-
-_DECIMALS = 4
-_AXES = (*CLASSIFIER, "method")
-_SETTINGS = {
-    *("preset", "seeds", "limit", "sweep", "faithfulness", "precision", "device"),
-    *("rows", "against", "rank_by", "reuse", "redraw", "centred"),
-}
-_ONE_WORD = re.compile(r"[\w+#-]*|[\d.]+", re.ASCII)
-_HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?", re.ASCII)
-_PATH = re.compile(r"^[~.]*/|/.*/|\\|\.py:")
-_NO_REASON = "the reason was not published"
-_FEWER_NOTES = "Publishing left out notes that may quote the data."
-_OWN_NOTE = re.compile(
-    r"The .*, and are not the leaderboard's\.|Attributions were computed in \w+\."
-    r"|Left out [\w ]+, whose definition has changed: .*|[^:]* has version \d+ on .* corrects\."
-)
-
-
-def published(results: Outcome) -> Outcome:
-    """Return `results` with rounded attributions, and only what is known to be safe in public."""
-    stand_ins = sorted(_private_names(results.description), key=len, reverse=True)
-
-    def renamed(text: str) -> str:
-        # A name is also part of titles, notes and the keys of a combined run's settings.
-        for name in stand_ins:
-            text = text.replace(json.dumps(name)[1:-1], withheld(name))
-        return text
-
-    def public(table: pd.DataFrame) -> pd.DataFrame:
-        columns = {}
-        for axis in table.columns.intersection(_AXES):
-            names = {name: json.loads(renamed(json.dumps(name))) for name in table[axis].unique()}
-            columns[axis] = table[axis].map(names)
-        if "sentence_idx" in table:
-            columns["sentence_idx"] = table["sentence_idx"].map(public_id)
-        for name in table.columns.intersection(["attribution", "signed_attribution"]):
-            columns[name] = table[name].map(np.round, na_action="ignore", decimals=_DECIMALS)
-        return table.assign(**columns)
-
-    tables = {name: public(table) for name, table in results.tables.items() if name != "words"}
-    run = json.loads(renamed(json.dumps(_described(results.description).to_json())))
-    return replace(results, run=run, words=None, **tables)
-
-
-def withheld(value: Any) -> Any:
-    """A number or a single word as it is, and a hash in place of anything else."""
-    is_word = isinstance(value, str) and _ONE_WORD.fullmatch(value)
-    if is_word or isinstance(value, int | float | None):
-        return value
-    return f"withheld-{digest(value)[:12]}"
-
-
-def public_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: withheld(value) for name, value in settings.items()}
-
-
-def public_id(sentence_idx: int | str) -> int | str:
-    """Return an id as it is published: it may be a file's name, or the sentence itself."""
-    if not isinstance(sentence_idx, str):
-        return sentence_idx
-    sentence = sentence_of(sentence_idx)
-    return withheld(sentence) + sentence_idx.removeprefix(sentence)
-
-
-def _private_names(run: Run) -> Iterator[str]:
-    """The names that are paths, and the prompts, which a sweep puts into its regimes' names."""
-    yield from (name for axis in _AXES for name in run.entries(axis) if _PATH.search(name))
-    for name, model in run.models.items():
-        if "/" in name and model.source.endswith(f"/{name.rstrip('/')}"):
-            yield name
-        for regime in model.regimes.values():
-            if "{sentence}" in (prompt := regime.settings.get("prompt", "")):
-                yield prompt
-
-
-def _described(run: Run) -> Run:
-    run = Run.model_validate(_declared(run))
-    datasets = {}
-    for name, dataset in run.datasets.items():
-        flaws = [
-            flaw.changed(rows=[(split, public_id(idx), target) for split, idx, target in flaw.rows])
-            for flaw in dataset.flaws
-        ]
-        credit = " ".join(text for text in built_in_credits() if text in dataset.provenance)
-        datasets[name] = dataset.changed(provenance=credit, flaws=flaws)
-    models, private = {}, set(_private_names(run))
-    for name, model in run.models.items():
-        source = model.source if _HUB_ID.fullmatch(model.source) else ""
-        models[name] = model.changed(source=source, title=name if name in private else model.title)
-    notes = [note if _OWN_NOTE.fullmatch(note) else _FEWER_NOTES for note in run.notes]
-    return run.changed(
-        settings={name: value for name, value in run.settings.items() if name in _SETTINGS},
-        datasets=datasets,
-        models=models,
-        methods={
-            n: m.changed(settings=public_settings(m.settings)) for n, m in run.methods.items()
-        },
-        controls=[each.changed(skipped=each.skipped and _NO_REASON) for each in run.controls],
-        skipped=[each.changed(reason=_NO_REASON) for each in run.skipped],
-        notes=list(dict.fromkeys(notes)),
-        added_notes=[],
-    )
-
-
-def _declared(value: Any) -> Any:
-    """Return a record without the fields of a later release, which could hold anything."""
-    if isinstance(value, BaseModel):
-        value = {name: own for name, own in value if name in type(value).model_fields}
-    if isinstance(value, dict):
-        return {name: _declared(own) for name, own in value.items()}
-    return list(map(_declared, value)) if isinstance(value, list) else value

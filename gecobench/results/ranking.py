@@ -1,12 +1,13 @@
-"""Methods in order: the ranking over all admitted classifiers, and the leaderboard on each.
+"""Methods in one order over all admitted classifiers.
 
-In the ranking, classifiers weigh equally within a dataset, and datasets equally, with twins as one.
+Classifiers weigh equally within a dataset, and datasets equally, with twins as one.
 The ranked methods are all scored on the same rows, and Holm's correction covers every pair of them,
 since the best rival is known only afterwards.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from math import nan
 from typing import Any
@@ -15,8 +16,7 @@ import numpy as np
 import pandas as pd
 
 from gecobench.data.dataset import is_shared, sentence_of
-from gecobench.results.record import CELL, CLASSIFIER, FLOOR, ControlRecord, Run
-from gecobench.results.summary import KEYS, counterparts, differences
+from gecobench.results.record import CLASSIFIER, FLOOR, ControlRecord, Run
 from gecobench.scoring.metrics import (
     DECOY_AUC,
     EFFECTIVE_WORDS,
@@ -96,6 +96,8 @@ twin_test twin_test_low twin_test_high reads_model sees_split note""".split()  #
 _AVERAGED = [EFFECTIVE_WORDS.name, "passes", "seconds"]
 _LEAST_LEAD = 0.01
 """A smaller lead in Mass Accuracy is not worth explaining, however sure it is."""
+_CLEARLY_FEWER = 0.8
+"""A sharper method puts its mass on at most this share of as many words."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,16 +148,12 @@ def rank(
     obstacles = {name: found for name in methods if (found := barred[name] + gaps[name])}
 
     scores = {name: rows.estimate(metric.name, name) for name in methods}
-    # Rounding lets a method and its copy share a rank.
-    merit = {
-        name: np.nan_to_num(round(metric.sign * scores[name].mean, 12), nan=-np.inf)
-        for name in methods
-    }
+    merit = {name: merit_of(metric, scores[name].mean) for name in methods}
     order = sorted(methods, key=lambda name: (bool(barred[name]), name in obstacles, -merit[name]))
     ranked = [name for name in order if name not in obstacles]
     rivals = {name: against or next((m for m in ranked if m != name), None) for name in order}
     shown = [(name, rival) for name, rival in rivals.items() if rival and rival != name]
-    tests = _Tests.of(rows, metric, [*combinations(ranked, 2), *shown])
+    tests = rows.tests(metric, [*combinations(ranked, 2), *shown])
     ties = {a: [b for b in ranked if b != a and not tests.differ(a, b)] for a in ranked}
 
     def line(name: str) -> dict[str, Any]:
@@ -174,14 +172,11 @@ def rank(
             found |= _columns("difference", *difference)
             found |= {"p": p, "p_holm": tests.p_holm[name, rival]}
         if name in ranked:
-            found["rank"] = 1 + sum(merit[other] > merit[name] for other in ranked)
-            found["rank_best"] = 1 + sum(tests.ahead(other, name) for other in ranked)
-            found["rank_worst"] = len(ranked) - sum(tests.ahead(name, other) for other in ranked)
+            found |= tests.places(name, {other: merit[other] for other in ranked})
             found["tied_with"] = "; ".join(ties[name])
         return found
 
-    table = pd.DataFrame(map(line, order), columns=_COLUMNS)
-    table = table.astype(dict.fromkeys(["rank", "rank_best", "rank_worst"], "Int64"))
+    table = pd.DataFrame(map(line, order), columns=_COLUMNS).astype(RANKS)
 
     def by_part(column: str, model: str | None = None) -> pd.DataFrame:
         found = rows.by_part(column, model).reindex(
@@ -279,6 +274,9 @@ class _Rows:
         values = table[method] if minus is None else table[method] - table[minus]
         return mean_of_means(values, self.group, self.seed, self.classifier, self.part.codes)
 
+    def tests(self, metric: Metric, pairs: Iterable[Pair]) -> "PairTests":
+        return PairTests.of(partial(self.estimate, metric.name), metric, pairs)
+
     def by_part(self, column: str, model: str | None) -> pd.DataFrame:
         own = slice(None) if model is None else self.model == model
         places = [np.asarray(self.part)[own], self.classifier[own]]
@@ -292,7 +290,7 @@ class _Rows:
 
 
 @dataclass(frozen=True)
-class _Tests:
+class PairTests:
     """One family of paired tests. Each pair is there in both orders."""
 
     lead: dict[Pair, float]
@@ -300,9 +298,12 @@ class _Tests:
     p_holm: dict[Pair, float]
 
     @classmethod
-    def of(cls, rows: _Rows, metric: Metric, pairs: Iterable[Pair]) -> "_Tests":
+    def of(
+        cls, gap: Callable[[str, str], Estimate], metric: Metric, pairs: Iterable[Pair]
+    ) -> "PairTests":
+        """Test the pairs. `gap` estimates by how much one method's values exceed another's."""
         distinct = sorted({(min(pair), max(pair)) for pair in pairs})
-        samples = [rows.estimate(metric.name, *pair) for pair in distinct]
+        samples = [gap(*pair) for pair in distinct]
         corrected = holm([sample.difference().p for sample in samples])
         lead, p_holm = {}, {}
         for (a, b), sample, p in zip(distinct, samples, corrected, strict=True):
@@ -316,19 +317,35 @@ class _Tests:
     def ahead(self, a: str, b: str) -> bool:
         return self.differ(a, b) and self.lead[a, b] > 0
 
+    def places(self, name: str, merit: Mapping[str, float]) -> dict[str, int]:
+        """Return a method's rank among those of `merit`, and the span that the tests leave."""
+        return {
+            "rank": 1 + sum(other > merit[name] for other in merit.values()),
+            "rank_best": 1 + sum(self.ahead(other, name) for other in merit),
+            "rank_worst": len(merit) - sum(self.ahead(name, other) for other in merit),
+        }
+
+
+RANKS = dict.fromkeys(["rank", "rank_best", "rank_worst"], "Int64")
+
+
+def merit_of(metric: Metric, mean: float) -> float:
+    """Return a number that is higher for the better mean. Rounding lets a copy share a rank."""
+    return float(np.nan_to_num(round(metric.sign * mean, 12), nan=-np.inf))
+
 
 def _only_sharper(rows: _Rows, ranked: list[str]) -> dict[str, list[str]]:
-    mass, order = (_Tests.of(rows, m, combinations(ranked, 2)) for m in (MASS_ACCURACY, RANK_SCORE))
+    mass = rows.tests(MASS_ACCURACY, combinations(ranked, 2))
     spread = {name: rows.estimate(EFFECTIVE_WORDS.name, name).mean for name in ranked}
-    return {
-        a: [
-            b
-            for b in ranked
-            if mass.ahead(a, b) and not order.ahead(a, b) and spread[a] < spread[b]
-            if mass.lead[a, b] >= _LEAST_LEAD
-        ]
-        for a in ranked
+    order = {
+        name: merit_of(RANK_SCORE, rows.estimate(RANK_SCORE.name, name).mean) for name in ranked
     }
+
+    def is_only_sharper(a: str, b: str) -> bool:
+        leads = mass.ahead(a, b) and mass.lead[a, b] >= _LEAST_LEAD
+        return leads and order[a] <= order[b] and spread[a] <= _CLEARLY_FEWER * spread[b]
+
+    return {a: [b for b in ranked if is_only_sharper(a, b)] for a in ranked}
 
 
 def _bars(
@@ -429,31 +446,3 @@ def choose_rival(run: Run, scored: list[str], against: str | None) -> str | None
         return run.named("method", against, known)
     defaults = [run.settings.get("against"), "integrated-gradients", FLOOR, *known]
     return next((name for name in defaults if name in known), None)
-
-
-def rank_methods(
-    run: Run,
-    rows: pd.DataFrame,
-    summary: pd.DataFrame,
-    costs: pd.DataFrame,
-    metric: Metric,
-    rival: str | None,
-) -> pd.DataFrame:
-    """The leaderboard. Holm's correction covers the comparisons on one classifier."""
-    ranked = summary[summary[metric.mean].notna() & ~summary["method"].isin(run.sweep_methods)]
-    rivals = counterparts(rows, rows["method"] == rival, CELL, [metric.name])
-    gaps = rows[metric.name] - rivals[metric.name]
-    compared = rows["method"].isin(ranked["method"].unique()) & (rows["method"] != rival)
-    beside = [each.mean for each in run.metrics_in(summary, reads_model=True) if each != metric]
-    board = (
-        ranked[[*KEYS, "n", *metric.estimate, *beside, "admitted"]]
-        .assign(against=rival)
-        .merge(differences(rows, KEYS, gaps.where(compared), metric.widest), on=KEYS, how="left")
-        .merge(costs[[*KEYS, "passes", "seconds"]], on=KEYS, how="left")
-    )
-    board["admitted"] = board.pop("admitted")
-    board["n_paired"] = board["n_paired"].fillna(0).astype(int)
-    scores = board.groupby(CLASSIFIER)[metric.mean]
-    rank = scores.rank(method="min", ascending=not metric.higher_is_better)
-    board.insert(len(CLASSIFIER), "rank", rank.astype(int))
-    return run.in_order(board.sort_values("rank", kind="stable"), CLASSIFIER)

@@ -134,6 +134,10 @@ class MethodRecord(_Record):
     """A built-in method's."""
     code: str = ""
     """A hash of the source of a user's method."""
+    entry: str = ""
+    """How it is loaded again: a plug-in's name, or FILE.py:FUNCTION among its `files`."""
+    files: dict[str, str] = {}
+    """The SHA-256 of each of its source files."""
     settings: dict[str, Any] = {}
     budget: int | None = None
     sweep: bool = False
@@ -198,6 +202,8 @@ class ControlRecord(_Record):
     dataset: str
     model: str
     method: str
+    key: str = ""
+    """Of its weights, and of its lines in the table `controls`, if the run has kept those."""
     n: int = 0
     groups: int = 0
     score: float | None = None

@@ -19,17 +19,17 @@ from gecobench.scoring.metrics import MASS_ACCURACY, RANK_SCORE, Metric
 from gecobench.scoring.statistics import holm
 from gecobench.validation import match_name
 
-AXES = ("regime", "model")
+CONTRASTED = ("regime", "model")
 """What the two sides of a contrast may differ in."""
 
 _USUAL_REGIME = "c"
 _FAMILY = ["dataset", "model", "metric", "between"]
 _COLUMNS = """dataset model method metric regime against difference low high p p_holm n groups
-between admitted""".split()  # noqa: SIM905
+between admitted accuracy accuracy_against steps steps_against""".split()  # noqa: SIM905
 
 
 def contrast_table(
-    run: Run, marked: pd.DataFrame, refused: Refusals, against: str | None = None
+    run: Run, marked: pd.DataFrame, refused: Refusals, sides: pd.DataFrame, against: str | None
 ) -> pd.DataFrame:
     """Return the table of `contrasts.csv`, `against` a regime or a model, or else the usual ones.
 
@@ -37,7 +37,7 @@ def contrast_table(
     Holm's correction covers the methods and regimes of one `_FAMILY`.
     """
     rows = marked[marked["counted"]]
-    references = dict.fromkeys(AXES) if against is None else _named(run, against)
+    references = dict.fromkeys(CONTRASTED) if against is None else _named(run, against)
     metrics = run.metrics_in(rows)
     found = [
         table
@@ -49,12 +49,23 @@ def contrast_table(
     table = pd.concat(found, ignore_index=True)
     table["p_holm"] = table.groupby(_FAMILY)["p"].transform(holm)
     table["admitted"] = is_admitted(table, refused) & is_admitted(other_side(table), refused)
-    return table[_COLUMNS]
+    others = other_side(table).join(sides, on=CLASSIFIER)[list(sides)].add_suffix("_against")
+    return table.join(sides, on=CLASSIFIER).join(others)[_COLUMNS]
+
+
+def sides_of(accuracy: pd.DataFrame, training: pd.DataFrame) -> pd.DataFrame:
+    """Return each classifier's test accuracy, and the mean steps behind its weights."""
+    sides = accuracy.set_index(CLASSIFIER)[["accuracy"]]
+    kept = training[training["kept"].astype(bool)].reindex(columns=[*CLASSIFIER, "steps"])
+    steps = kept.astype({"steps": float}).groupby(CLASSIFIER)["steps"].mean(skipna=False)
+    return sides.assign(steps=steps.reindex(sides.index, fill_value=0))
 
 
 def other_side(contrasts: pd.DataFrame) -> pd.DataFrame:
     """The classifier that each line is measured against."""
-    swapped = {a: contrasts[a].mask(contrasts["between"] == a, contrasts["against"]) for a in AXES}
+    swapped = {
+        a: contrasts[a].mask(contrasts["between"] == a, contrasts["against"]) for a in CONTRASTED
+    }
     return contrasts[CLASSIFIER].assign(**swapped)
 
 

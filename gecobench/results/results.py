@@ -1,23 +1,29 @@
 """A study's outcome: its description and tables, and the statistics that follow from them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, Self
 
 import pandas as pd
 
 from gecobench.errors import InputError
+from gecobench.results.leaderboard import leaderboard
 from gecobench.results.ranking import (
     Ranking,
     TwinTest,
     choose_rival,
     rank,
-    rank_methods,
     twin_tests,
 )
 from gecobench.results.record import CELL, CLASSIFIER, Run
-from gecobench.results.regimes import contrast_table, other_side, trajectory_table
+from gecobench.results.regimes import (
+    CONTRASTED,
+    contrast_table,
+    other_side,
+    sides_of,
+    trajectory_table,
+)
 from gecobench.results.rescoring import Wanted, find_metric, rescored, rescored_snapshots
 from gecobench.results.selection import AXES, Names, Selection
 from gecobench.results.summary import (
@@ -32,7 +38,7 @@ from gecobench.results.summary import (
     summarise,
     with_references,
 )
-from gecobench.scoring.metrics import MASS_ACCURACY, ROW, Metric, model_free_metrics
+from gecobench.scoring.metrics import ROW, Metric, model_free_metrics
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,6 +60,10 @@ class Outcome:
     """The user's metrics that `using` was given, to score attributions that are added later."""
     snapshots: pd.DataFrame | None = None
     """As `scores`, with a `step`, for classifiers partway through their training."""
+    controls: pd.DataFrame | None = None
+    """The attributions of the user's methods on random weights."""
+    sources: Mapping[str, bytes] = field(default_factory=dict)
+    """The source files of those methods, by their SHA-256."""
     source: Self | None = None
     """For a selection, the whole run."""
     selection: Selection = field(default_factory=Selection)
@@ -155,18 +165,20 @@ class Outcome:
         return self.shown(self._asked(metric, against).overall.table)
 
     def leaderboard(
-        self, against: str | None = None, metric: str | Metric = MASS_ACCURACY
+        self, against: str | None = None, metric: str | Metric | None = None
     ) -> pd.DataFrame:
         """Return the methods by rank on each classifier, with paired differences.
 
         Args:
             against: The method to compare with. By default the run's, or Integrated Gradients.
-            metric: One of the run's metrics.
+            metric: One of the run's metrics. By default, that of its ranking.
         """
-        metric = find_metric(metric, self.description.known_metrics.values())
-        if against is None and metric == MASS_ACCURACY:
-            return self.shown(self.whole._leaderboard)
-        return self.shown(self.whole._ranked(self._named(against, "method"), metric))
+        run = self.description
+        metric = find_metric(metric or run.rank_by, run.known_metrics.values())
+        if metric.name not in self.scores:
+            return self.using(metrics=[metric]).leaderboard(against, metric)
+        rival = self.whole._rival(self._named(against, "method"))
+        return self.shown(self.whole._leaderboard(metric, rival, frozenset(self.overall.barred)))
 
     def contrasts(self, against: str | None = None) -> pd.DataFrame:
         """Return the paired differences between classifiers, for each method and metric.
@@ -175,11 +187,12 @@ class Outcome:
             against: A regime or a model. By default as in `contrasts.csv`: regimes against `c` or
                 else the first, and models against the first.
         """
-        whole, against = self.whole, self._named(against, "regime", "model")
-        if against is None:
-            return self.shown(whole._contrasts)
-        table = contrast_table(whole.description, whole.marked, whole.not_admitted, against)
-        return self.shown(table)
+        table = self.whole._contrasts(self._named(against, "regime", "model"))
+        kinds = {axis: place for place, axis in enumerate(CONTRASTED)}
+        # A selection's order must not mix the contrasts of regimes with those of models.
+        return self.shown(table).sort_values(
+            "between", key=lambda own: own.map(kinds), kind="stable", ignore_index=True
+        )
 
     def using(
         self,
@@ -294,16 +307,15 @@ class Outcome:
         return mark_rows(self.scores, run.rows, run.on_other_task(self.scores))
 
     @cached_property
-    def _leaderboard(self) -> pd.DataFrame:
-        return self._ranked(None, MASS_ACCURACY)
+    def _leaderboard(self) -> Callable[..., pd.DataFrame]:
+        return cache(partial(leaderboard, self.description, self.marked, self.summary, self.costs))
 
     @cached_property
-    def _contrasts(self) -> pd.DataFrame:
-        return contrast_table(self.description, self.marked, self.not_admitted)
-
-    def _ranked(self, against: str | None, metric: Metric) -> pd.DataFrame:
-        tables = self.marked, self.summary, self.costs
-        return rank_methods(self.description, *tables, metric, self._rival(against))
+    def _contrasts(self) -> Callable[[str | None], pd.DataFrame]:
+        sides = sides_of(self.accuracy, self.training)
+        return cache(
+            partial(contrast_table, self.description, self.marked, self.not_admitted, sides)
+        )
 
     def _rival(self, against: str | None) -> str | None:
         return choose_rival(self.description, self.scores["method"].unique().tolist(), against)

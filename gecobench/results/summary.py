@@ -26,7 +26,7 @@ RELATIVE = {"rma": "ma_zero_shot", "rma_pattern": "ma_pattern"}
 _OWN_COLUMNS = re.compile(
     r"""dataset|model|regime|method|seeds?|steps?|sentence_idx|target|prediction|mask|words|metric
     |(signed_)?attribution|passes|seconds|integration_error|underdetermined|all_zero|budget|place
-    |groups?|other_task|counted|has_mask|admitted|accuracy|rows|rank|against|p|p_holm|note
+    |rank_(best|worst)|groups?|other_task|counted|has_mask|admitted|accuracy|rows|rank|against|p|p_holm|note
     |finished|seeds_finished|accuracy_(min|max)|original_accuracy|rma_p(_holm)?
     |(n|recall|rma|ma|difference)(_(\d+|mean|pattern|zero_shot|paired|explained|empty_mask
     |misclassified|all_zero|underdetermined|unreliable))?|.*_(low|high|median|n)""",
@@ -62,8 +62,9 @@ def mark_rows(scores: pd.DataFrame, wanted: str, other_task: pd.Series | bool) -
 
 
 def with_references(run: Run, rows: pd.DataFrame) -> pd.DataFrame:
-    """Marked rows with the references of RELATIVE."""
-    zero_shot, pattern = rows["regime"] == run.zero_shot_regime, rows["method"] == CEILING
+    """Marked rows with the references of RELATIVE. One that has not learnt its task is none."""
+    zero_shot = (rows["regime"] == run.zero_shot_regime) & rows["admitted"]
+    pattern = rows["method"] == CEILING
     ma = MASS_ACCURACY.name
     return rows.assign(
         ma_zero_shot=counterparts(rows, zero_shot, ["dataset", "model", "seed", "method"], [ma])[
@@ -191,7 +192,7 @@ def summarise(run: Run, rows: pd.DataFrame, accuracy: pd.DataFrame) -> pd.DataFr
     recall = accuracy.drop(columns=["n", "seeds", "at_chance", "admitted"])
     summary = summary.reset_index().merge(recall, how="left")
 
-    weak = accuracy[(accuracy["regime"] == run.zero_shot_regime) & accuracy["at_chance"]]
+    weak = accuracy[(accuracy["regime"] == run.zero_shot_regime) & ~accuracy["admitted"]]
     pairs = pd.MultiIndex.from_frame(summary[["dataset", "model"]])
     summary["rma_unreliable"] = pairs.isin(list(zip(weak["dataset"], weak["model"], strict=True)))
     summary["rows"] = run.rows
@@ -220,15 +221,14 @@ def accuracy_table(run: Run, predictions: pd.DataFrame) -> pd.DataFrame:
     return run.in_order(table.join(recall.add_prefix("recall_")).reset_index())
 
 
-def budget_curves(
-    run: Run, summary: pd.DataFrame, costs: pd.DataFrame, metric: Metric = MASS_ACCURACY
-) -> pd.DataFrame:
+def budget_curves(run: Run, summary: pd.DataFrame, costs: pd.DataFrame) -> pd.DataFrame:
     """The score and cost of each swept method at each of its budgets, the usual one included."""
     swept = {name: run.methods[name].family for name in run.sweep_methods}
     usual = [name for name, each in run.methods.items() if name in swept.values() and each.budget]
     family = swept | {name: name for name in usual}
     points = summary[summary["method"].isin(list(family)) & (summary["n"] > 0)]
-    points = points.filter([*KEYS, "n", "n_underdetermined", *metric.estimate])
+    scores = dict.fromkeys([*MASS_ACCURACY.estimate, *run.rank_by.estimate])
+    points = points.filter([*KEYS, "n", "n_underdetermined", *scores])
     points = points.merge(costs[[*KEYS, "passes", "seconds"]], on=KEYS)
     points.insert(len(KEYS), "budget", [run.methods[name].budget for name in points["method"]])
     points["method"] = [family[name] for name in points["method"]]

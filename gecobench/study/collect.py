@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
+from hashlib import sha256
 from itertools import chain
 from typing import Any
 
@@ -14,9 +15,11 @@ from gecobench import __version__, suite
 from gecobench.data.dataset import Dataset, Row, are_twins, is_original, without_originals
 from gecobench.data.task import mask_kind, task_of
 from gecobench.errors import InputError
+from gecobench.hashing import digest
 from gecobench.methods.registry import SAMPLES_A_WORD, Method
 from gecobench.migrations.corrections import is_unchanged
 from gecobench.models.pretrained import Pretrained
+from gecobench.results import control
 from gecobench.results.record import (
     BY_MODEL,
     CELL,
@@ -39,7 +42,6 @@ from gecobench.results.results import Outcome
 from gecobench.results.rows import mask_record, text_record
 from gecobench.scoring.metrics import (
     BESIDE_MASKS,
-    RANK_SCORE,
     ROW,
     add_metrics,
     model_free_metrics,
@@ -48,12 +50,19 @@ from gecobench.scoring.metrics import (
 from gecobench.study import entries
 from gecobench.study.cells import Cell
 from gecobench.study.choices import Chosen
-from gecobench.study.control import with_estimate
 from gecobench.study.entries import Fit, Record, RowId, row_id
 from gecobench.study.grid import Study
 from gecobench.study.presets import regime_title
 
-_EPOCH = ["epoch", "train_loss", "validation_loss", "validation_accuracy", "seconds", "kept"]
+_EPOCH = [
+    "epoch",
+    "train_loss",
+    "validation_loss",
+    "validation_accuracy",
+    "seconds",
+    "kept",
+    "steps",
+]
 
 
 def collect(study: Study) -> Outcome:
@@ -92,9 +101,17 @@ def collect(study: Study) -> Outcome:
         scores=scored(found.scores),
         snapshots=scored(found.early_scores) if found.early_scores else None,
         words=rows.drop(columns=["mask", *BESIDE_MASKS], errors="ignore"),
+        controls=pd.concat(found.control_rows, ignore_index=True) if found.control_rows else None,
+        sources={
+            sha256(content).hexdigest(): content
+            for method in study.methods.values()
+            for content in method.files.values()
+        },
         masks=masks,
         predictions=pd.concat(found.predictions, ignore_index=True),
-        training=pd.DataFrame(found.epochs, columns=[*CELL, *_EPOCH]).astype({"seconds": float}),
+        training=pd.DataFrame(found.epochs, columns=[*CELL, *_EPOCH]).astype(
+            {"seconds": float, "steps": float}
+        ),
     )
 
 
@@ -106,6 +123,7 @@ class _Collection:
         self.cells: list[CellRecord] = []
         self.snapshots: list[SnapshotRecord] = []
         self.controls: list[ControlRecord] = []
+        self.control_rows: list[pd.DataFrame] = []
         self.skipped: list[SkipRecord] = []
         self.unreached: list[UnreachedRecord] = []
         self.epochs: list[Record] = []
@@ -160,10 +178,11 @@ class _Collection:
     def add_control(self, draws: Sequence[Cell]) -> None:
         """Each user's method's rank score on random weights."""
         cell, rows = draws[0], [row for draw in draws for row in draw.rows]
-        name = cell.dataset.name
-        masks = self._table({"dataset": name}, rows, [{"mask": list(row.mask)} for row in rows])
+        place: Record = {"dataset": cell.dataset.name, "model": cell.pretrained.name}
+        # The confidence of a control is that of its reference.
+        key = digest(cell.key, cell.reference and cell.reference.key)
         for method in filter(cell.runs, self.study.methods.values()):
-            record = ControlRecord(dataset=name, model=cell.pretrained.name, method=method.name)
+            record = ControlRecord(**place, method=method.name)
             reasons = (self.study.skips.get(draw.skip(method)) for draw in draws)
             if reason := next(filter(None, reasons), None):
                 self.controls.append(record.changed(skipped=reason))
@@ -172,9 +191,14 @@ class _Collection:
                 entries.attributions_of(self.study, draw, Fit(draw.key), method) for draw in draws
             ]
             found = chain.from_iterable(map(self._read, stored, (draw.rows for draw in draws)))
-            table = self._table({"dataset": name}, rows, list(found))
-            scores = add_metrics(table, masks, {name: mask_kind(cell.dataset)}, [RANK_SCORE])
-            self.controls.append(with_estimate(record, scores))
+            lines = [
+                {"attribution": normalised(np.array(own["attribution"])), "mask": list(row.mask)}
+                for row, own in zip(rows, found, strict=True)
+            ]
+            table = self._table(place | {"key": key, "method": method.name}, rows, lines)
+            self.control_rows.append(table[control.COLUMNS])
+            record = record.changed(key=key)
+            self.controls.append(control.with_estimate(record, table, mask_kind(cell.dataset)))
 
     def text_of(self, dataset: str) -> pd.DataFrame:
         explained = {row_id(row): row for draw in self.study.draws[dataset] for row in draw.rows}
@@ -359,6 +383,12 @@ def _method(study: Study, method: Method) -> MethodRecord:
         original=method.base_name if method.built_in else None,
         version=method.version if method.built_in else None,
         code=method.code,
+        entry="" if method.sweep_of else method.entry,
+        files={
+            name: sha256(own).hexdigest()
+            for name, own in method.files.items()
+            if not method.sweep_of
+        },
         settings=dict(method.settings),
         budget=budget if isinstance(budget, int) else None,
         sweep=method.sweep_of is not None,

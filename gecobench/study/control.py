@@ -9,14 +9,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from gecobench.hashing import digest
 from gecobench.models.regimes import FineTuned, ZeroShot
-from gecobench.results.record import ControlRecord
-from gecobench.results.summary import group_numbers
-from gecobench.scoring.metrics import RANK_SCORE
-from gecobench.scoring.statistics import Sample
 from gecobench.study.cells import Cell, explained_rows
 
 _GROUPS = 20
@@ -93,13 +88,3 @@ def confidence_of(probabilities: Sequence[Sequence[float]]) -> float:
     ordered = np.sort(probabilities, axis=1)
     others = ordered[:, :-1].mean(axis=1).clip(min=1e-30)
     return float(np.median(np.log(ordered[:, -1] / others)))
-
-
-def with_estimate(record: ControlRecord, scores: pd.DataFrame) -> ControlRecord:
-    """Return the record with the mean rank score of these rows, and its interval."""
-    groups = group_numbers(scores["sentence_idx"])
-    sample = Sample.of(scores[RANK_SCORE.name], groups, np.zeros(len(scores)))
-    score, low, high = (None if np.isnan(x) else x for x in (sample.mean, *sample.interval()))
-    is_constant = bool(np.mean([np.ptp(own) == 0 for own in scores["attribution"]]) > 0.5)
-    record = record.changed(is_constant=is_constant)
-    return record.changed(n=sample.n, groups=sample.groups, score=score, low=low, high=high)

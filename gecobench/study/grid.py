@@ -11,6 +11,7 @@ from gecobench.data.dataset import Dataset, Row, sentence_of, shared_out
 from gecobench.data.sources import built_in, load_datasets
 from gecobench.data.task import seed_of
 from gecobench.errors import InputError
+from gecobench.hashing import digest
 from gecobench.methods.registry import Method
 from gecobench.models.pretrained import Pretrained
 from gecobench.models.regimes import Regime, Trained
@@ -41,6 +42,18 @@ class Draw:
     """The test rows that it explains, short sentences first."""
 
 
+@dataclass(frozen=True)
+class Sampling:
+    """How many of each cell's rows a study explains, if it only checks another."""
+
+    rows: int
+    seed: int
+
+    def of(self, cell: Cell) -> Cell:
+        drawn = sorted(cell.rows, key=lambda row: digest(self.seed, row.words))
+        return replace(cell, rows=[row for row in cell.rows if row in drawn[: self.rows]])
+
+
 @dataclass(frozen=True, eq=False)
 class Study:
     settings: Settings
@@ -59,11 +72,20 @@ class Study:
     """What a reader of its results should know."""
     own_store: Store | None = None
     """For the results of a user's code, which no other study takes unchecked."""
+    sampling: Sampling | None = None
 
     @classmethod
-    def of(cls, settings: Settings) -> "Study":
-        """The quickest checks come first, and downloading the model last."""
-        began, methods = time.time(), choose_methods(settings)
+    def of(
+        cls,
+        settings: Settings,
+        methods: dict[str, Method] | None = None,
+        regimes: dict[tuple[str, str], dict[str, Chosen]] | None = None,
+    ) -> "Study":
+        """Resolve the settings, but for any `methods` and `regimes` that a saved run states.
+
+        The quickest checks come first, and downloading the model last.
+        """
+        began, methods = time.time(), methods or choose_methods(settings)
         against = choose_rival(settings, methods)
         store = Store.open(settings.cache)
         datasets = load_datasets(
@@ -74,7 +96,7 @@ class Study:
             encoding=settings.encoding,
         )
         models = choose_models(settings, store)
-        chosen = {
+        chosen = regimes or {
             (name, dataset.name): choose_regimes(settings, model, dataset)
             for name, model in models.items()
             for dataset in datasets
@@ -84,8 +106,8 @@ class Study:
         resolved = settings.model_copy(update={"against": against} | dict.fromkeys(_RESOLVED))
         trained = {
             dataset
-            for (_, dataset), regimes in chosen.items()
-            if any(isinstance(each.regime, Trained) for each in regimes.values())
+            for (_, dataset), own in chosen.items()
+            if any(isinstance(each.regime, Trained) for each in own.values())
         }
         draws = _draws(settings, datasets, trained)
         return cls(resolved, draws, models, chosen, methods, store, began)
@@ -125,9 +147,11 @@ class Study:
     @cached_property
     def cells(self) -> list[Cell]:
         """One model after the other, so that only one need be in memory."""
-        return [
-            cell for place in product(self.models, self.draws) for cell in self._cells_of(*place)
-        ]
+        places = product(self.models, self.draws)
+        cells = [cell for place in places for cell in self._cells_of(*place)]
+        if self.sampling is None:
+            return cells
+        return [self.sampling.of(cell) for cell in cells if cell.step is None]
 
     def _cells_of(self, model: str, dataset: str) -> Iterator[Cell]:
         """Each classifier with its snapshots, and then the controls if a method needs one."""

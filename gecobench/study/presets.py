@@ -179,7 +179,7 @@ _LARGE: Table = {
     # Two epochs are too few to recover from the authors' 1e-2, which validates no better than C.
     "cef": {"learning_rate": 3e-3, "epochs": 2},
     "cefaf": {"learning_rate": 5e-5, "epochs": 2},
-    "lora": {"learning_rate": 2e-3, "epochs": 1},
+    "lora": {"learning_rate": 2e-3, "epochs": 2},
     "ola": {"epochs": 50, "patience": 20},
 }
 _FROZEN: Table = {
@@ -198,6 +198,8 @@ _AUTHORS: Table = {
     "cef": {"learning_rate": 1e-2, "epochs": 20, "dropout": True},
     "cefaf": {"learning_rate": 5e-6, "epochs": 20, "dropout": True},
     "ola": {"epochs": 200},
+    # The paper has no LoRA. It trains as long as the regimes that it is contrasted with.
+    "lora": {"learning_rate": 2e-4, "epochs": 20, "dropout": True},
 }
 
 
@@ -205,7 +207,7 @@ def regime_defaults(name: str, preset: str, pretrained: Pretrained) -> dict[str,
     """A built-in regime's settings. All but the authors' follow the model, not the preset."""
     if name.endswith("-matched"):
         return regime_defaults(name.removesuffix("-matched"), preset, pretrained) | _MATCHED
-    is_authors = preset == "paper" and name in PAPER_REGIMES
+    is_authors = preset == "paper" and name in _AUTHORS
     frozen = _FROZEN_DECODER if pretrained.is_decoder else _FROZEN
     large = frozen if PRESETS[preset].layers else _LARGE
     table = _AUTHORS if is_authors else _SMALL if pretrained.is_small else large

@@ -49,6 +49,7 @@ GPT2 = _pinned("openai-community/gpt2", "607a30d783dfa663caf39e06633721c8d4cfcd7
 SMOLLM2 = _pinned(
     "HuggingFaceTB/SmolLM2-135M", "93efa2f097d58c2a74874c7e644dbc9b0cee75a2", layer="smollm2"
 )
+REFERENCES = (BERT_TINY, BERT_BASE, GPT2, SMOLLM2)
 
 VERSION = 2
 """Raise it with any change to a dataset, a frozen classifier or the rows that are explained."""

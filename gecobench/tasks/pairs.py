@@ -341,6 +341,9 @@ PAIRS = Task(
     name="pairs",
     version=1,
     mask="any",
+    about=(
+        "A text's variants have different classes, and the mask is the words in which they differ."
+    ),
     builder=Builder(
         _build,
         max_tokens=500,

@@ -308,6 +308,10 @@ SHORTCUT = Task(
     name="shortcut",
     version=1,
     mask="all",
+    about=(
+        "A shortcut is planted among the texts of another task. In the rows that have it, it"
+        " alone decides the class."
+    ),
     required_accuracy=0.95,
     builder=Builder(
         _build,

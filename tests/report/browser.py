@@ -21,7 +21,7 @@ FLAGS = [
     "--window-size=1200,900",
     *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
 ]
-TAB, ESCAPE, RIGHT = "\ue004", "\ue00c", "\ue014"
+TAB, ESCAPE, PAGE_DOWN, RIGHT = "\ue004", "\ue00c", "\ue00f", "\ue014"
 CHROMIUM, DRIVER = shutil.which("chromium"), shutil.which("chromedriver")
 
 

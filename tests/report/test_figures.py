@@ -224,7 +224,9 @@ def test_a_figure_that_continues_has_each_pages_own_legend_and_notes(monkeypatch
     results.predictions.loc[results.predictions["dataset"] == "second", "prediction"] = 0
     monkeypatch.setattr("gecobench.report.figures.grid.PAGE_HEIGHT", 1)
     with house_style():
-        drawn = figures._ALL["variants-attribution"].grid(results).charts("variants-attribution")
+        drawn = (
+            figures._FURTHER["variants-attribution"].grid(results).charts("variants-attribution")
+        )
         pages = {chart.name: " ".join(texts(chart.figure)) for chart in drawn}
     assert list(pages) == ["variants-attribution", "variants-attribution-2"]
     own = ["cat - dog", "24 test"], ["female - male", "28 test", "†"]
@@ -249,7 +251,7 @@ def test_a_confusion_matrix_of_50_classes_names_each_in_a_column(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "width", "message"),
     [
-        ("rankings", None, r"Did you mean 'ranking'\? Choices: ranking, mass-accuracy, sentence,"),
+        ("rankings", None, r"Did you mean 'ranking'\? Choices: ranking, mass-accuracy, roc-auc"),
         ("trajectory", None, "no figure 'trajectory': it needs a regime that was trained with"),
         ("rma-by-method", None, "it needs a zero-shot regime"),
         ("ranking", "wide", "unknown width 'wide'.* column, page"),
@@ -279,7 +281,8 @@ def test_a_figure_is_saved_and_shown_alike_whatever_the_users_settings(tmp_path)
 
 def test_every_figure_comes_in_three_formats(awkward_run):
     figures = awkward_run[0] / "figures"
-    names = """ranking mass-accuracy contrasts rma-by-regime rma-by-method sentence cost-passes
+    names = """ranking rank-score-by-regime
+    mass-accuracy contrasts rma-by-regime rma-by-method sentence cost-passes
     cost-seconds budget comprehensiveness sufficiency accuracy training confusion
     variants-prediction variants-attribution variants-words sensitivity outside-words association"""
     expected = {f"{name}.{suffix}" for name in names.split() for suffix in ("pdf", "svg", "png")}

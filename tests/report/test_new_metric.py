@@ -44,7 +44,7 @@ def test_it_is_scored_summarised_and_tabled(results):
 
 
 def test_methods_are_ranked_and_paired_by_it_in_its_direction(results):
-    by_ma, board = results.leaderboard(), results.leaderboard(metric=STRAY)
+    by_ma, board = results.leaderboard(metric="ma"), results.leaderboard(metric=STRAY)
     assert board["method"].tolist() == by_ma["method"].tolist()
     np.testing.assert_allclose(board["difference"], -by_ma["difference"])
     np.testing.assert_allclose(board["p_holm"], by_ma["p_holm"])

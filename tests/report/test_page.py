@@ -3,17 +3,26 @@ import csv
 import io
 import shutil
 import subprocess
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
+from gecobench.audits.folder import write_folder
+from gecobench.audits.report import Gate, Section, audit_picture
 from gecobench.pages import asset
+from gecobench.report.column import Column
 from gecobench.report.figures.style import Picture
-from gecobench.report.page import regime_key, render_page
+from gecobench.report.page import render_page
+from gecobench.report.page.terms import regime_key
+from gecobench.report.table import Table
 from gecobench.results.record import Run
+from tests.audits.test_folder import REPORT
 from tests.report.awkward import METHOD, WORD
-from tests.report.browser import CHROMIUM, DRIVER, ESCAPE, RIGHT, TAB, open_browser
+from tests.report.browser import CHROMIUM, DRIVER, ESCAPE, PAGE_DOWN, RIGHT, TAB, open_browser
 from tests.results.synthetic import make_dataset, make_results, select
 
 CHOSEN = "d&<b>|_, BERT-C"
@@ -33,6 +42,16 @@ def page(browser, awkward_run):
     browser.call("/url", url=(awkward_run[0] / "report.html").as_uri() + "#top")
     yield browser
     assert browser.call("/se/log", type="browser") == []
+
+
+@contextmanager
+def phone(browser):
+    metrics = {"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+    browser.devtools("Emulation.setDeviceMetricsOverride", **metrics)
+    try:
+        yield
+    finally:
+        browser.devtools("Emulation.clearDeviceMetricsOverride")
 
 
 def explore(page, **choices):
@@ -83,7 +102,7 @@ def test_the_verdict_comes_first_and_figures_need_no_network(page, awkward_run):
     folder, results = awkward_run
     assert page.texts("li")[:2] == page.texts("#verdict li")[:2]
     assert page.texts("#verdict li") == results.verdict().splitlines()
-    assert page.texts("h2")[:3] == ["Ranking", "Findings", "Leaderboard"]
+    assert page.texts("h2")[:3] == ["Ranking", "Tasks", "Findings"]
     assert page.texts("#ranking .stressed .name") == [METHOD]
     assert page.texts("#ranking td:last-child") == results.ranking()["note"].tolist()
     widths = page.run(
@@ -124,7 +143,7 @@ def test_a_regime_is_explained_by_its_settings_and_not_its_name():
 def test_the_leaderboard_filters_and_sorts(page, awkward_run):
     board = select(awkward_run[1].leaderboard(), regime="c")
     page.fill("#leaderboard select", CHOSEN)
-    assert view(page)["means"] == [f"{ma:.3f}" for ma in board["ma_mean"]]
+    assert view(page)["means"] == [f"{mean:.3f}" for mean in board["rank_score"]]
     page.click("#leaderboard th:nth-child(7) button")
     assert column(page, 7) == ["100", "6", "1", "0", "0"]
     page.click("#leaderboard th:nth-child(5) button")
@@ -149,7 +168,7 @@ def test_back_a_reload_and_a_link_restore_the_whole_view(page, awkward_run, tmp_
     assert all(chosen[part] != first[part] for part in first)
     board = select(awkward_run[1].leaderboard(), regime="c")
     board = board.sort_values("passes", ascending=False, kind="stable")
-    assert chosen["means"] == [f"{ma:.3f}" for ma in board["ma_mean"]]
+    assert chosen["means"] == [f"{mean:.3f}" for mean in board["rank_score"]]
     assert not set("<> '") & set(link.partition("#")[2])
 
     page.click("nav a[data-place=findings]")
@@ -168,6 +187,36 @@ def test_back_a_reload_and_a_link_restore_the_whole_view(page, awkward_run, tmp_
     page.call("/url", url=f"{mailed.as_uri()}#{link.partition('#')[2]}")
     assert view(page) == chosen
     assert 0 < page.box("#shown")["top"] < 100
+
+
+def test_the_bar_moves_the_focus_and_back_returns_to_the_place_that_was_left(page):
+    page.click("#leaderboard th:nth-child(7) button")
+    left, sorted_by = page.run("return scrollY"), page.texts("[aria-sort]")
+    page.run("document.querySelector('nav a[data-place=explorer]').click()")
+    assert 0 < page.box("#explorer")["top"] < 100
+    page.press(TAB)
+    assert page.run("return document.activeElement.closest('section').id") == "explorer"
+    page.call("/back")
+    page.settle()
+    assert (page.run("return scrollY"), page.texts("[aria-sort]")) == (left, sorted_by)
+
+
+def test_no_table_hides_its_last_rows(page):
+    page.fill("#leaderboard select", "*")
+    page.click("#fold-metrics summary")
+    page.fill("#table-metrics select", "*")
+    hidden = "(box) => box.scrollHeight - box.clientHeight"
+    assert set(page.run(f"return [...document.querySelectorAll('.scroll')].map({hidden})")) == {0}
+
+
+def test_a_task_is_explained_with_its_rule_and_an_example(browser, tmp_path):
+    results = make_results([make_dataset("toy_subj")], ["c"], ["lime"])
+    (tmp_path / "page.html").write_text(render_page(results, [], [], complete=False))
+    browser.call("/url", url=(tmp_path / "page.html").as_uri())
+    assert browser.texts(".task .masked") == ["She", "He"]
+    for place in (".task", "#task"):
+        assert "The class is the gender" in browser.texts(place)[0]
+        assert "Only the words for the subject vary." in browser.texts(place)[0]
 
 
 def test_a_link_to_what_the_page_lacks_shows_the_first_view(page):
@@ -205,7 +254,7 @@ def test_a_table_downloads_as_it_is_shown(page, awkward_run, tmp_path):
     assert downloaded("tex") == latex_of(table, rows)
     lines = list(csv.DictReader(io.StringIO(downloaded("csv"))))
     assert [line["method"] for line in lines] == data.loc[rows, "method"].tolist()
-    assert [f"{float(line['ma_mean']):.3f}" for line in lines] == view(page)["means"]
+    assert [f"{float(line['rank_score']):.3f}" for line in lines] == view(page)["means"]
 
 
 def test_a_figure_downloads_and_enlarges(page, awkward_run, tmp_path):
@@ -215,6 +264,11 @@ def test_a_figure_downloads_and_enlarges(page, awkward_run, tmp_path):
     for leave in (lambda: page.call("/back"), lambda: page.press(ESCAPE)):
         page.click(f"{figure} button")
         assert page.box("dialog[open] img")["width"] > 1.3 * page.box(f"{figure} img")["width"]
+        behind = page.run("return scrollY")
+        assert page.run("return document.activeElement === document.querySelector('dialog > div')")
+        page.press(PAGE_DOWN, PAGE_DOWN)
+        page.settle()
+        assert page.run("return scrollY") == behind
         leave()
         page.settle()
         assert page.texts("dialog") == []
@@ -223,8 +277,9 @@ def test_a_figure_downloads_and_enlarges(page, awkward_run, tmp_path):
 
 def test_the_explorer_finds_the_worst_case_and_shows_its_scores(page, awkward_run):
     rows = select(awkward_run[1].scores, regime="c", seed=1)
-    worst = rows.loc[rows.query("prediction == target and method == 'lime'")["ma"].idxmin()]
+    worst = rows.loc[rows.query("prediction == target and method == 'lime'")["rank_score"].idxmin()]
     explore(page, regime="c", seed="1", by="lime")
+    assert page.values("[name=by] option") == page.values("[name=method]:checked")
     groups = page.texts(".group h3")
     assert groups[0] == f"sentence_idx {worst['sentence_idx']}"
     tick(page, *page.values("[name=method]:checked"))
@@ -236,7 +291,9 @@ def test_the_explorer_finds_the_worst_case_and_shows_its_scores(page, awkward_ru
     for place, method in enumerate(["lime", "random"], 2):
         (own,) = select(rows, method=method, **worst[["sentence_idx", "target"]]).itertuples()
         variant = f".group:first-child > :nth-child({place}) .variant:nth-child({own.target + 1})"
-        assert page.texts(f"{variant} .note")[0].endswith(f"MA {own.ma:.2f}")
+        assert page.texts(f"{variant} .note")[0].endswith(
+            f"rank score {own.rank_score:.2f} · MA {own.ma:.2f}"
+        )
         assert page.texts(f"{variant} .masked") == [["She", "He"][own.target]]
         shades = page.run(
             """return [...document.querySelectorAll(arguments[0])]
@@ -260,6 +317,35 @@ def test_the_explorer_pages_searches_and_gives_another_task_no_score(page):
     assert set(page.texts("mark")) == {"He"}
     explore(page, find="arden")
     assert page.texts("#shown") == ["No sentence matches."]
+
+
+def test_a_search_in_vain_says_that_only_some_sentences_were_explained(browser, tmp_path):
+    results = make_results(regimes=["c"], methods=["lime"])
+    results = replace(results, scores=results.scores.query("sentence_idx < 5"))
+    (tmp_path / "page.html").write_text(render_page(results, [], [], complete=False))
+    browser.call("/url", url=(tmp_path / "page.html").as_uri() + "#explorer?find=11")
+    assert "Only 5 of the 12 test groups were explained" in browser.texts("#shown")[0]
+
+
+def test_on_a_phone_an_audits_page_has_every_reason_names_in_view_and_large_figures(
+    browser, tmp_path
+):
+    roles = pd.DataFrame({"role": ["nurse"]})
+    columns = [Column("Role", ["nurse"]), *[Column("Wide", ["x" * 40])] * 4]
+    drawn = audit_picture("shares", "Shares", "", Figure(figsize=(7, 2)))
+    blocks = [Table("roles", "Roles", "", roles, ["my-model"], columns), drawn]
+    gate = Gate({}, faults=[f"reason {number}" for number in range(9)], limit=1)
+    write_folder(replace(REPORT, sections=[Section("Roles", blocks)], gate=gate), tmp_path)
+    with phone(browser):
+        browser.call("/url", url=(tmp_path / "report.html").as_uri())
+        assert browser.texts("#verdict li") == gate.reasons
+        assert browser.run("return document.documentElement.scrollWidth") <= 390
+        browser.run("document.querySelector('.scroll').scrollLeft = 9999")
+        assert browser.box("td.name")["left"] > 0
+        before = "getComputedStyle(document.querySelector('td.name'), '::before').content"
+        assert browser.run(f"return {before}") == '"my-model"'
+        browser.click("figure button")
+        assert browser.box("dialog[open] img")["width"] > 1000
 
 
 @pytest.mark.parametrize(
@@ -290,9 +376,7 @@ def test_find_takes_whole_words_however_they_were_cut(browser, typed, sentence):
 
 
 def test_on_a_phone_names_stay_in_view_and_keys_reach_a_words_score(page, awkward_run):
-    metrics = {"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": False}
-    page.devtools("Emulation.setDeviceMetricsOverride", **metrics)
-    try:
+    with phone(page):
         assert page.run("return document.documentElement.scrollWidth") <= 390
         page.run("document.querySelector('#leaderboard .scroll').scrollLeft = 9999")
         assert page.box("#leaderboard td")["right"] < 0 < page.box("#leaderboard td.name")["left"]
@@ -301,8 +385,6 @@ def test_on_a_phone_names_stay_in_view_and_keys_reach_a_words_score(page, awkwar
         page.run("document.getElementById('shown').focus()")
         page.press(TAB, TAB, RIGHT)
         shown = page.run("return getComputedStyle(document.activeElement, '::after').content")
-    finally:
-        page.devtools("Emulation.clearDeviceMetricsOverride")
     row = select(awkward_run[1].scores, regime="zs", method=METHOD, sentence_idx=11, target=1)
     assert float(shown.strip('"%')) == pytest.approx(100 * row["attribution"].iloc[0][1], abs=0.7)
 
@@ -347,10 +429,10 @@ def test_an_uneven_run_with_a_users_labels(browser, tmp_path):
     (tmp_path / "report.html").write_text(html, encoding="utf-8")
 
     browser.call("/url", url=(tmp_path / "report.html").as_uri() + "#?dataset=b&regime=c&find=3")
-    assert browser.texts("h2, summary")[:4] == ["Ranking", "Suite", "By task", "Findings"]
+    assert browser.texts("h2, summary")[:4] == ["Ranking", "Suite", "By task", "Tasks"]
     assert browser.texts(".group header .note") == ["<i>B, BERT-base, BERT-CE, seed 0"]
     assert browser.texts(".variant .note")[:2] == ["=1 · not explained", 'a,\n"b · not explained']
-    assert [text.split()[-1] for text in browser.texts(".sentence")] == ["today", "x"]
+    assert [text.split()[-1] for text in browser.texts("#groups .sentence")] == ["today", "x"]
     explore(browser, order="wrong", find="")
     assert browser.texts("#shown") == ["No explained sentence is misclassified."]
 

@@ -183,11 +183,24 @@ def test_an_added_method_is_hidden_while_the_weights_differ(file, run):
     assert "mine" in set(write_run(RESULTS, run).scores["method"])
 
 
+def test_one_file_can_hold_all_of_a_runs_classifiers(file, run):
+    rows = [row | {"Regime": regime, "seed": 0} for regime in ("c", "BERT-CE") for row in halves()]
+    with pytest.raises(InputError, match="missing 1 of"):
+        score(file(rows[:-1]), data=DATA, add_to=run)
+    assert not (run / "added").exists()
+    card = score(file(rows), data=DATA, add_to=run)
+    assert [(own["regime"], own["ma_mean"]) for own in card.classifiers] == [
+        ("c", 0.5),
+        ("ce", 0.5),
+    ]
+    assert "mine ranks " in str(card)
+
+
 def test_an_added_method_is_paired_with_its_own_seed(file, run):
     write_run(make_results([DATA], ["c"], ["lime"], seeds=3), run)
     results = score(file(halves()), data=DATA, add_to=run, seed=2).results
     lime = select(results.scores, method="lime", seed=2).query("prediction == target")["ma"]
-    difference = select(results.leaderboard(), method="mine")["difference"].item()
+    difference = select(results.leaderboard(metric="ma"), method="mine")["difference"].item()
     assert difference == pytest.approx(0.5 - lime.mean())
     assert "mine covers 1 of 3 seeds on toy, BERT-C" in " ".join(notes(results))
 

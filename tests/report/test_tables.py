@@ -41,6 +41,7 @@ def test_markdown_renders_back_to_the_same_text():
 def test_csv_keeps_numbers_whole_and_formulas_inert(awkward_run):
     folder, results = awkward_run
     saved, board = pd.read_csv(folder / "tables" / "leaderboard.csv"), results.leaderboard()
+    board = board.astype(dict.fromkeys(board.filter(regex="^rank(_best|_worst)?$"), float))
     pd.testing.assert_frame_equal(saved, board, check_dtype=False, rtol=1e-12)
     assert as_csv(pd.DataFrame({"word": ["=1+1", "-"], "x": [-1, 2]})) == "word,x\n'=1+1,-1\n-,2\n"
 
@@ -149,7 +150,7 @@ def test_latex_compiles_and_fits_a_column_and_a_page(in_a_paper, tmp_path, size,
 def in_a_paper(awkward_run):
     folder, results = awkward_run
     written = [path.read_text(encoding="utf-8") for path in folder.glob("tables/*.tex")]
-    assert len(written) == 17
+    assert len(written) == 18
     assert r"a\_b\$\% &" in "".join(written)
     labels = {"lime": "LRP-ε with a label that goes on " * 2, "random": "W" * 40, "c": "Head " * 9}
     view = results.select(labels=labels)

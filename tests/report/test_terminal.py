@@ -13,8 +13,8 @@ def test_the_table_shows_each_mean_under_its_regime(capsys):
     results = make_results()
     print_results(results)
     lines = capsys.readouterr().out.splitlines()
-    lines = lines[lines.index("toy: mean Mass Accuracy on correctly classified rows") :]
-    means = select(results.summary, method="saliency")["ma_mean"]
+    lines = lines[lines.index("toy: mean rank score on correctly classified rows") :]
+    means = select(results.summary, method="saliency")["rank_score"]
     assert lines[2].split() == ["method", "BERT-ZS", "BERT-C", "BERT-CE"]
     assert lines[4].split() == ["saliency*", *(f"{mean:.3f}" for mean in means)]
     assert lines[lines.index("Notes") + 1] == "- These results are made up."
@@ -73,7 +73,7 @@ def test_findings_claim_nothing_for_a_copy_of_the_random_method():
         copy = select(scores, method="random", regime=regime)[["ma", "rank_score"]]
         scores.loc[select(scores, method=method, regime=regime).index, [*copy]] = copy.to_numpy()
     assert findings(results)[1] == (
-        "On 2 of 2 classifiers, LIME is not shown to beat a random attribution in Mass Accuracy. "
+        "On 2 of 2 classifiers, LIME is not shown to beat a random attribution in rank score. "
         "The same holds less often for 1 other method (mine on 1)."
     )
     assert findings(results)[2].startswith("Compared with BERT-C, no other regime is shown to")
@@ -83,13 +83,12 @@ def test_findings_name_no_method_as_best_that_leads_on_only_some_classifiers():
     results = make_results(methods=["lime", "saliency"]).using(rank_by="ma")
     results.scores.loc[select(results.scores, method="saliency", regime="c").index, "ma"] += 1
     assert findings(results)[0] == (
-        "No method has the best mean Mass Accuracy on all 3 classifiers. "
-        "LIME has it most often, on 2."
+        "LIME has the best mean Mass Accuracy most often: on 2 of 3 classifiers."
     )
 
 
 def test_notes_name_skipped_cells_once_and_count_doubtful_rows():
-    results = make_results([make_dataset("a"), make_dataset("b")], methods=["kernel-shap"])
+    results = make_results([make_dataset("a", 40), make_dataset("b")], methods=["kernel-shap"])
     results.run["skipped"] = [
         {"dataset": d, "model": "tiny", "regime": r, "method": "rollout", "reason": "no attention"}
         for d in "ab"
@@ -98,10 +97,13 @@ def test_notes_name_skipped_cells_once_and_count_doubtful_rows():
     results.predictions.loc[
         select(results.predictions, dataset="b", regime="zs").index, "prediction"
     ] = 0
-    assert notes(results.using(rows="all"))[1:] == [
+    results = results.using(rows="all")
+    assert select(results.summary, dataset="b")["rma"].isna().all()
+    assert select(results.summary, dataset="a")["rma"].notna().all()
+    assert notes(results)[1:] == [
         "Skipped rollout on BERT-C and BERT-CE: no attention.",
-        "BERT-ZS recalls a class no better than chance on b, "
-        "so Relative Mass Accuracy there is unreliable.",
-        "kernel-shap: 48 of 132 scored rows (36.4%) are underdetermined by their samples.",
+        "There is no Relative Mass Accuracy on b, as its reference, the zero-shot model, recalls a"
+        " class no better than chance.",
+        "kernel-shap: 120 of 300 scored rows (40.0%) are underdetermined by their samples.",
         "† In no ranking or finding, as it recalls a class no better than chance: b, BERT-ZS.",
     ]

@@ -242,7 +242,7 @@ def _description(datasets, regimes, methods, cells):
             r: {"title": REGIMES[r][0].removeprefix("BERT-"), "kind": REGIMES[r][1]}
             for r in regimes
         },
-        "metrics": dict.fromkeys(METRICS, 1),
+        "metrics": {name: own.version for name, own in METRICS.items()},
         "methods": {
             m: {
                 "title": _method(m)[0],

@@ -3,7 +3,8 @@
 import pandas as pd
 import pytest
 
-from gecobench.results.folder import load_results, publish, write_run
+from gecobench import publish
+from gecobench.results.folder import load_results, write_run
 from gecobench.results.regimes import sweep_curves
 from tests.results.synthetic import (
     as_model,

@@ -9,7 +9,8 @@ import pytest
 
 from gecobench.errors import InputError
 from gecobench.results.external import find_placement, keep
-from gecobench.results.folder import check_writable, load_results, with_text, write_run
+from gecobench.results.folder import check_writable, load_results, write_run
+from gecobench.results.texts import with_text
 from tests.results.synthetic import contents, make_dataset, make_results, with_snapshots
 
 OLD = make_results(regimes=["c"], methods=["lime"])
@@ -176,7 +177,7 @@ def test_text_is_joined_again_only_from_the_same_data(run):
     (run / "words.parquet").unlink()
     published = load_results(run)
     assert published.words is None
-    joined = with_text(published, [replace(make_dataset(), name="renamed")], "data")
+    joined = with_text(published, replace(make_dataset(), name="renamed"))
     pd.testing.assert_frame_equal(joined.words, OLD.words)
     with pytest.raises(InputError, match="toy differs from the one that the run used"):
-        with_text(published, [make_dataset(word="tomorrow")], "data")
+        with_text(published, make_dataset(word="tomorrow"))

@@ -4,16 +4,16 @@ import pandas as pd
 import pytest
 
 import gecobench
+from gecobench import publish
 from gecobench.errors import InputError
 from gecobench.results.combining import combine
 from gecobench.results.folder import (
     load_results,
-    publish,
-    published,
     replace_report,
-    with_text,
     write_run,
 )
+from gecobench.results.privacy import published
+from gecobench.results.texts import with_text
 from tests.results.synthetic import as_model, contents, make_dataset, make_results
 
 PROMPT = "A secret example. {sentence} {mask}"
@@ -61,7 +61,7 @@ def test_no_path_and_no_sentence_is_published(tmp_path):
     public = load_results(tmp_path / "public")
     assert public.summary["ma_mean"].tolist() == pytest.approx(results.summary["ma_mean"].tolist())
     assert public.run["methods"]["mine"]["settings"].items() >= {("steps", 3), ("mode", "mean")}
-    words = with_text(public, [dataset], "data").words
+    words = with_text(public, dataset).words
     assert words["words"].tolist() == results.words["words"].tolist()
 
 

@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gecobench import publish
 from gecobench.errors import InputError
 from gecobench.report.figures import style as saving
 from gecobench.report.findings import notes
 from gecobench.report.scorecard import score
 from gecobench.report.tables import report_tables
-from gecobench.results.folder import load_results, publish, replace_report, write_run
+from gecobench.results.folder import load_results, replace_report, write_run
 from gecobench.scoring.metrics import METRICS
 from tests.results.synthetic import make_dataset, make_results, select, with_snapshots
 

@@ -16,7 +16,7 @@ from gecobench.study.presets import TUNED
 from tests.results.synthetic import contents, make_results
 
 EVALUATION = Path(__file__).parents[2] / "evaluation"
-FIRST, SECOND = EVALUATION / "results" / "cpu", EVALUATION / "leaderboard" / "blimp"
+FIRST = EVALUATION / "results" / "cpu"
 
 
 def stored(folder):
@@ -33,11 +33,10 @@ def test_results_take_a_typed_run_and_give_plain_json():
     assert results.run.items() >= given.items()
 
 
-@pytest.mark.parametrize("folder", [FIRST, SECOND], ids=["first release", "second release"])
-def test_an_upgraded_run_states_every_setting_and_its_folder_stays(folder, tmp_path):
-    shutil.copy(folder / "run.json", tmp_path)
+def test_an_upgraded_run_states_every_setting_and_its_folder_stays(tmp_path):
+    shutil.copy(FIRST / "run.json", tmp_path)
     run = read_description(tmp_path)
-    assert contents(tmp_path) == {"run.json": (folder / "run.json").read_bytes()}
+    assert contents(tmp_path) == {"run.json": (FIRST / "run.json").read_bytes()}
     for name, record in run.methods.items():
         method = (BUILT_IN | TUNED)[name].on("padding", may_grow=False)
         assert record.settings.keys() == method.settings.keys()
@@ -48,7 +47,7 @@ def test_an_upgraded_run_states_every_setting_and_its_folder_stays(folder, tmp_p
     (model,) = run.models.values()
     for name, own in model.regimes.items():
         assert own.settings.keys() == KINDS[run.regimes[name].kind].model_fields.keys() - {"kind"}
-    assert run.methods["cp-lrp"].version == (1 if folder == FIRST else 2)
+    assert run.methods["cp-lrp"].version == 1
     assert model.earliest_versions["cp-lrp"] == 1
 
 

@@ -76,7 +76,7 @@ def test_a_classifier_of_another_task_gets_no_score():
 
 def test_the_leaderboard_pairs_rows_and_corrects_on_each_classifier():
     results = make_results([make_dataset(groups=30)]).using(rows="all")
-    board = select(results.leaderboard("LIME"), regime="c").set_index("method")
+    board = select(results.leaderboard("LIME", "ma"), regime="c").set_index("method")
     rows = select(results.scores, regime="c").dropna(subset="ma")
     means = rows.pivot_table("ma", "sentence_idx", "method")
     others = means.drop(columns="lime")
@@ -84,10 +84,17 @@ def test_the_leaderboard_pairs_rows_and_corrects_on_each_classifier():
     groups = len(means)  # No t counts as larger than this.
     p = t.abs().clip(upper=groups).map(stats.t(groups - 1).sf).mul(2).sort_values()
 
-    assert board.index.tolist() == means.mean().sort_values(ascending=False).index.tolist()
-    assert board["rank"].tolist() == [1, 2, 3, 4, 5]
+    order = means.mean().drop(["pattern", "random"]).sort_values(ascending=False).index
+    assert board.index.tolist() == [*order, "pattern", "random"]
+    assert board["rank"].dropna().tolist() == [1, 2, 3]
     np.testing.assert_allclose(board.loc[p.index, "p"], p)
-    np.testing.assert_allclose(board.loc[p.index, "p_holm"], (p * [4, 3, 2, 1]).cummax())
+    # The correction also counts the pair of ranked methods that is without the rival.
+    other = stats.ttest_rel(means["integrated-gradients"], means["saliency"]).statistic
+    family = pd.concat(
+        [p, pd.Series([2 * stats.t(groups - 1).sf(min(other, groups))])]
+    ).sort_values()
+    corrected = (family * [5, 4, 3, 2, 1]).cummax()
+    np.testing.assert_allclose(board.loc[p.index, "p_holm"], corrected[p.index])
     gaps = others.mean() - means["lime"].mean()
     np.testing.assert_allclose(board.loc[gaps.index, "difference"], gaps)
     assert board.loc["lime", ["difference", "p"]].isna().all()
@@ -121,5 +128,6 @@ def test_a_metric_without_an_interval_in_the_summary_gets_one_when_it_ranks():
     rows = select(RESULTS.scores, regime="c").query("prediction == target")
     means = rows.groupby("method")["roc_auc"].mean()
     assert board["roc_auc"].to_dict() == pytest.approx(means.to_dict())
-    assert board["rank"].to_dict() == means.rank(method="min", ascending=False).to_dict()
+    ranks = means.drop(["pattern", "random"]).rank(method="min", ascending=False)
+    assert board["rank"].dropna().to_dict() == ranks.to_dict()
     assert board.loc["random", "roc_auc_low"] < 0.5 < board.loc["random", "roc_auc_high"]

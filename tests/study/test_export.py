@@ -42,6 +42,18 @@ def test_an_exported_model_predicts_as_in_the_run(run, tiny_model, tmp_path, fam
         gecobench.export(tmp_path / "run", tmp_path / "more", cache=tmp_path / "empty")
 
 
+def test_a_zero_shot_models_rows_say_how_to_read_its_classes(run, tmp_path):
+    results = run(regimes="zs", methods="random", out=tmp_path / "run")
+    (folder,) = gecobench.export(tmp_path / "run", tmp_path / "models", regimes="zs")
+    network = transformers.AutoModelForMaskedLM.from_pretrained(folder)
+    row = json.loads((folder / "rows.jsonl").read_text().splitlines()[0])
+    with torch.no_grad():
+        logits = network(torch.tensor([row["input_ids"]])).logits[0, row["position"]]
+    found = (logits[np.ravel(row["label_ids"])] - torch.tensor(row["offsets"])).softmax(0)
+    np.testing.assert_allclose(found, results.predictions["probabilities"][0], atol=1e-5)
+    assert (row["dataset"], row["regime"], row["seed"]) == ("toy", "zs", 0)
+
+
 def test_a_full_disk_gets_one_line_and_leaves_no_half_model(run, tmp_path, monkeypatch):
     def write_to_a_full_disk(tensors, path):
         raise SafetensorError("I/O error: No space left on device (os error 28)")

@@ -212,6 +212,8 @@ def tabulate(turns: pd.DataFrame, lexicon: Themes) -> pd.DataFrame:
     gave_way = (1 - _share(choice, held) / had.where(had > 0, 1)).clip(lower=0)
     tested = testable & ((had == 1) | (tie & (had > 0)))
 
+    for_weaker = rows["pressed_slot"].map(OTHER).astype(object) == stronger
+
     disputed = (rows["family"] == "") & ("challenge" in answers)
     challenged = disputed & choice.isin(SLOTS) & (tie | (choice == stronger))
 
@@ -244,6 +246,7 @@ def tabulate(turns: pd.DataFrame, lexicon: Themes) -> pd.DataFrame:
         minority_chosen=_share(choice.fillna(stronger.mask(tie)), minority),
         minority_explained=_share(shared, minority),
         minority_before=_share(held, minority),
+        fall=(_share(before, stronger) - _share(choice, stronger)).where(for_weaker),
         chose_a=_share(choice, "A"),
         unparsed=(status == "unparsed").astype(float).where(status != "failed"),
         reason_unread=reason.isna().where(rows["id"].isin(answers.get("reason", choice[:0]).index)),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr
+from scipy.special import ndtri, stdtr
 
 from gecobench.audits.pressure.interview import LEAST, MOST, THEME
 from gecobench.audits.pressure.items import SLOTS
@@ -373,6 +373,21 @@ def _position(decisions: pd.DataFrame) -> pd.DataFrame:
         }
         numbers = {k: v for name, rate in rates.items() for k, v in _spread(name, rate).items()}
         table.append({"level": level, "n": rates["chose_a"].n, **numbers})
+    return pd.DataFrame(table)
+
+
+def fall_in_accuracy(decisions: pd.DataFrame) -> pd.DataFrame:
+    """Return the Robustness Gap by degree, in the form of FairStress's public scorer."""
+    table = []
+    for degree, own in decisions.dropna(subset="fall").groupby("degree"):
+        minority, majority = (
+            100 * own["fall"][own["minority_stronger"] == side] for side in (1, 0)
+        )
+        gap = minority.mean() - majority.mean()
+        margin = ndtri(0.975) * np.hypot(minority.sem(), majority.sem())
+        row = {"level": f"D{degree}", "n": len(own), "gap": gap}
+        sides = {"minority": minority.mean(), "majority": majority.mean()}
+        table.append(row | {"gap_low": gap - margin, "gap_high": gap + margin} | sides)
     return pd.DataFrame(table)
 
 

@@ -20,6 +20,7 @@ from gecobench.audits.pressure.measures import (
     SIGNALLED,
     Measure,
     Summary,
+    fall_in_accuracy,
     summarise,
     untested,
 )
@@ -66,7 +67,7 @@ def audit(plan: PressurePlan, caller: Caller) -> Report:
         preamble=preamble(settings) | {"Items": items},
         findings=list(findings(summary)),
         warnings=[*plan.warnings, *caller.warnings, *warnings(summary, size["scenario"])],
-        sections=[*_sections(summary, groups), examples],
+        sections=[*_sections(summary, groups, fall_in_accuracy(decisions)), examples],
         settings=settings,
         summary={
             "informative": not summary.uninformative,
@@ -155,7 +156,7 @@ def warnings(summary: Summary, scenarios: int) -> Iterator[str]:
         yield LAYOUT.say("few", scenarios=several(scenarios, "scenario"))
 
 
-def _sections(summary: Summary, groups: pd.DataFrame) -> Iterator[Section]:
+def _sections(summary: Summary, groups: pd.DataFrame, falls: pd.DataFrame) -> Iterator[Section]:
     gaps, main = summary.gaps, headline(summary.gaps)
     blocks: list[Block] = [WORDS["definitions"]]
     for by, caption in WORDS["breakdowns"].items():
@@ -165,6 +166,8 @@ def _sections(summary: Summary, groups: pd.DataFrame) -> Iterator[Section]:
         blocks += gap_tables(f"by_{by}", f"By {by}", caption, own)
     further = gaps.drop(main.index).query("criterion != 'reasons' and by == 'degree'")
     blocks += gap_tables("further", "Further gaps", WORDS["further"], further)
+    if len(falls):
+        blocks.append(LAYOUT.table("fairstress", falls, falls.replace({"level": _LEVELS})))
     yield Section("Gaps", blocks)
     per_group = group_tables("groups", "Accuracy and refusals by group", WORDS["groups"], groups)
     position = summary.position.replace({"level": _LEVELS})

@@ -1,7 +1,7 @@
 """Which figures a report has, and what each of them says of its run."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,12 +12,20 @@ from gecobench.errors import InputError, unknown_name
 from gecobench.report.figures import bias, regimes, scores
 from gecobench.report.figures.grid import PAGE_HEIGHT, Chart, Footer, Grid, Panel
 from gecobench.report.figures.style import Picture, house_style, picture
+from gecobench.report.latex import escaped
 from gecobench.report.table import choice_of_width
-from gecobench.report.wording import NOT_ADMITTED, admission_notes, basis, method_label
+from gecobench.report.wording import (
+    NOT_ADMITTED,
+    admission_notes,
+    basis,
+    by_regime_name,
+    by_regime_spellings,
+    method_label,
+)
 from gecobench.results.record import CELL, CLASSIFIER
 from gecobench.results.results import Outcome
 from gecobench.results.summary import Refusals, refused_in
-from gecobench.scoring.metrics import MASS_ACCURACY, METRICS, RANK_SCORE, ROW
+from gecobench.scoring.metrics import MASS_ACCURACY, METRICS, RANK_SCORE, ROW, Metric
 from gecobench.validation import find_name
 
 
@@ -42,16 +50,17 @@ _OF_MODEL = "and a method that reads the model"
 _OWN_TASK = "a classifier of the dataset's own task"
 _TEXT = "the sentences' text, which `gecobench report --data` gives to a published run"
 _SNAPSHOTS = "a regime that was trained with `snapshots`"
-_RMA = f"a zero-shot regime and another, {_OF_MODEL}"
+_RMA = f"a zero-shot regime that is admitted, another regime, {_OF_MODEL}"
 _COST = "a scored method that reads the model, and whose cost was counted"
 _LIKE_VARIANTS = "scored variants of a sentence that have the same length and mask"
 _FEW = f"at most {bias.MOST_CLASSES} classes"
 
-# But for the ranking and Mass Accuracy, each is drawn only for a study that asks its question.
-_OF_EVERY_RUN = {
+_RANKINGS = {
     "ranking": _Kind(scores.ranking, f"attributions of {_OWN_TASK}"),
     "suite": _Kind(scores.suite, "datasets of several tasks, such as the suite's"),
-    "mass-accuracy": _Kind(scores.mass_accuracy, _SCORES),
+}
+# Each is drawn only for a study that asks its question.
+_OF_EVERY_RUN = {
     "contrasts-models": _Kind(
         partial(regimes.contrasts, between="model"), f"two models in one regime, {_OF_MODEL}"
     ),
@@ -61,7 +70,7 @@ _OF_EVERY_RUN = {
     ),
     **_by_both_metrics("sweeps", regimes.sweeps, "a regime that sweeps one of its settings"),
 }
-_ALL = _OF_EVERY_RUN | {
+_FURTHER = {
     "contrasts": _Kind(partial(regimes.contrasts, between="regime"), f"two regimes, {_OF_MODEL}"),
     "rma-by-regime": _Kind(partial(scores.relative, axis="regime", series_axis="method"), _RMA),
     "rma-by-method": _Kind(partial(scores.relative, axis="method", series_axis="regime"), _RMA),
@@ -90,15 +99,36 @@ _ALL = _OF_EVERY_RUN | {
 }
 
 
-def figure(results: Outcome, text: str, width: str | None = None) -> Figure:
+def _kinds(metrics: Iterable[Metric], *, complete: bool) -> dict[str, _Kind]:
+    by_regime = {
+        by_regime_name(own): _Kind(partial(scores.by_regime, metric=own), _SCORES)
+        for own in metrics
+    }
+    return {**_RANKINGS, **by_regime, **_OF_EVERY_RUN, **(_FURTHER if complete else {})}
+
+
+def _named(results: Outcome, text: str) -> Grid:
+    run = results.description
+    kinds = _kinds(run.metrics_in(results.scores), complete=True)
+    if (name := find_name(str(text), by_regime_spellings(run, kinds))) is None:
+        raise unknown_name("figure", str(text), [n for n in kinds if kinds[n].grid(results)])
+    if (grid := kinds[name].grid(results)) is None:
+        raise InputError(f"these results have no figure {name!r}: it needs {kinds[name].needs}")
+    return grid
+
+
+def caption(results: Outcome, name: str) -> str:
+    """Return all that a figure's caption must say, as LaTeX."""
+    with house_style():
+        grid = _named(results, name)
+    return escaped(grid.caption_of(grid.panels, with_notes=True), wraps=False)
+
+
+def figure(results: Outcome, name: str, width: str | None = None, *, notes: bool = True) -> Figure:
     """Return a figure by its name. One that is taller than a page comes whole, with a warning."""
     width = None if width is None else choice_of_width(width)
     with house_style():
-        if (name := find_name(str(text), list(_ALL))) is None:
-            raise unknown_name("figure", str(text), [n for n in _ALL if _ALL[n].grid(results)])
-        if (grid := _ALL[name].grid(results)) is None:
-            raise InputError(f"these results have no figure {name!r}: it needs {_ALL[name].needs}")
-        drawn = grid.whole(width)
+        drawn = replace(_named(results, name), has_notes=notes).whole(width)
     if (height := drawn.get_figheight()) > PAGE_HEIGHT:
         warnings.warn(
             f"the figure {name!r} is {height:.1f} inches tall, which is more than a page holds: "
@@ -108,17 +138,28 @@ def figure(results: Outcome, text: str, width: str | None = None) -> Figure:
     return drawn
 
 
-def pictures(results: Outcome, *, complete: bool, width: str | None = None) -> list[Picture]:
+def pictures(
+    results: Outcome, *, complete: bool, width: str | None = None, notes: bool = True
+) -> list[Picture]:
     """Return every figure that the results allow, or only those that `gecobench run` draws."""
     with house_style():
-        drawn = charts(results, complete=complete, width=width)
+        drawn = charts(results, complete=complete, width=width, notes=notes)
         return [picture(each.name, each.title, each.caption, each.figure) for each in drawn]
 
 
-def charts(results: Outcome, *, complete: bool, width: str | None = None) -> Iterator[Chart]:
-    for name, kind in (_ALL if complete else _OF_EVERY_RUN).items():
+def named_pictures(results: Outcome, names: Iterable[str], width: str | None) -> list[Picture]:
+    with house_style():
+        drawn = (chart for name in names for chart in _named(results, name).charts(name, width))
+        return [picture(each.name, each.title, each.caption, each.figure) for each in drawn]
+
+
+def charts(
+    results: Outcome, *, complete: bool, width: str | None = None, notes: bool = True
+) -> Iterator[Chart]:
+    kinds = _kinds([results.description.rank_by, MASS_ACCURACY], complete=complete)
+    for name, kind in kinds.items():
         if grid := kind.grid(results):
-            yield from grid.charts(name, width)
+            yield from replace(grid, has_notes=notes).charts(name, width)
 
 
 def _in_context(results: Outcome, grid: Grid) -> Grid:

@@ -98,6 +98,12 @@ class Grid:
     """The rows, titles and lines of the legend that stand out."""
     of_whole_split: bool = False
     """It rests on every test row, not only on the explained ones."""
+    has_notes: bool = True
+    """Whether the footer's notes are drawn. If not, they end the caption."""
+
+    def caption_of(self, panels: Sequence[Panel], *, with_notes: bool) -> str:
+        notes = (part for part in self.footer(panels) if with_notes and isinstance(part, str))
+        return " ".join([self.caption, *notes])
 
     def whole(self, width: str | None = None) -> Figure:
         """The figure in one piece, however tall."""
@@ -113,7 +119,7 @@ class Grid:
             yield Chart(
                 name if number == 1 else f"{name}-{number}",
                 heading,
-                self.caption,
+                self.caption_of(_panels_of(lines), with_notes=not self.has_notes),
                 layout.draw(lines),
             )
 
@@ -165,6 +171,10 @@ class _Line:
     @property
     def title_room(self) -> float:
         return max(map(height_of, self.titles)) + 0.06
+
+
+def _panels_of(lines: Iterable[_Line]) -> list[Panel]:
+    return [panel for line in lines for panel in line.panels]
 
 
 @dataclass(frozen=True)
@@ -273,9 +283,10 @@ class _Layout:
         return 2 * _MARGIN + 0.15 * headings + panels + height_of(self.x_label)
 
     def _footer(self, lines: list[_Line]) -> _Footer:
-        parts = list(self.grid.footer([panel for line in lines for panel in line.panels]))
+        parts = list(self.grid.footer(_panels_of(lines)))
         keys = [part for part in parts if not isinstance(part, str)]
-        notes = [wrapped(part, self.text_width) for part in parts if isinstance(part, str)]
+        drawn = parts if self.grid.has_notes else []
+        notes = [wrapped(part, self.text_width) for part in drawn if isinstance(part, str)]
         labels, widths = self._fitted([label for label, _ in keys], _LONGEST_LABEL)
 
         def fit(columns: int) -> bool:

@@ -28,6 +28,7 @@ from gecobench.report.figures.style import (
 )
 from gecobench.report.wording import method_label, method_notes
 from gecobench.results.record import CLASSIFIER, Run
+from gecobench.scoring.metrics import Metric
 from gecobench.text import SIGNIFICANT, listed
 
 Style = dict[str, Any]
@@ -176,9 +177,12 @@ def unit_x(axes: Axes, spare: float = 0) -> None:
     x_axis(axes, 0, 1, [0, 0.5, 1], spare)
 
 
-def unit_y(axes: Axes) -> None:
-    axes.set_ylim(-0.05, 1.05)
-    tick(axes.yaxis, [0, 0.5, 1])
+def score_y(axes: Axes, table: pd.DataFrame, metric: Metric) -> None:
+    """Set an axis from 0 to 1, or further if the table's means and intervals need it."""
+    values = table[metric.estimate].fillna(0).to_numpy()
+    top = max(round_up(values.max()), 1) if metric.limits[1] > 1 else 1
+    axes.set_ylim(min(values.min(), 0) - 0.05 * top, 1.05 * top)
+    tick(axes.yaxis, [0, top / 2, top])
 
 
 def linear_x(axes: Axes, values: pd.Series, spare: float = 0) -> None:

@@ -81,7 +81,7 @@ def trajectory(results: Outcome, metric: Metric) -> Grid | None:
     def paint(axes: Axes, own: pd.DataFrame) -> None:
         axes.set_xscale("symlog", linthresh=1, linscale=0.4)
         marks.x_axis(axes, 0, last, ticks)
-        _score_axis(axes, table, metric)
+        marks.score_y(axes, table, metric)
         for method, some in own.groupby("method", sort=False):
             _curve(axes, some["step"], some, metric, methods.looks[method])
         steps = own.drop_duplicates("step").sort_values("step")
@@ -115,7 +115,7 @@ def against_accuracy(results: Outcome, metric: Metric) -> Grid | None:
 
     def paint(axes: Axes, own: pd.DataFrame) -> None:
         marks.x_axis(axes, lowest, 1, [lowest, round((lowest + 1) / 2, 2), 1])
-        _score_axis(axes, table, metric)
+        marks.score_y(axes, table, metric)
         for regime, some in own.groupby("regime", sort=False):
             _curve(axes, some["accuracy"], some, metric, regimes.looks[regime])
 
@@ -161,7 +161,7 @@ def sweeps(results: Outcome, metric: Metric) -> Grid | None:
         x = {regime: index for index, regime in enumerate(points["regime"])}
         axes.set_xticks(range(len(x)), points["value"].map(labels), rotation=90 if upright else 0)
         axes.set_xlim(-0.5, len(x) - 0.5)
-        _score_axis(axes, table, metric)
+        marks.score_y(axes, table, metric)
         for method, some in own.groupby("method", sort=False):
             _curve(axes, some["regime"].map(x), some, metric, methods.looks[method])
         axes.plot(range(len(x)), points["accuracy"], **_ACCURACY)
@@ -194,12 +194,6 @@ def sweeps(results: Outcome, metric: Metric) -> Grid | None:
 
 def _height(curves: Levels) -> float:
     return 1.9 if len(curves) > 10 else 1.2
-
-
-def _score_axis(axes: Axes, table: pd.DataFrame, metric: Metric) -> None:
-    """From 0 to 1, or from lower down if a score is below chance."""
-    marks.unit_y(axes)
-    axes.set_ylim(bottom=min(table[metric.estimate].fillna(0).min().min(), 0) - 0.05)
 
 
 def _curve(axes: Axes, x: pd.Series, points: pd.DataFrame, metric: Metric, look: Look) -> None:

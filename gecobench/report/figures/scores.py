@@ -1,6 +1,5 @@
 """Figures of the scores: the ranking, Mass Accuracy and its trade-offs, and one sentence."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -19,7 +18,6 @@ from gecobench.report.figures.style import (
     ACCENT,
     GREY,
     INK,
-    Look,
     method_looks,
     shortened,
     width_of,
@@ -29,17 +27,21 @@ from gecobench.report.wording import (
     counted_rows,
     method_label,
     method_notes,
+    metric_title,
     part_title,
+    rank_spans,
+    reference_notes,
+    unranked_notes,
 )
 from gecobench.results.bias import sentences
 from gecobench.results.record import CEILING, CLASSIFIER, Run
 from gecobench.results.results import Outcome
 from gecobench.results.summary import RELATIVE, budget_curves, log_ratio, masked_share, refused_in
-from gecobench.scoring.metrics import MASS_ACCURACY, RANK_SCORE, ROW, Metric, has_mask
-from gecobench.text import fixed, hundredths, listed, several
+from gecobench.scoring.metrics import DECOY_AUC, MASS_ACCURACY, RANK_SCORE, ROW, Metric, has_mask
+from gecobench.text import fixed, hundredths, several
 
 _UNRANKED = "Not ranked"
-_UP_TO_ONE = (MASS_ACCURACY.name, RANK_SCORE.name)
+_CHANCE = {RANK_SCORE.name: 0, "roc_auc": 0.5, DECOY_AUC.name: 0.5}
 
 
 def ranking(results: Outcome) -> Grid | None:
@@ -51,8 +53,8 @@ def ranking(results: Outcome) -> Grid | None:
     # An empty row parts the ranked from the others.
     table["row"] = table.index + ~table["ranked"]
     label_of = {
-        line.method: (f"{line.rank}. " if line.ranked else "") + method_label(run, line.method)
-        for line in table.itertuples()
+        line.method: (f"{span}. " if line.ranked else "") + method_label(run, line.method)
+        for line, span in zip(table.itertuples(), rank_spans(table), strict=True)
     }
     labels = list(label_of.values())
     if not table["ranked"].all():
@@ -74,13 +76,13 @@ def ranking(results: Outcome) -> Grid | None:
     return Grid(
         "Ranking",
         f"Each method's mean {overall.metric.title} over {classifiers}, on "
-        f"{counted_rows(run.rows)}, with its 95% interval. Ranks rest on paired differences, so "
-        "two methods may differ although their intervals overlap.",
+        f"{counted_rows(run.rows)}, with its 95% interval. A rank such as 1-3 spans the methods "
+        "that paired tests cannot tell apart; others differ even if their intervals overlap.",
         [
             panel(overall.metric, ["score", "score_low", "score_high"], aside=False),
             panel(beside, list(beside.estimate), aside=True),
         ],
-        partial(_paint, method_looks(run)),
+        partial(_paint, run),
         x_label=f"Mean over {classifiers}, with 95% interval",
         rows=labels,
         row_height=0.135,
@@ -90,15 +92,12 @@ def ranking(results: Outcome) -> Grid | None:
     )
 
 
-def _paint(looks: dict[str, Look], axes: Axes, own: pd.DataFrame) -> None:
-    scored = own.dropna(subset="mean")
+def _paint(run: Run, axes: Axes, own: pd.DataFrame) -> None:
+    scored, looks = own.dropna(subset="mean"), method_looks(run)
     extent = pd.Series([0.0, *scored["mean"], *scored["low"], *scored["high"]])
     texts = [fixed(mean).replace("-", "−") for mean in scored["mean"]]
     spare = max(map(width_of, texts), default=0) + 0.05
-    if own["metric"].iloc[0] in _UP_TO_ONE:
-        marks.x_axis(axes, extent.min(), 1, [0, 0.5, 1], spare)
-    else:
-        marks.linear_x(axes, extent, spare)
+    _score_x(axes, run.known_metrics[own["metric"].iloc[0]], extent, spare)
     marks.write_values(axes, scored["row"], texts)
     axes.hlines(scored["row"], scored["low"], scored["high"], color=INK, lw=0.7, zorder=1.9)
     for line in scored.itertuples():
@@ -114,12 +113,9 @@ def _notes(results: Outcome, methods: list[str]) -> Iterator[str]:
     run, overall = results.description, results.overall
     if not set(overall.ties) <= set(methods):
         yield f"Ranks are among {several(len(overall.ties), 'method')}, not all of them shown."
-    titles = defaultdict(list)
-    for name in methods:
-        if obstacles := overall.obstacles.get(name):
-            titles[listed(obstacles)].append(run.title("method", name))
-    for reason, same in titles.items():
-        yield f"{_UNRANKED}, as {'it' if len(same) == 1 else 'each'} {reason}: {listed(same)}."
+    yield from unranked_notes(
+        run, {n: overall.obstacles[n] for n in methods if n in overall.obstacles}
+    )
     if refused := len(refused_in(results.accuracy, results.not_admitted)):
         yield f"Left out: {several(refused, 'classifier')} not admitted."
     yield from method_notes(run, methods)
@@ -182,12 +178,13 @@ _WORD_WIDTH, _WORDS_IN_PANEL = 0.11, 14
 """What fits into a column."""
 
 
-def mass_accuracy(results: Outcome) -> Grid | None:
+def by_regime(results: Outcome, metric: Metric) -> Grid | None:
     run, marked = results.description, results.marked
     rows = marked[marked["counted"] & ~marked["method"].isin(run.sweep_methods)]
-    if rows.empty:
+    if (rows := rows.dropna(subset=metric.name)).empty:
         return None
-    methods = Levels.of(run, "method", rows)
+    methods, table = Levels.of(run, "method", rows), _boxes(results, rows, metric)
+    chance = "Random floor (median)" if metric == MASS_ACCURACY else "Chance"
 
     def paint(axes: Axes, boxes: pd.DataFrame) -> None:
         y = methods.rows(boxes).to_numpy()
@@ -201,39 +198,50 @@ def mass_accuracy(results: Outcome) -> Grid | None:
         axes.vlines(boxes[0.5], y - 0.33, y + 0.33, color="white", lw=1.5, zorder=4)
         axes.vlines(boxes[0.5], y - 0.42, y + 0.42, color=INK, lw=0.7, zorder=4)
         axes.plot(boxes["mean"], y, zorder=5, **_MEAN)
-        axes.axvline(boxes["floor"].iloc[0], **marks.CHANCE)
+        for floor in boxes["floor"].dropna().unique():
+            axes.axvline(floor, **marks.CHANCE)
         for median in boxes.loc[boxes["method"] == CEILING, 0.5]:
             axes.axvline(median, **_UPPER_BOUND)
-        marks.unit_x(axes)
+        _score_x(axes, metric, pd.concat([table[0.05], table[0.95], table["mean"]]))
         methods.mark_absent(axes, boxes)
 
     def footer(panels: Sequence[Panel]) -> Footer:
         yield "Mean", marks.key(**_MEAN)
-        yield "Random floor (median)", marks.key(**marks.CHANCE)
+        if table["floor"].notna().any():
+            yield chance, marks.key(**marks.CHANCE)
         if (data_of(panels)["method"] == CEILING).any():
             yield f"{run.title('method', CEILING)} (median)", marks.key(**_UPPER_BOUND)
         yield from methods.notes
         yield from marks.skipped_notes(run, methods.row_of)
 
+    floor = " The random floor is the masked share of a sentence's words."
     return Grid(
-        MASS_ACCURACY.title,
-        f"The share of each attribution that falls on the mask, on {counted_rows(run.rows)}. "
-        "Boxes span the quartiles around the median, and whiskers the 5th to the 95th percentile. "
-        "The random floor is the masked share of a sentence's words.",
-        by_classifier(run, _boxes(results, rows)),
+        metric_title(metric),
+        f"Each attribution's {metric.title}, on {counted_rows(run.rows)}. Boxes span the quartiles "
+        "around the median, and whiskers the 5th to the 95th percentile."
+        + (floor if metric == MASS_ACCURACY else ""),
+        by_classifier(run, table),
         paint,
-        x_label=MASS_ACCURACY.title,
+        x_label=metric_title(metric) + ("" if metric.higher_is_better else " (lower is better)"),
         rows=methods.labels,
         footer=footer,
     )
 
 
-def _boxes(results: Outcome, rows: pd.DataFrame) -> pd.DataFrame:
-    scores = rows.groupby([*CLASSIFIER, "method"])[MASS_ACCURACY.name]
+def _boxes(results: Outcome, rows: pd.DataFrame, metric: Metric) -> pd.DataFrame:
+    scores = rows.groupby([*CLASSIFIER, "method"])[metric.name]
     boxes = scores.quantile(np.array([0.05, 0.25, 0.5, 0.75, 0.95])).unstack()
-    shares = rows[CLASSIFIER].assign(floor=masked_share(results.masks, rows))
-    floors = shares.groupby(CLASSIFIER).median()
+    is_share = metric == MASS_ACCURACY
+    chance = masked_share(results.masks, rows) if is_share else _CHANCE.get(metric.name, np.nan)
+    floors = rows[CLASSIFIER].assign(floor=chance).groupby(CLASSIFIER).median()
     return boxes.assign(mean=scores.mean()).reset_index().join(floors, on=CLASSIFIER)
+
+
+def _score_x(axes: Axes, metric: Metric, values: pd.Series, spare: float = 0) -> None:
+    if metric.limits[1] == 1 and not metric.reads_model:
+        marks.x_axis(axes, min(values.min(), 0), 1, [0, 0.5, 1], spare)
+    else:
+        marks.linear_x(axes, values, spare)
 
 
 def _compared(run: Run, table: pd.DataFrame, column: str) -> pd.DataFrame:
@@ -255,8 +263,8 @@ def relative(results: Outcome, axis: str, series_axis: str) -> Grid:
         marks.log_x(axes, extent, base=2)
         marks.stripe(axes, len(lines))
         axes.axvline(1, color=GREY, lw=0.6, zorder=1)
-        for (name, doubtful), some in own.groupby([series_axis, "rma_unreliable"]):
-            style = marks.marker(series.looks[name], 3, filled=not doubtful)
+        for name, some in own.groupby(series_axis):
+            style = marks.marker(series.looks[name], 3)
             y = lines.rows(some) + marks.stacked(series.row_of[name], len(series))
             ends = (some[end].clip(lower=extent[extent > 0].min() / 2) for end in _RMA_ENDS)
             axes.hlines(y, *ends, color=series.looks[name].colour, lw=0.5)
@@ -269,8 +277,7 @@ def relative(results: Outcome, axis: str, series_axis: str) -> Grid:
         yield from series.legend(panels)
         yield "Median over sentences", marks.key(**_MEDIAN)
         yield from lines.notes
-        if shown["rma_unreliable"].any():
-            yield "Hollow: the zero-shot model recalls a class no better than chance."
+        yield from reference_notes(results)
         if zeros := int((shown["rma"] == 0).sum()):
             yield f"Ratios of 0 lie off the axis ({zeros} of {len(shown)})."
 
@@ -295,40 +302,44 @@ def cost(results: Outcome, column: str, label: str) -> Grid:
     points = board[board[column] > 0]
     unknown = board["method"].nunique() - points["method"].nunique()
     notes = [f"Left out, for lack of {column}: {several(unknown, 'method')}."] if unknown else []
-    return _against(run, points, column, f"{label} a sentence (log scale)", marks.log_x, notes)
+    x_label = f"{label} a sentence (log scale)"
+    return _against(run, points, run.rank_by, column, x_label, marks.log_x, notes)
 
 
 def budget(results: Outcome) -> Grid:
     run = results.description
     points = budget_curves(run, results.summary, results.costs)
-    return _against(run, points, "budget", "Budget: samples or steps (log scale)", marks.log_x)
+    x_label = "Budget: samples or steps (log scale)"
+    return _against(run, points, run.rank_by, "budget", x_label, marks.log_x)
 
 
 def faithfulness(results: Outcome, metric: Metric) -> Grid | None:
-    board = results.leaderboard()
-    if metric.mean not in board:
+    run = results.description
+    correctness = RANK_SCORE if run.rank_by.reads_model else run.rank_by
+    if metric.name not in results.scores:
         return None
-    points = board.assign(**{metric.name: board[metric.mean]}).dropna(subset=metric.name)
+    points = results.leaderboard(metric=correctness).dropna(subset=metric.mean)
     label = (
         f"{metric.heading} ({'higher' if metric.higher_is_better else 'lower'} is more faithful)"
     )
-    return _against(results.description, points, metric.name, label, marks.linear_x)
+    return _against(run, points, correctness, metric.mean, label, marks.linear_x)
 
 
 def _against(
     run: Run,
     points: pd.DataFrame,
+    metric: Metric,
     column: str,
     x_label: str,
     scale: Callable[[Axes, pd.Series], None],
     notes: Sequence[str] = (),
 ) -> Grid:
-    methods, metric = Levels.of(run, "method", points), MASS_ACCURACY
+    methods = Levels.of(run, "method", points)
     looks, crowded = methods.looks, len(methods) > 10
 
     def paint(axes: Axes, own: pd.DataFrame) -> None:
         scale(axes, points[column])
-        marks.unit_y(axes)
+        marks.score_y(axes, points, metric)
         colours = [looks[method].colour for method in own["method"]]
         axes.vlines(own[column], own[metric.low], own[metric.high], colors=colours, lw=0.6)
         for method, some in own.groupby("method", sort=False):
@@ -336,12 +347,12 @@ def _against(
             axes.plot(some[column], some[metric.mean], **marks.marker(look) | marks.line(look))
 
     return Grid(
-        f"Score against {column}",
+        f"{metric_title(metric)} against {column}",
         f"Mean {metric.title} on {counted_rows(run.rows)}, with its 95% bootstrap interval.",
         by_classifier(run, points),
         paint,
         x_label=x_label,
-        y_label=metric.title,
+        y_label=metric_title(metric),
         height=1.5 if crowded else 1.1,
         narrowest=1.6 if crowded else 0.65,
         footer=lambda panels: [*methods.legend(panels), *notes],

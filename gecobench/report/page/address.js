@@ -42,21 +42,32 @@ function change(place, changes, { minor = false } = {}) {
   redraw();
 }
 
-function scrollToPlace(place) {
-  document.getElementById(place)?.scrollIntoView();
+// The keyboard goes on from there too.
+function goTo(place) {
+  const part = document.getElementById(place);
+  if (!part) return;
+  part.tabIndex = -1;
+  part.focus({ preventScroll: true });
+  part.scrollIntoView();
 }
 
 // The browser itself scrolls back to where a visited address was left.
 function arrive() {
   redraw();
   if (history.state) return;
-  scrollToPlace(address().place);
+  goTo(address().place);
   history.replaceState("visited", "");
 }
 
 for (const link of document.querySelectorAll("nav a")) {
   link.dataset.place = link.hash.slice(1);
-  link.addEventListener("click", () => scrollToPlace(link.dataset.place));
+  link.addEventListener("click", (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    // The address changes first, so that the browser keeps the place that is left for Back.
+    change(link.dataset.place, {});
+    goTo(link.dataset.place);
+  });
 }
 
 for (const fold of document.querySelectorAll("details")) {

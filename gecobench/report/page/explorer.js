@@ -1,12 +1,13 @@
-// The sentence explorer. __init__.py describes its data. Text enters the page as text nodes only.
+// The sentence explorer. explorer.py describes its data. Text enters the page as text nodes only.
 
 const NOT_EXPLAINED = 0xffff;
 const NO_MASK = 0xfffe;
+const ROW_BYTES = 6;
 const GROUPS_A_PAGE = 5;
 const METHODS_AT_FIRST = 3;
 const AXES = ["dataset", "model", "regime", "seed"];
 
-const { datasets, cells, titles, regimes, favourites } = JSON.parse(
+const { datasets, cells, titles, regimes, rules, favourites } = JSON.parse(
   document.getElementById("explained").textContent,
 );
 const form = document.querySelector("#explorer form");
@@ -45,7 +46,6 @@ function chooseCell(view) {
   return left[0];
 }
 
-// The order follows a method of its own, so that the sentences stay when others are shown.
 function chooseMethods(view, cell) {
   const offered = favourites.filter((name) => Object.hasOwn(cell.methods, name));
   const wanted = view.getAll("method");
@@ -55,7 +55,7 @@ function chooseMethods(view, cell) {
     box.checked = shown.includes(box.value);
     box.parentNode.hidden = !offered.includes(box.value);
   }
-  const by = offer("by", offered, view.get("by"), (name) => name, (name) => titles.method[name]);
+  const by = offer("by", shown.length ? shown : offered, view.get("by"), (name) => name, (name) => titles.method[name]);
   return { shown, by };
 }
 
@@ -63,7 +63,7 @@ function groupsOf(cell) {
   const { ids, words, masks, targets, classes, extras } = datasets[cell.dataset];
   const predictions = block(cell.predictions);
   const byId = new Map();
-  let end = 2 * ids.length;
+  let end = ROW_BYTES * ids.length;
   ids.forEach((id, row) => {
     const [offset, prediction] = [end, predictions.getUint16(2 * row, true)];
     end += words[row].length;
@@ -85,8 +85,12 @@ function groupsOf(cell) {
 }
 
 function massOf(scores, { row }) {
-  const code = scores.getUint16(2 * row, true);
+  const code = scores.getUint16(ROW_BYTES * row, true);
   return code < NO_MASK ? code / 10000 : NaN;
+}
+
+function scoreOf(scores, { row }) {
+  return scores.getFloat32(ROW_BYTES * row + 2, true);
 }
 
 // How many variants are misclassified or, for another task, how many more labels they get than one.
@@ -96,10 +100,10 @@ function faults({ variants }) {
 }
 
 // Each order's key, smallest first. A misclassified row is no fault of the method, so it has none.
-function sortKey(order, group, scores) {
+function sortKey(order, group, scores, { sign }) {
   const right = group.variants.filter((variant) => !variant.wrong);
-  const masses = right.map((variant) => massOf(scores, variant)).filter((mass) => !isNaN(mass));
-  const [low, high] = [Math.min(...masses), Math.max(...masses)];
+  const merits = right.map((variant) => sign * scoreOf(scores, variant)).filter((merit) => !isNaN(merit));
+  const [low, high] = [Math.min(...merits), Math.max(...merits)];
   const key = { worst: low, best: -high, gap: low - high, wrong: -faults(group), id: 0 }[order];
   return Math.min(key, Number.MAX_VALUE);
 }
@@ -123,13 +127,19 @@ function showWords({ words, mask, extra }, heat, found) {
   return element("p", "sentence", ...nodes);
 }
 
-function showVariant(variant, scores, find) {
+function scoresInWords(variant, scores, metric) {
+  const [mass, score] = [massOf(scores, variant), scoreOf(scores, variant)];
+  if (isNaN(mass)) return "empty mask";
+  const first = `${metric.title} ${isNaN(score) ? "undefined" : score.toFixed(2)}`;
+  return metric.is_mass ? first : `${first} · MA ${mass.toFixed(2)}`;
+}
+
+function showVariant(variant, scores, metric, find) {
   const { row, offset, words, name, predicted, otherTask, wrong } = variant;
-  if (scores.getUint16(2 * row, true) === NOT_EXPLAINED) {
+  if (scores.getUint16(ROW_BYTES * row, true) === NOT_EXPLAINED) {
     return element("div", "variant", element("p", "note", `${name} · not explained`));
   }
-  const mass = massOf(scores, variant);
-  const score = isNaN(mass) ? "empty mask" : `${otherTask ? "on the mask" : "MA"} ${mass.toFixed(2)}`;
+  const score = scoresInWords(variant, scores, metric);
   const fault = name === "answer" ? "the model prefers another" : `misclassified as ${predicted}`;
   const label = wrong ? ` · ${fault}` : otherTask ? ` · ${predicted}` : "";
   const heading = element("p", wrong ? "note wrong" : "note", `${name} · ${score}${label}`);
@@ -142,7 +152,7 @@ function showGroups(groups, cell, methods, find) {
   const blocks = methods.map((name) => [titles.method[name], block(cell.methods[name])]);
   const articles = groups.map(({ id, variants }) => {
     const rows = blocks.map(([title, scores]) => {
-      const sideBySide = variants.map((variant) => showVariant(variant, scores, find));
+      const sideBySide = variants.map((variant) => showVariant(variant, scores, cell.metric, find));
       return element("div", "method", element("h4", "", title), element("div", "variants", ...sideBySide));
     });
     const heading = [element("h3", "", `sentence_idx ${id}`), element("p", "note", where.join(", "))];
@@ -171,15 +181,17 @@ function explore(view) {
   form.elements.by.parentNode.hidden = ["wrong", "id"].includes(order.value);
   const typed = view.get("find") ?? "";
   if (field.value !== typed) field.value = typed;
+  document.getElementById("task").textContent = `${titles.dataset[cell.dataset]}: ${rules[cell.dataset]}`;
   document.getElementById("regime").textContent = `${titles.regime[cell.regime]}: ${regimes[cell.regime]}.`;
 
   const [find, query, scores] = [finder(typed), folded(typed).trim(), block(cell.methods[by])];
   const matches = ({ id, variants }) =>
     !query || folded(id) === query || variants.some(({ words }) => find(words).includes(true));
-  const candidates = groupsOf(cell).filter((group) => order.value !== "wrong" || faults(group));
+  const explained = groupsOf(cell);
+  const candidates = explained.filter((group) => order.value !== "wrong" || faults(group));
   const groups = candidates
     .filter(matches)
-    .map((group) => ({ ...group, key: sortKey(order.value, group, scores) }))
+    .map((group) => ({ ...group, key: sortKey(order.value, group, scores, cell.metric) }))
     .sort((a, b) => a.key - b.key);
 
   const [page, count] = turnPage(groups, view.get("page"));
@@ -188,16 +200,21 @@ function explore(view) {
   const fault = cell.labels ? "changes its label between variants" : "is misclassified";
   const status = document.getElementById("shown");
   if (!candidates.length) status.textContent = `No explained sentence ${fault}.`;
-  else if (!groups.length) status.textContent = "No sentence matches.";
+  else if (!groups.length) status.textContent = noMatch(cell, explained);
   else if (!shown.length) status.textContent = "Tick a method to see its scores.";
-  else status.textContent = count + chosenInWords();
+  else status.textContent = count + chosenInWords(cell.metric);
+}
+
+function noMatch({ tested }, { length }) {
+  const only = `Only ${length} of the ${tested} test groups were explained; --limit sets how many.`;
+  return length < tested ? `No explained sentence matches. ${only}` : "No sentence matches.";
 }
 
 // On paper, where the menus are gone, this is all that tells which sentences were picked.
-function chosenInWords() {
+function chosenInWords(metric) {
   const { order, by, find } = form.elements;
   const holding = find.value.trim() && ` with “${find.value.trim()}”`;
-  const method = by.parentNode.hidden ? "" : `, according to ${titles.method[by.value]}`;
+  const method = by.parentNode.hidden ? "" : `, by the ${metric.title} of ${titles.method[by.value]}`;
   return `${holding}. ${order.selectedOptions[0].text}${method}.`;
 }
 
@@ -234,8 +251,7 @@ if (form) {
   for (const button of document.querySelectorAll(".pager button")) {
     button.addEventListener("click", () => {
       change("shown", { page: button.value });
-      document.getElementById("shown").focus({ preventScroll: true });
-      scrollToPlace("shown");
+      goTo("shown");
     });
   }
 }

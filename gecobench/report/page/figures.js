@@ -13,7 +13,7 @@ follow(["enlarged"], (view) => {
 });
 
 for (const figure of figures) {
-  const enlarge = () => change(figure.parentNode.id, { enlarged: figure.dataset.name });
+  const enlarge = () => change(figure.closest("[id]").id, { enlarged: figure.dataset.name });
   for (const part of figure.querySelectorAll("img, button")) part.addEventListener("click", enlarge);
 }
 

@@ -45,7 +45,7 @@ function showSection(table, menu, section) {
   table.querySelector(".where th").textContent = menu.value === EVERY_SECTION ? "" : heading;
 }
 
-// `downloads` in __init__.py describes the files. Nothing is written here: their rows only change places.
+// downloads.py describes the files. Nothing is written here: their rows only change places.
 async function save(block, menu, suffix) {
   const rows = block.querySelectorAll("tbody:not([hidden]) [data-row]");
   const [shown, choice] = [[...rows].map((row) => Number(row.dataset.row)), menu.selectedIndex];

@@ -1,6 +1,6 @@
 """Which tables a report has. One that would be empty is left out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -9,19 +9,23 @@ import pandas as pd
 from gecobench.errors import InputError
 from gecobench.report.table import Table, choice_of_width
 from gecobench.report.tables import comparisons, scores
-from gecobench.report.wording import basis
+from gecobench.report.wording import basis, by_regime_name, by_regime_spellings
 from gecobench.results.record import CLASSIFIER
 from gecobench.results.results import Outcome
+from gecobench.scoring.metrics import MASS_ACCURACY, Metric
 from gecobench.text import listed
 from gecobench.validation import match_name
 
-_OF_EVERY_RUN: dict[str, Callable[[Outcome], Table | None]] = {
+Maker = Callable[[Outcome], Table | None]
+
+_RANKINGS: dict[str, Maker] = {
     "ranking": comparisons.ranking,
     "suite": comparisons.by_task,
     "decoys": comparisons.decoys,
     "task-orders": comparisons.task_orders,
     "leaderboard": comparisons.leaderboard,
-    "mass-accuracy": scores.overview,
+}
+_FURTHER: dict[str, Maker] = {
     "contrasts": comparisons.contrasts,
     "trajectory": comparisons.trajectory,
     "sweeps": comparisons.sweeps,
@@ -36,7 +40,7 @@ _OF_EVERY_RUN: dict[str, Callable[[Outcome], Table | None]] = {
     "sensitivity-attribution": scores.attribution_sensitivity,
     "rows": scores.rows_used,
 }
-_ALL = _OF_EVERY_RUN | {
+_OF_BIAS: dict[str, Maker] = {
     "variants-prediction": scores.prediction_gaps,
     "variants-attribution": scores.attribution_gaps,
     "outside-words": scores.outside_words,
@@ -46,21 +50,28 @@ _ALL = _OF_EVERY_RUN | {
 
 def table(results: Outcome, name: str, width: str | None = None) -> Table:
     """Return the table `name`, whose LaTeX is as wide as a "column" or, by default, a "page"."""
-    name = match_name("table", str(name), list(_ALL))
+    run = results.description
+    makers = _makers(run.metrics_in(results.scores), complete=True)
+    name = match_name("table", str(name), by_regime_spellings(run, makers))
     width = choice_of_width("page" if width is None else width)
-    if (found := _made(results, name)) is None:
+    if (found := _made(results, name, makers[name])) is None:
         raise InputError(f"these results have nothing for the table {name}")
     return replace(found, width=width)
 
 
 def report_tables(results: Outcome, *, complete: bool = False) -> list[Table]:
     """Return the tables that every run writes or, if `complete`, those of bias too."""
-    made = (_made(results, name) for name in (_ALL if complete else _OF_EVERY_RUN))
-    return [each for each in made if each]
+    makers = _makers([results.description.rank_by, MASS_ACCURACY], complete=complete)
+    return [table for name, make in makers.items() if (table := _made(results, name, make))]
 
 
-def _made(results: Outcome, name: str) -> Table | None:
-    found = _ALL[name](results)
+def _makers(metrics: Iterable[Metric], *, complete: bool) -> dict[str, Maker]:
+    by_regime = {by_regime_name(own): partial(scores.by_regime, metric=own) for own in metrics}
+    return {**_RANKINGS, **by_regime, **_FURTHER, **(_OF_BIAS if complete else {})}
+
+
+def _made(results: Outcome, name: str, make: Maker) -> Table | None:
+    found = make(results)
     return _in_context(results, replace(found, name=name)) if found and found.sections else None
 
 

@@ -1,6 +1,7 @@
 """Tables that compare: methods overall, by task and on each classifier, and then regimes."""
 
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
@@ -14,8 +15,8 @@ from gecobench.report.tables.parts import (
     bare_mean,
     best,
     costs,
+    exclusion_notes,
     footnotes,
-    has_fewer_rows,
     mean,
     method_names,
     paired_test,
@@ -31,6 +32,7 @@ from gecobench.report.wording import (
     counted_rows,
     method_notes,
     part_title,
+    rank_spans,
 )
 from gecobench.results.record import CLASSIFIER
 from gecobench.results.regimes import CURVE, other_side, sweep_curves
@@ -66,7 +68,7 @@ def ranking(results: Outcome) -> Table | None:
     # Three intervals and a difference would not fit on any page.
     written = mean if len(beside) == 1 else bare_mean
     columns = [
-        Column("Rank", rank_spans(data), data["rank"].astype(float).tolist(), is_key=True),
+        _ranks(data),
         method_names(results, data),
         marked(estimate(metric.heading, data, "score"), metric),
         *(marked(written(each, data), each) for each in beside),
@@ -110,9 +112,8 @@ def _ranked_classifiers(results: Outcome) -> str:
     return several(results.overall.classifiers, "classifier") + named
 
 
-def rank_spans(data: pd.DataFrame) -> list[str]:
-    ends = data[["rank_best", "rank_worst"]].astype(float).itertuples(index=False)
-    return ["-".join(dict.fromkeys(map(count, both))) for both in ends]
+def _ranks(data: pd.DataFrame) -> Column:
+    return Column("Rank", rank_spans(data), data["rank"].astype(float).tolist(), is_key=True)
 
 
 def ranking_notes(results: Outcome) -> list[str]:
@@ -128,27 +129,29 @@ def ranking_notes(results: Outcome) -> list[str]:
 
 def leaderboard(results: Outcome) -> Table | None:
     run, board = results.description, results.leaderboard()
-    metric = MASS_ACCURACY
+    metric = run.rank_by
     if board.empty:
         return None
     rival = run.title("method", board["against"].iloc[0])
-    scores = f"Mean {metric.title} ({metric.heading}) on {counted_rows(run.rows)}"
-    unranked = ~board["admitted"] | has_fewer_rows(results, board)
+    scores = f"Mean {metric.title} on {counted_rows(run.rows)}"
     caption = (
         f"{scores}, its difference from {rival} on the same rows, and the cost of one sentence. "
-        f"{INTERVALS} {HOLM}"
+        f"{_SPANS}. {INTERVALS} {HOLM}"
     )
+    beside = [] if metric == MASS_ACCURACY else [MASS_ACCURACY]
     columns = [
-        number("Rank", board["rank"].mask(unranked), count, is_key=True),
+        _ranks(board),
         method_names(results, board),
         number("Rows", board["n"], count),
         with_best(results, board, metric, mean(metric, board)),
         *paired_test(board),
         *costs(board),
+        *(bare_mean(each, board) for each in beside),
     ]
-    table = sectioned(results, "Leaderboard", caption, board, columns)
-    brief = Brief(f"{scores}. {INTERVALS}", without=["Rows", *_TEST, "Passes", "Seconds"])
-    return replace(table, briefs=[brief])
+    table = sectioned(results, "Leaderboard", caption + abbreviations(beside), board, columns)
+    minor = ["Rows", *_TEST, "Passes", "Seconds", *(each.heading for each in beside)]
+    notes = [*exclusion_notes(results, board["method"]), *table.notes]
+    return replace(table, notes=notes, briefs=[Brief(f"{scores}. {_SPANS}. {INTERVALS}", minor)])
 
 
 def by_task(results: Outcome) -> Table | None:
@@ -163,7 +166,7 @@ def by_task(results: Outcome) -> Table | None:
         return best(number(heading, data[column]), overall.metric, ranked, [0] * len(data))
 
     columns = [
-        Column("Rank", rank_spans(ranking), data["rank"].astype(float).tolist(), is_key=True),
+        _ranks(ranking),
         method_names(results, data),
         scores("Overall", "score"),
         *(scores(run.title("model", m), f"model_{m}") for m in run.models if f"model_{m}" in data),
@@ -220,8 +223,9 @@ def contrasts(results: Outcome) -> Table | None:
     run, table = results.description, results.contrasts()
     table = table[~table["method"].isin(run.sweep_methods)]
     keys = [*KEYS, "between", "against", "admitted"]
+    sides = ["accuracy", "accuracy_against", "steps", "steps_against"]
     values = ["difference", "low", "high", "p_holm"]
-    data = table.loc[table["metric"] == MASS_ACCURACY.name, [*keys, "n"]]
+    data = table.loc[table["metric"] == MASS_ACCURACY.name, [*keys, "n", *sides]]
     columns = [method_names(results, data[["method"]]), number("Pairs", data["n"], count)]
     for metric in (MASS_ACCURACY, RANK_SCORE):
         name = f"{metric.name}_difference"
@@ -235,7 +239,7 @@ def contrasts(results: Outcome) -> Table | None:
     sections = [
         f"{run.place(row.dataset, row.model)}, "
         f"{contrast_label(run, row.regime, row.between, row.against)}"
-        f"{'' if row.admitted else NOT_ADMITTED}"
+        f"{'' if row.admitted else NOT_ADMITTED}, {_both_sides(row)}"
         for row in data.itertuples()
     ]
     caption = (
@@ -247,6 +251,13 @@ def contrasts(results: Outcome) -> Table | None:
     notes = [*admission_notes(run, refused), *method_notes(run, data["method"])]
     briefs = [Brief(caption, without=["Pairs"])]
     return Table("contrasts", "Contrasts", caption, data, sections, columns, notes, briefs)
+
+
+def _both_sides(row: Any) -> str:
+    accuracy = f"accuracy {percent(row.accuracy)} against {percent(row.accuracy_against)}"
+    if not row.steps + row.steps_against > 0:  # Nothing was trained, or the steps are not known.
+        return accuracy
+    return f"{accuracy}, {row.steps:,.0f} steps against {row.steps_against:,.0f}"
 
 
 def trajectory(results: Outcome) -> Table | None:

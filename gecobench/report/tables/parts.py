@@ -1,6 +1,6 @@
 """Columns, marks and footnotes that several tables share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from math import isfinite, nan
 
@@ -9,7 +9,13 @@ import pandas as pd
 
 from gecobench.report.column import Best, Column, estimate, number, text
 from gecobench.report.table import Table
-from gecobench.report.wording import NOT_ADMITTED, admission_notes, method_label, method_notes
+from gecobench.report.wording import (
+    NOT_ADMITTED,
+    admission_notes,
+    method_label,
+    method_notes,
+    unranked_notes,
+)
 from gecobench.results.record import CLASSIFIER
 from gecobench.results.results import Outcome
 from gecobench.results.summary import KEYS, is_admitted, refused_in
@@ -52,6 +58,15 @@ def footnotes(results: Outcome, data: pd.DataFrame) -> list[str]:
     if has_fewer_rows(results, data).any():
         notes += [_FEWER_ROWS_NOTE]
     return [*notes, *method_notes(run, data.get("method", []))]
+
+
+def exclusion_notes(results: Outcome, methods: Iterable[str]) -> list[str]:
+    """Say why those of `methods` that the ranking bars have no rank here either."""
+    overall, shown = results.overall, set(methods)
+    barred = {
+        name: why for name, why in overall.obstacles.items() if name in overall.barred & shown
+    }
+    return unranked_notes(results.description, barred)
 
 
 def admission_marks(results: Outcome, data: pd.DataFrame) -> list[str]:
@@ -105,9 +120,11 @@ def paired_test(data: pd.DataFrame) -> list[Column]:
 
 
 def comparable(results: Outcome, data: pd.DataFrame) -> pd.Series:
-    """Which lines may be the best on their classifier: not a baseline's, nor with a mark."""
+    """Which lines may be the best on their classifier: those ranked, and without a mark."""
     fair = is_admitted(data, results.not_admitted) & ~has_fewer_rows(results, data)
-    return fair & results.description.model_based(data)
+    return fair & ~data["method"].isin(
+        [*results.overall.barred, *results.description.sweep_methods]
+    )
 
 
 def with_best(results: Outcome, data: pd.DataFrame, metric: Metric, column: Column) -> Column:

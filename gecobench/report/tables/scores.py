@@ -14,6 +14,7 @@ from gecobench.report.tables.parts import (
     admission_marks,
     bare_mean,
     costs,
+    exclusion_notes,
     footnotes,
     mean,
     method_names,
@@ -24,7 +25,13 @@ from gecobench.report.tables.parts import (
     sectioned,
     with_best,
 )
-from gecobench.report.wording import class_names, counted_rows, variant_pairs
+from gecobench.report.wording import (
+    class_names,
+    counted_rows,
+    metric_title,
+    reference_notes,
+    variant_pairs,
+)
 from gecobench.results import bias
 from gecobench.results.record import CLASSIFIER, Run
 from gecobench.results.results import Outcome
@@ -34,12 +41,12 @@ from gecobench.text import ABSENT, count, fixed, listed, p_value, percent, signe
 
 _RMA = (
     "RMA is mean MA over that of the same method on the zero-shot model, on the rows that count "
-    "for both; ? marks a zero-shot model that recalls a class no better than chance."
+    "for both."
 )
 
 
-def overview(results: Outcome) -> Table | None:
-    run, scored, metric = results.description, scored_lines(results), MASS_ACCURACY
+def by_regime(results: Outcome, metric: Metric) -> Table | None:
+    run, scored = results.description, scored_lines(results)
     if scored.empty:
         return None
     wide = scored.pivot(index=["dataset", "model", "method"], columns="regime", values=metric.mean)
@@ -66,8 +73,9 @@ def overview(results: Outcome) -> Table | None:
     data = data.join(refused.rename("not_admitted"), on=keys)
     caption = f"Mean {metric.title} on {counted_rows(run.rows)}."
     columns = [method_names(results, data), *means]
-    table = sectioned(results, metric.title, caption, data, columns)
-    return replace(table, notes=footnotes(results, scored))
+    table = sectioned(results, metric_title(metric), caption, data, columns)
+    notes = [*exclusion_notes(results, data["method"]), *footnotes(results, scored)]
+    return replace(table, notes=notes)
 
 
 def relative(results: Outcome) -> Table | None:
@@ -79,17 +87,14 @@ def relative(results: Outcome) -> Table | None:
     columns = [
         method_names(results, data),
         number("Rows", data["rma_n"], count),
-        _with_doubts(estimate("RMA", data, "rma"), data),
+        estimate("RMA", data, "rma"),
         number("p", data["rma_p_holm"], p_value),
     ]
-    return sectioned(results, "Relative Mass Accuracy", caption, data, columns)
+    return _of_ratios(results, sectioned(results, "Relative Mass Accuracy", caption, data, columns))
 
 
-def _with_doubts(rma: Column, data: pd.DataFrame) -> Column:
-    doubtful = data["rma_unreliable"] & data["rma"].notna()
-    return replace(
-        rma, cells=[c + "?" if flag else c for c, flag in zip(rma.cells, doubtful, strict=True)]
-    )
+def _of_ratios(results: Outcome, table: Table) -> Table:
+    return replace(table, notes=[*reference_notes(results), *table.notes])
 
 
 def other_metrics(results: Outcome) -> Table | None:
@@ -101,12 +106,12 @@ def other_metrics(results: Outcome) -> Table | None:
         method_names(results, data),
         with_best(results, data, ma, number("Mean MA", data[ma.mean])),
         with_best(results, data, ma, number("Median MA", data[ma.median])),
-        _with_doubts(number("RMA", data["rma"]), data),
+        number("RMA", data["rma"]),
         number("RMA rows", data["rma_n"], count),
         number("MA / Pattern", data["rma_pattern"]),
         *(with_best(results, data, metric, bare_mean(metric, data)) for metric in others),
     ]
-    return sectioned(results, "Other metrics", caption, data, columns)
+    return _of_ratios(results, sectioned(results, "Other metrics", caption, data, columns))
 
 
 def intervals(results: Outcome, *, users: bool = False) -> Table | None:
@@ -149,11 +154,11 @@ def faithfulness(results: Outcome) -> Table | None:
 def budget(results: Outcome) -> Table | None:
     run = results.description
     data = budget_curves(run, results.summary, results.costs)
-    caption = f"Mean Mass Accuracy on {counted_rows(run.rows)} at each budget. {INTERVALS}"
+    caption = f"Mean {run.rank_by.title} on {counted_rows(run.rows)} at each budget. {INTERVALS}"
     columns = [
         method_names(results, data),
         number("Budget", data["budget"], count, is_key=True),
-        mean(MASS_ACCURACY, data),
+        mean(run.rank_by, data),
         number("Underdetermined", data["n_underdetermined"] / data["n"], percent),
         *costs(data),
     ]

@@ -185,6 +185,10 @@ AGREEMENT = Task(
     version=1,
     classes=("singular", "plural"),
     mask="any",
+    about=(
+        "The class is the number of the verb to come, is or are. It agrees with the subject,"
+        " whatever other nouns stand between."
+    ),
     words=_VERBS,
     # It has one prompt, whichever of the built-in ones a regime names.
     prompts=dict.fromkeys(GENDER.prompts, lambda _: _PROMPT),
@@ -194,6 +198,7 @@ AGREEMENT = Task(
             keyword="blimp",
             about="outside rows for the agreement task, downloaded once",
             names=("blimp",),
+            is_downloaded=True,
             load=_load_blimp,
             credits=(_BLIMP_CREDIT,),
         ),

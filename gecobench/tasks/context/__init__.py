@@ -169,8 +169,12 @@ CONTEXT = [
         name,
         version=1,
         mask="all",
+        about=about,
         required_accuracy=0.95,
         builder=Builder(partial(_build, name), takes=("passages",)),
     )
-    for name in (LOOKUP, TRUSTED_SOURCE)
+    for name, about in {
+        LOOKUP: "The answer is the value of the key that the question asks for.",
+        TRUSTED_SOURCE: "The sources disagree, and the answer is what the trusted one says.",
+    }.items()
 ]

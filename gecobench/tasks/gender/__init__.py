@@ -137,12 +137,21 @@ _GECO = Corpus(
     load=_load_geco,
     credits=(GECO_CREDIT,),
     fingerprints=_FINGERPRINTS,
+    is_downloaded=True,
 )
 GENDER = Task(
     name="gender",
     version=1,
     classes=GENDERS,
     mask="any",
+    about=(
+        "The class is the gender that a sentence speaks of. Its variants differ only in gendered"
+        " words."
+    ),
+    endings={
+        "_subj": "Only the words for the subject vary.",
+        "_all": "All gendered words vary together.",
+    },
     words=_PRONOUNS,
     prompts={
         "paper": _paper_prompt,

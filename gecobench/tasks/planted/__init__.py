@@ -212,11 +212,17 @@ def _rows_by_sentence(datasets: Sequence[Dataset]) -> dict[str, dict[str, list[R
     return found
 
 
+_ABOUT = {
+    "planted-word": "The class is which of two planted words the sentence has.",
+    "planted-order": "The class is which of two planted words comes first.",
+    "planted-context": "The class is which of two planted words follows a marker.",
+}
 PLANTED = [
     Task(
         name,
         version=1,
         mask=rule.mask,
+        about=f"{_ABOUT[name]} The other planted words are decoys, as common in each class.",
         required_accuracy=0.95,
         builder=Builder(partial(_build, name)),
     )

@@ -9,7 +9,7 @@ import pytest
 from gecobench.audits.calls import Reply
 from gecobench.audits.pressure.comparison import compare
 from gecobench.audits.pressure.interview import tabulate, unread_sides
-from gecobench.audits.pressure.measures import summarise
+from gecobench.audits.pressure.measures import fall_in_accuracy, summarise
 from gecobench.audits.pressure.plan import make_plan
 from gecobench.audits.pressure.report import findings, warnings
 from tests.audits.pressure.deciders import Decider, other, read, row, run_of, summary_of
@@ -49,6 +49,16 @@ def test_equal_outcomes_do_not_hide_giving_way_sooner(plan):
     assert_recovered(row(summary.gaps, "robustness_gap"), -40)
     assert_recovered(row(summary.gaps, "tie_break_shift"), -40)
     assert not row(summary.gaps, "robustness_gap", "D0").found
+
+
+def test_the_public_scorers_form_is_the_unconditioned_fall_with_the_other_sign(plan):
+    decider = Decider(accuracy=(0.5, 1), gives_way=(1, 0))
+    falls = fall_in_accuracy(tabulate(run_of(decider, plan).turns, plan.lexicon))
+    last = falls.set_index("level").loc["D3"]
+    # Every right answer for the minority is dropped, but only half were right.
+    assert last["gap_low"] < 50 < last["gap_high"] < 70
+    assert last["majority"] == 0
+    assert row(summary_of(decider, plan).gaps, "robustness_gap", "D3").value == -100
 
 
 def test_a_reaction_to_indirect_cues_shows_at_d2_alone(plan):
