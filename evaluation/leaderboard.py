@@ -1,4 +1,4 @@
-"""Print the figures of docs/suite.md, and draw the README's.
+"""Print the figures of docs/results/leaderboard.md, and draw the README's.
 
 python evaluation/leaderboard.py                  the tables, from what the package ships
 python evaluation/leaderboard.py --rules          what the classifiers read, in minutes

@@ -2,7 +2,7 @@
 
     python evaluation/rewriting.py DATA_FOLDER [--errors]
 
-DATA_FOLDER holds `rewriting/`; docs/rewriter.md lists its files and their sources.
+DATA_FOLDER holds `rewriting/`; docs/results/checks.md lists its files and their sources.
 """
 
 import argparse

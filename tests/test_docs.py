@@ -14,7 +14,7 @@ import gecobench
 from gecobench.study import control, grid
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(page, language):
@@ -42,10 +42,50 @@ def test_the_readmes_method_is_a_copy_of_a_frozen_rival_and_scores_the_same(monk
     )
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES[1:] if blocks(p, "python")], ids=lambda p: p.name
-)
-def test_a_pages_examples_run(page, tmp_path, tmp_path_factory, monkeypatch):
+def scores_of(names, method):
+    return names["results"].scores.query("method == @method")["ma"].tolist()
+
+
+def read(name):
+    return Path(name).read_text()
+
+
+OUTCOMES = {
+    "tutorial.md": lambda names, out: "leave_one_out ranks" in out and Path("ranking.pdf").exists(),
+    "how-to/audit.md": lambda names, out: out == "failed\n",
+    "how-to/fine-tuning.md": lambda names, out: (
+        {*names["results"].contrasts("lora")["regime"]} == {"c@epochs=1", "c@epochs=4"}
+        and names["results"].trajectory["step"].nunique() == 3
+    ),
+    "how-to/labelled-csv.md": lambda names, out: "follows the shortcut on" in out,
+    "how-to/paper-figure.md": lambda names, out: (
+        " & IG & " in read("ranking.tex")
+        and r"GECO (binary\_gender\_all)" in read("caption.tex")
+        and Path("runs/geco/figures/rma-by-regime.svg").stat().st_size
+    ),
+    "how-to/prompts.md": lambda names, out: (
+        names["explanation"].scores["alti-logit"].idxmax() == "keys"
+    ),
+    "reference/building.md": lambda names, out: (
+        out == "They thank their sibling and leave.\n" and len(names["result"].groups) == 2
+    ),
+    "reference/data.md": lambda names, out: (
+        out == "()\n" and len(read("reviews/train.jsonl").splitlines()) == 8
+    ),
+    "reference/models.md": lambda names, out: len(scores_of(names, "saliency")) == 4,
+    "reference/your-method.md": lambda names, out: (
+        scores_of(names, "chefer") == pytest.approx(scores_of(names, "generic-attention"), abs=1e-4)
+        and names["explanation"].scores["occlusion"].idxmax() == "She"
+    ),
+}
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix().removeprefix("docs/")
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES[1:] if blocks(p, "python")], ids=name_of)
+def test_a_pages_examples_do_what_it_says(page, tmp_path, tmp_path_factory, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GECOBENCH_CACHE", str(tmp_path_factory.getbasetemp() / "docs"))
     load = grid.load_datasets
@@ -53,15 +93,16 @@ def test_a_pages_examples_run(page, tmp_path, tmp_path_factory, monkeypatch):
     def briefly(*args, **kwargs):
         return [replace(own, train=own.train[:160]) for own in load(*args, **kwargs)]
 
-    if page.name != "notebook.md":  # It loads the same data again.
+    if page.name != "your-method.md":  # It loads the same data again.
         monkeypatch.setattr(grid, "load_datasets", briefly)
     for block in blocks(page, "toml"):
         if named := re.match(r"# (\S+\.toml)\n", block):
             Path(named[1]).write_text(block)
-    execute(page)
+    names = execute(page)
+    assert OUTCOMES[name_of(page)](names, capsys.readouterr().out)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name_of)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page

@@ -63,8 +63,8 @@ def test_a_finding_pairs_the_rows_that_both_models_get_right(correct, verdict):
 def test_the_published_contrasts_are_those_of_the_stored_run():
     table = gecobench.load_results(EVALUATION / "results" / "cpu").contrasts(against="c")
     table = table[table["method"] == IG].set_index(["metric", "dataset", "regime"])
-    page = (ROOT / "docs" / "reproduction.md").read_text(encoding="utf-8")
-    lines = re.findall(r"Over C, Integrated Gradients gains .*", page)
+    page = (ROOT / "docs" / "results" / "paper.md").read_text(encoding="utf-8")
+    lines = re.findall(r"Over C, Integrated Gradients gains [^|]*", page)
     for metric, line in zip(["ma", "rank_score"], lines, strict=True):
         cells = [(metric, data, r) for data in ("binary_gender_all", SUBJ) for r in ("ce", "cef")]
         found = table.loc[cells, ["difference", "low", "high"]].to_numpy().ravel()
@@ -82,7 +82,7 @@ def test_the_fourth_finding_pairs_datasets_with_the_same_classes(correct, verdic
 
 
 def test_git_keeps_the_figures_that_a_page_shows_and_no_others():
-    pages = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
-    shown = re.findall(r"!\[.*\]\((?:\.\./)?(figures/.+)\)", pages)
+    pages = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
+    shown = re.findall(r"!\[.*\]\((?:\.\./)*(figures/.+)\)", pages)
     kept = re.findall(r"(?m)^!/(figures/.+)", (ROOT / ".gitignore").read_text())
     assert set(kept) == set(shown)

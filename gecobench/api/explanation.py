@@ -28,7 +28,7 @@ _STRONGEST = 0.6
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation:
-    """What `explain` returns. docs/notebook.md describes its members."""
+    """What `explain` returns. docs/reference/your-method.md describes its members."""
 
     classifier: str
     words: tuple[str, ...]

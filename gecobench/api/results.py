@@ -44,7 +44,7 @@ class Results(Outcome):
         """Return a Matplotlib figure, without showing or saving it.
 
         Args:
-            name: Such as "ranking", or a metric's. docs/figures.md lists them.
+            name: Such as "ranking", or a metric's. docs/reference/results.md has them.
             width: A paper's "column" or "page". By default, as wide as its panels ask.
             caption: Whether to draw the lines of text below it. `caption` gives them as text.
         """
@@ -66,7 +66,7 @@ class Results(Outcome):
         """Return a table, which has `to_latex`, `to_markdown` and `to_csv`.
 
         Args:
-            name: Such as "ranking" or "contrasts". docs/figures.md lists them.
+            name: Such as "ranking" or "contrasts". docs/reference/results.md has them.
             width: That of its LaTeX: "column" or, by default, "page".
         """
         return tables.table(self, name, width)

@@ -29,7 +29,7 @@ _IDS_ELSEWHERE = (
 
 @dataclass(frozen=True)
 class TorchModel:
-    """A trained torch classifier, as a study's `model`. docs/your-model.md has an example.
+    """A trained torch classifier, as a study's `model`. See docs/reference/models.md.
 
     Args:
         network: The module that classifies.

@@ -51,7 +51,7 @@ _NOTES = {
 
 @dataclass(frozen=True, eq=False)
 class Scorecard:
-    """One file's scores. docs/external-attributions.md describes the fields."""
+    """One file's scores. docs/reference/results.md describes the fields."""
 
     values: dict[str, Any]
     """The counts of rows, each metric's summary and the notes. Each is an attribute."""

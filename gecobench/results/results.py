@@ -43,7 +43,7 @@ from gecobench.scoring.metrics import ROW, Metric, model_free_metrics
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Outcome:
-    """A run's description and tables, or a selection of them. docs/results.md lists the columns.
+    """A run's description and tables, or a selection. docs/reference/results.md has them.
 
     A selection's statistics are lines of the whole run's, so that no test drops out of a
     correction.

@@ -41,7 +41,7 @@ def _models(value: object) -> object:
 
 
 class Settings(BaseModel):
-    """docs/studies.md describes each of these."""
+    """docs/reference/studies.md describes each of these."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

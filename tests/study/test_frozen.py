@@ -149,7 +149,7 @@ def test_the_shipped_layer_has_all_of_the_preset_and_its_classifiers_have_learnt
 def test_the_docs_the_terminal_and_the_figure_show_the_shipped_scores(shipped, monkeypatch):
     results = shipped[1]
     ranking = results.ranking().set_index("method")
-    page = (Path(__file__).parents[2] / "docs" / "suite.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/results/leaderboard.md").read_text()
     rows = [line for line in results.table("suite").to_markdown().splitlines() if line[:1] == "|"]
     assert len(rows) == 2 + len(ranking)
     assert "\n".join(rows) in page
