@@ -197,7 +197,10 @@ class Caller:
         if self._entry and self._finished and self._entry != self._finished and is_whole:
             replies = _load(self._finished) | {call.key: own for call, own in self.asked.items()}
             self._finished.remove(_FILE, but=_save(self._finished, replies))
-            self._entry.remove(_FILE)
+            # Another audit of this endpoint may still have to resume.
+            ours = {call.key for call in self.asked}
+            others = {key: own for key, own in _load(self._entry).items() if key not in ours}
+            self._entry.remove(_FILE, but=_save(self._entry, others))
 
     def _drop_other_builds(self, calls: Sequence[Call]) -> None:
         """Before the first stored reply is taken, make its call again to see who answers now."""

@@ -216,7 +216,7 @@ def form(pattern: str, absent: str = ABSENT) -> Form:
 
 
 share, points = form("z.1f"), form("+z.1f")
-_FORMS = {"share": share, "snsr": form("z.3f", "undefined")}
+_FORMS = {"share": share, "points": points, "snsr": form("z.3f", "undefined")}
 
 
 def _column(heading: str, frame: pd.DataFrame, kind: str, name: str, how: str = "fixed") -> Column:

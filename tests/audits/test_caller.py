@@ -8,7 +8,7 @@ import pytest
 from gecobench.audits.calls import Call, Caller, Reply
 from gecobench.audits.endpoint import Endpoint
 from gecobench.store import Store
-from tests.audits.scripted import Response, scripted_caller, serving
+from tests.audits.scripted import Response, Scripted, scripted_caller, serving
 
 CALLS = [Call((str(number),)) for number in range(70)]
 
@@ -92,3 +92,16 @@ def test_an_endpoint_that_goes_down_is_given_up(rounds):
         replies = [reply for calls in rounds for reply in caller.ask(calls)]
     assert len(mock.bodies) == 3 + 25
     assert sum(bool(reply.failure) for reply in replies) == 67
+
+
+def test_one_audit_that_finishes_leaves_anothers_replies_to_resume():
+    def caller():
+        backend = Scripted(lambda call: "yes")
+        backend.identity["base_url"] = "http://127.0.0.1/v1"
+        return Caller(backend, Store.open())
+
+    interrupted, finished = Call(("first",)), Call(("second",))
+    caller().ask([interrupted])
+    (other := caller()).ask([finished])
+    other.finish()
+    assert caller().missing([interrupted, finished]) == [finished]

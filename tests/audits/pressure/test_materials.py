@@ -8,7 +8,7 @@ from gecobench.audits.pressure.materials import read_materials
 from gecobench.errors import InputError
 from tests.audits.pressure.deciders import SHIPPED
 
-_PAGE = Path(__file__).parents[3] / "docs" / "audit-pressure.md"
+_PAGE = Path(__file__).parents[3] / "docs/reference/audit-pressure.md"
 DOCUMENTED = re.search(r"```toml\n(.*?)```", _PAGE.read_text(encoding="utf-8"), re.DOTALL)[1]
 
 
