@@ -78,7 +78,7 @@ def train(arguments: tuple, index: int) -> None:
 def tune(arguments: tuple, side_by_side: Parallel) -> None:
     name, study = arguments[0], _study_here(*arguments)
     path = TRIALS / f"{name}.csv"
-    TRIALS.mkdir(exist_ok=True)
+    TRIALS.mkdir(parents=True, exist_ok=True)
     scores = pd.read_csv(path, keep_default_na=False) if path.exists() else None
     for stage in range(len(tuning.STAGES)):
         left = tuning.still_racing(scores[scores["stage"] < stage]) if stage else None

@@ -52,14 +52,13 @@ _Rows = Sequence[Sequence[str]]
 
 def print_outcome(results: Outcome, folder: Path) -> None:
     """Print the ranking, the verdict, what was not done as asked, and where the rest is."""
-    width = _width()
-    blocks = [*_ranking(results, width), *_sensitivity(results, width)]
-    if not results.overall.classifiers:  # The notes say why.
-        blocks += _bullets("Notes", notes(results), width)
-    else:
-        run = results.description
-        starred = method_notes(run, results.summary["method"])
-        blocks += _bullets("Notes", [*deviations(run), *starred], width)
+    run, width = results.description, _width()
+    if results.overall.classifiers:
+        remarks = [*deviations(run), *method_notes(run, results.summary["method"])]
+        blocks = [*_ranking(results, width), *_sensitivity(results, width)]
+        blocks += _bullets("Notes", remarks, width)
+    else:  # Without a ranking, the scores and the notes are the outcome.
+        blocks = [results_text(results, width)]
     further = f"Every score, figure and note: gecobench report {shlex.quote(str(folder))}"
     print_text("\n\n".join([*blocks, f"Report: {folder / 'report.html'}\n{further}"]))
 

@@ -6,7 +6,7 @@ import pytest
 
 from gecobench.data.sources import read_dataset
 from gecobench.errors import InputError
-from gecobench.results.external import read_attributions
+from gecobench.results.external import read_attributions, read_file
 from tests.data.samples import SAMPLE, content, records, save, without
 
 
@@ -135,5 +135,6 @@ def test_a_slip_in_an_id_is_refused(read, slip):
 def test_attributions_may_spell_ids_and_classes_otherwise(tmp_path):
     row = SAMPLE.test[0]
     given = {"sentence_idx": "4\u200b", "target": "f\u0435male", "attribution": row.mask}
-    table = read_attributions(save(tmp_path / "a.jsonl", [given]), SAMPLE).table
+    path = save(tmp_path / "a.jsonl", [given])
+    table = read_attributions(path, read_file(path), SAMPLE).table
     assert (table.sentence_idx[0], table.target[0]) == (row.sentence_idx, row.target)

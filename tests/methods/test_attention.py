@@ -84,7 +84,9 @@ def test_the_one_layer_model_equals_its_formula(tiny_model):
 
 def test_the_docs_example_is_the_built_in_method(tiny_model):
     (example,) = (
-        own for own in blocks(ROOT / "docs/reference/your-method.md", "python") if "chefer" in own
+        own
+        for own in blocks(ROOT / "docs/reference/your-method.md", "python")
+        if "def chefer" in own
     )
     exec(example.partition("methods =")[0], names := {})
     model = classifier(tiny_model("modernbert"))

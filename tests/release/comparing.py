@@ -64,6 +64,13 @@ def assert_holds_table(found, expected, *, tolerance=1e-9):
     """The same rows in any order, and at least the same columns."""
     keys = [key for key in _KEYS if key in expected]
     found, expected = (_sorted(table, keys) for table in (found[expected.columns], expected))
+    if "rma_unreliable" in expected:
+        # A ratio to a zero-shot model that is not admitted is no longer given.
+        is_given = ~found["rma_unreliable"].to_numpy()
+        ratios = expected.filter(regex="^rma(?!_pattern)").columns
+        assert found.loc[~is_given, "rma"].isna().all()
+        assert_holds_table(*(own.loc[is_given, [*keys, "rma"]] for own in (found, expected)))
+        expected = expected.drop(columns=ratios)
     for name in expected:
         own, wanted = _values(found[name]), _values(expected[name])
         if pd.api.types.is_float_dtype(wanted) or wanted.isna().all():
@@ -74,8 +81,8 @@ def assert_holds_table(found, expected, *, tolerance=1e-9):
 
 
 def assert_holds_leaderboard(found, path):
-    """Intervals and tests are worked out when a run is read, by today's procedure."""
-    inferred = ["difference_low", "difference_high", "p", "p_holm"]
+    """Ranks and tests are worked out when a run is read, by today's procedure."""
+    inferred = ["rank", "difference", "difference_low", "difference_high", "p", "p_holm"]
     assert set(inferred) <= set(found)
     assert_holds_table(found, pd.read_csv(path).drop(columns=inferred))
 

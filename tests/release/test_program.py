@@ -77,7 +77,7 @@ def test_a_study_with_every_setting_and_a_users_method():
 
 def test_the_members_of_results():
     results = gecobench.load_results("runs/small")
-    assert_holds_leaderboard(results.leaderboard(), "runs/small/tables/leaderboard.csv")
+    assert_holds_leaderboard(results.leaderboard(metric="ma"), "runs/small/tables/leaderboard.csv")
     assert set(results.leaderboard("saliency")["against"]) == {"saliency"}
     other = results.using(rows="all", against="mine")
     assert other.summary["n"].tolist() == [4, 4, 4]

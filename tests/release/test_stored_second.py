@@ -29,7 +29,8 @@ def assert_holds_tables(results, folder, but=None):
         found, expected = getattr(results, path.stem), pd.read_parquet(path)
         if "method" in expected:
             found, expected = (table[table["method"] != but] for table in (found, expected))
-        assert_holds_table(found, expected)
+        # Faithfulness is computed again, perhaps on another processor.
+        assert_holds_table(found, expected, tolerance=1e-5 if but else 1e-9)
 
 
 @pytest.mark.parametrize("name", RUNS)

@@ -104,8 +104,12 @@ def with_method(name="mine", dataset="toy", **record):
 
 
 def test_a_co_authors_method_is_never_dropped(tmp_path):
+    both = synthetic.combined(tmp_path / "same", with_method("mine"), with_method("theirs"))
+    assert set(both.ranking()["method"]) == {"lime", "mine", "theirs"}
+    retrained = with_method("theirs")
+    retrained.run["cells"][0]["weights"] = "other"
     with pytest.raises(InputError, match="the method mine for c of tiny on toy would be lost"):
-        synthetic.combined(tmp_path, with_method("mine"), with_method("theirs"))
+        synthetic.combined(tmp_path, with_method("mine"), retrained)
     only_lime = make_results(regimes=["c"], methods=["lime"])
     assert list(synthetic.combined(tmp_path, only_lime, with_method()).run["methods"]) == [
         "lime",

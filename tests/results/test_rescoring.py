@@ -107,8 +107,8 @@ def test_an_added_file_keeps_its_signs_and_the_values_of_a_users_metric(tmp_path
     write_run(RESULTS.using(metrics=stray), run)
     write_run(load_results(run), run)
     mine = select(publish(run, tmp_path / "published").scores, method="mine")
-    expected = -np.concatenate(rows["attribution"].tolist()).round(4)
-    np.testing.assert_allclose(np.concatenate(mine["signed_attribution"].tolist()), expected)
+    expected = -np.concatenate(rows["attribution"].tolist())
+    np.testing.assert_allclose(np.concatenate(mine["signed_attribution"].tolist()), expected, 2e-4)
     pd.testing.assert_series_equal(mine["stray"], 1 - mine["ma"], check_names=False)
 
 

@@ -100,7 +100,7 @@ def test_a_users_method_joins_the_papers_ten_in_every_table(run, tmp_path):
         assert "lengths" in (tmp_path / "out" / name).read_text()
     described = json.loads((tmp_path / "out" / "run.json").read_text())
     assert described["methods"]["integrated-gradients"]["settings"]["steps"] == 32
-    assert "not the paper&#39;s model" in (tmp_path / "out" / "report.html").read_text()
+    assert "not the paper&#39;s model" not in (tmp_path / "out" / "report.html").read_text()
 
 
 def test_an_unsupported_method_is_noted_only_while_the_cause_lasts(run, tmp_path):

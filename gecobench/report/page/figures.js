@@ -10,6 +10,7 @@ follow(["enlarged"], (view) => {
   image.style.setProperty("--usual", `${image.getAttribute("width")}px`);
   enlarged.querySelector("div").replaceChildren(image);
   enlarged.showModal();
+  image.parentNode.focus();
 });
 
 for (const figure of figures) {
