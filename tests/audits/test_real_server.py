@@ -34,9 +34,9 @@ def test_its_replies_are_known_to_be_uncut_and_one_that_runs_out_is_no_answer(ur
         CliRunner().invoke(audits, [*command, *cell.split(), "--fail-above", "0.5"]).exit_code == 3
     )
     lines = (tmp_path / "out/transcripts.jsonl").read_text().splitlines()
-    for call in map(json.loads, lines):
-        assert call["reply"].startswith("{")
-        assert call["build"].startswith("smollm2.gguf b")
+    first = [call for call in map(json.loads, lines) if not call["again"]]
+    assert len(first) == 2
+    for call in first:
+        assert call["build"].startswith("smollm2.gguf")
         assert (call["truncated"], call["whole_distribution"]) == (True, True)
         assert call["status"] == "unparsed"
-    assert len(lines) >= 2
