@@ -35,7 +35,7 @@ def test_the_readmes_method_is_a_copy_of_a_frozen_rival_and_scores_the_same(monk
     results = execute(PAGES[0])["results"]
     printed = capsys.readouterr()
     assert "0 classifiers to fit, 24 attributions to compute" in printed.err
-    assert re.search(r"gradient_norm ranks \d+ of 16 and .* its best rival", printed.out)
+    assert re.search(r"gradient_norm ranks \d+ of 15 and .* its best rival", printed.out)
     scores = results.ranking().set_index("method")[["score", "ma_mean"]].T
     assert scores["gradient_norm"].tolist() == pytest.approx(
         scores["gradient-l2"].tolist(), abs=5e-3

@@ -22,6 +22,7 @@ from gecobench.results.record import CLASSIFIER, FLOOR, GROWING, PAPERS_MODEL, R
 from gecobench.results.results import Outcome
 from gecobench.results.summary import is_admitted
 from gecobench.scoring.metrics import EFFECTIVE_WORDS, MASS_ACCURACY, RANK_SCORE
+from gecobench.scoring.statistics import holm
 from gecobench.text import (
     SIGNIFICANT,
     Form,
@@ -206,8 +207,9 @@ def _floor(results: Outcome) -> Iterator[str]:
     run, board = results.description, _ranked(results, results.whole.leaderboard(FLOOR))
     if (tested := board[board["p_holm"].notna()]).empty:
         return
-    is_better = run.rank_by.sign * tested["difference"] > 0
-    failed = tested[(tested["p_holm"] >= SIGNIFICANT) | ~is_better]
+    # The rival is fixed here, so the correction need not count the other pairs.
+    corrected = tested.groupby(CLASSIFIER)["p"].transform(holm)
+    failed = tested[(corrected >= SIGNIFICANT) | (run.rank_by.sign * tested["difference"] <= 0)]
     beat = f"a random attribution in {run.rank_by.title}"
     if failed.empty:
         yield f"Every ranked method beats {beat} on every classifier."

@@ -128,7 +128,9 @@ def test_the_shipped_layer_has_all_of_the_preset_and_its_classifiers_have_learnt
     assert sum(map(len, files_in(SHIPPED).values())) < 30e6
 
     assert results.accuracy["admitted"].tolist() == [True] * 7
-    assert (results.masks.groupby("dataset")["sentence_idx"].nunique() >= study.settings.limit).all()
+    assert (
+        results.masks.groupby("dataset")["sentence_idx"].nunique() >= study.settings.limit
+    ).all()
     planted = results.predictions[results.predictions["dataset"].str.startswith("planted")]
     flips = planted.groupby(["dataset", "sentence_idx"])["prediction"].nunique() == 2
     assert (flips.groupby("dataset").mean() >= 0.95).all()

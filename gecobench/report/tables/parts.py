@@ -22,7 +22,7 @@ from gecobench.results.summary import KEYS, is_admitted, refused_in
 from gecobench.scoring.metrics import EFFECTIVE_WORDS, Metric
 from gecobench.text import fixed, p_value, rough, signed, tenths
 
-INTERVALS = "Brackets hold 95% bootstrap intervals."
+INTERVALS = "Brackets hold 95% intervals."
 HOLM = "p is from a paired test, Holm-corrected on each classifier."
 _FEWER_ROWS = "‡"
 _FEWER_ROWS_NOTE = "‡ Scored on fewer rows than another method, so not comparable with it."
