@@ -141,6 +141,7 @@ def freeze(study: Study, model: str, folder: Path) -> None:
         "model": study.models[model].fingerprint,
         "cannot_run": {method: reason for (_, method), reason in refusals.items()},
     }
+    folder.mkdir(exist_ok=True)
     (folder / MANIFEST).write_text(json.dumps(about, indent=2) + "\n", encoding="utf-8")
     print(plan.outline(study, plan.pending_jobs(study)))
 

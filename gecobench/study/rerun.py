@@ -125,7 +125,7 @@ def _models(run: Run, given: Sequence[str], store: Store) -> dict[str, str]:
 
 
 def _compare(results: Outcome, anew: Outcome, rows: int) -> Iterator[Check]:
-    again = "what the code gives here"
+    again = "what the study gives here"
     lines = _paired(anew.predictions, results.predictions, [*CELL, *ROW], "prediction")
     # Another processor can change a few predictions that are near a tie.
     agree = lines["prediction"] == lines["stored"]

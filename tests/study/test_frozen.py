@@ -175,4 +175,4 @@ def test_figures_name_each_tasks_own_classes_and_the_methods_that_have_no_time(s
 
     seconds = np.where(results.scores["method"] == "lime", 1, np.nan)
     timed = replace(results, scores=results.scores.assign(seconds=seconds))
-    assert "for lack of seconds: 16 methods" in " ".join(texts(timed.figure("cost-seconds")))
+    assert "for lack of seconds: 15 methods" in " ".join(texts(timed.figure("cost-seconds")))

@@ -154,7 +154,7 @@ def test_only_a_rerun_finds_a_consistent_forgery(public, rerun):
     scores.update(add_metrics(scores, results.masks))
     write_run(replace(results), public)  # A copy has no statistics yet.
     assert gecobench.verify(public)
-    assert "differ from what the code gives here" in failures(rerun(public))
+    assert "differ from what the study gives here" in failures(rerun(public))
     assert "method mine" in failures(rerun(public))
 
 
