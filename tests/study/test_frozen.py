@@ -14,6 +14,8 @@ import gecobench
 from gecobench import suite
 from gecobench.models.classifier import Classifier
 from gecobench.report.terminal import results_text
+from gecobench.results.privacy import published
+from gecobench.results.texts import with_text
 from gecobench.store import layer_folder
 from gecobench.study.collect import collect
 from gecobench.study.frozen import MANIFEST
@@ -176,3 +178,9 @@ def test_figures_name_each_tasks_own_classes_and_the_methods_that_have_no_time(s
     seconds = np.where(results.scores["method"] == "lime", 1, np.nan)
     timed = replace(results, scores=results.scores.assign(seconds=seconds))
     assert "for lack of seconds: 15 methods" in " ".join(texts(timed.figure("cost-seconds")))
+
+
+def test_a_published_run_gets_each_draws_own_words_back(shipped):
+    results = shipped[1]
+    words = with_text(published(results), "suite").words["words"]
+    assert words.tolist() == results.words["words"].tolist()
