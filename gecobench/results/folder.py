@@ -6,7 +6,7 @@ user's own files in `figures/` are safe.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -61,8 +61,8 @@ def write_run(results: Outcome, out: str | Path, more: Mapping[str, str] = {}) -
     """Save `results` and `more` files, and return them with any attributions that were added."""
     if results.source:
         raise InputError(f"{out}: a selection is not saved as a run, which would lose the rest")
-    folder = Path(out)
-    with locked(folder), _RUN.writing(folder, ours := _our_files(folder)) as files:
+    folder, anew = Path(out), [*source_files(results), *more]
+    with locked(folder), _RUN.writing(folder, ours := _our_files(folder, anew)) as files:
         results = with_added(_with_one_id_type(results), folder)
         checksums = {}
         for name, frame in results.tables.items():
@@ -119,17 +119,21 @@ def _source_places(run: Run) -> dict[str, str]:
     }
 
 
-def _our_files(folder: Path) -> list[str]:
-    """The files that the folder's run and its report have on record."""
+def _our_files(folder: Path, anew: Collection[str] = ()) -> list[str]:
+    """The files that the folder's run and its report have on record.
+
+    Citations, and a damaged run's sources, are on none. They count only if they are written `anew`.
+    """
     try:
         run = read_description(folder)
         # The record may be someone else's, so it is not trusted to name other files.
         tables = [f"{name}.parquet" for name in TABLES if f"{name}.parquet" in run.tables]
         tables += _source_places(run)
-        tables += _OF_A_PUBLISHED_RUN if run.is_published else ()
+        if run.is_published:
+            tables += [name for name in _OF_A_PUBLISHED_RUN if name in anew]
     except InputError:  # The folder is new, or its run was damaged or interrupted.
         tables = [f"{name}.parquet" for name in TABLES]
-        tables += [path.relative_to(folder).as_posix() for path in folder.glob("source/**/*.py")]
+        tables += anew
     if "snapshots.parquet" in tables:
         tables.append(_TRAJECTORY)
     report = [_REPORT_RECORD, "ranking.csv", "contrasts.csv", *last_report(folder)[0]]

@@ -102,3 +102,16 @@ def test_another_run_is_not_published_over(tmp_path):
     with pytest.raises(InputError, match="holds another run"):
         publish(tmp_path / "run", tmp_path / "other")
     assert contents(tmp_path / "other") == before
+
+
+def test_saving_a_run_again_removes_no_file_that_it_does_not_record(tmp_path):
+    write_run(PLAIN, run := tmp_path / "run")
+    public = publish(run, tmp_path / "public")
+    write_run(public, tmp_path / "public")
+    assert (tmp_path / "public/references.bib").exists()
+
+    (run / "source").mkdir()
+    (run / "source/own.py").touch()
+    (run / "run.json").write_text("cut short")
+    write_run(PLAIN, run)
+    assert (run / "source/own.py").exists()
