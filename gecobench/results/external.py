@@ -234,7 +234,7 @@ class Placement:
 
 
 def find_placement(
-    run: Run, method: str, fingerprints: Collection[str] | None, **wanted: str | int | None
+    run: Run, method: str, fingerprints: Collection[str], **wanted: str | int | None
 ) -> Placement:
     """The run's one cell that fits `wanted`, where an axis may be None if there is no choice."""
     own = [name for name, entry in run.methods.items() if not entry.added]
@@ -244,8 +244,7 @@ def find_placement(
     cells = [
         cell
         for cell in run.cells
-        if fingerprints is None
-        or run.datasets[cell.dataset].fingerprint_of(cell.seed) in fingerprints
+        if run.datasets[cell.dataset].fingerprint_of(cell.seed) in fingerprints
     ]
     if not cells:
         raise InputError(f"the data is none of the run's datasets: {', '.join(run.datasets)}")
