@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gecobench.api.results import Results
 from gecobench.errors import InputError
-from gecobench.report.figures import named_pictures
+from gecobench.report.figures import named_charts, pictures
 from gecobench.report.table import choice_of_width
 from gecobench.results.folder import (
     check_writable,
@@ -33,7 +33,7 @@ def paper_figures(out: str | Path, *, width: str | None = None) -> Results:
         if (there.cells, there.methods) != (ours.cells, ours.methods):
             raise InputError(f"{out}: holds another run, which would be lost; choose another")
     results = write_run(results, folder)
-    pictures = named_pictures(results, FIGURES, width)
-    files = {name: own for picture in pictures for name, own in picture.by_path.items()}
+    drawn = pictures(named_charts(results, FIGURES, width))
+    files = {name: own for picture in drawn for name, own in picture.by_path.items()}
     replace_report(folder, results, files, complete=False)
     return Results.of(results)

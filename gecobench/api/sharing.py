@@ -1,6 +1,6 @@
 """Publishing a run, and verifying one that someone has published."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,13 +24,23 @@ def publish(run_folder: str | Path, out: str | Path, *, source: bool = True) -> 
     """
     results = published(load_results(run_folder), with_source=source)
     check_publishable(Path(run_folder), Path(out))
-    results = write_run(results, out, citation(results))
+    _check_unedited(Path(out), cited := citation(results))
+    results = write_run(results, out, cited)
     for name in source_files(results):
         say(f"Included {Path(out, name)}.")
     for name, method in results.description.methods.items():
         if source and not (method.built_in or method.entry or method.sweep):
             say(f"The run has no source of {name}, so a reviewer cannot run it again.")
     return Results.of(results)
+
+
+def _check_unedited(folder: Path, cited: Mapping[str, str]) -> None:
+    """Refuse to replace a paragraph or references that someone has changed since publishing."""
+    for name, text in cited.items():
+        if (path := folder / name).is_file():
+            there = path.read_text("utf-8", "replace")
+            if there != text and there != citation(load_results(folder))[name]:
+                raise InputError(f"{path}: was edited, and would be overwritten; move it")
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,6 +1,7 @@
 """Scoring a file of attributions that were made elsewhere, alone or as a method of a run."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import ceil, isnan
 from pathlib import Path
@@ -176,19 +177,29 @@ def _placed(
             source, [name] if name else [], None, redraw, encoding=encoding
         )
     }
-    parts = external.by_classifier(records)
-    is_one, seen = len(parts) == 1, set()
-    for stated, own in parts.items():
-        wanted: dict[str, Any] = dict(zip(CELL, stated, strict=True))
+    seen = set()
+    for columns, own in external.by_classifier(records).items():
+        wanted: dict[str, Any] = dict(zip(CELL, columns, strict=True))
         for axis, option in options.items():
-            if option is not None and not is_one and wanted[axis] is not None:
-                raise InputError(f"the file has a column {axis}, so leave out --{axis}")
+            # An option overrides a column that is about something else, as `model = mine` is.
+            stated, given = (_entry(run, axis, each) for each in (wanted[axis], option))
+            if option is not None and stated is not None and stated != given:
+                raise InputError(f"the file's column {axis} says {stated}, so leave out --{axis}")
             wanted[axis] = wanted[axis] if option is None else option
         placed = external.find_placement(run, method, by_content, **wanted)
         if placed in seen:
             raise InputError(f"the file names {run.place(*placed.classifier)} in two ways")
         seen.add(placed)
         yield placed, by_content[placed.fingerprint], own
+
+
+def _entry(run: Run, axis: str, text: object) -> str | None:
+    """Return the run's model, regime or seed that is so called, if it has one."""
+    if axis == "seed":
+        return str(text) if str(text) in {str(cell.seed) for cell in run.cells} else None
+    with suppress(InputError):
+        return None if text is None else run.named(axis, str(text))
+    return None
 
 
 def _together(cards: dict[Placement, Scorecard]) -> Scorecard:

@@ -91,12 +91,12 @@ def _files(
     results: Outcome, width: str | None, *, complete: bool, captions: bool
 ) -> dict[str, str | bytes]:
     # Matplotlib takes a second to import, which `gecobench score` and workers need not pay.
-    from gecobench.report.figures import pictures
+    from gecobench.report.figures import charts, pictures
     from gecobench.report.page import render_page
 
     tables = report_tables(results, complete=complete)
     tables = [replace(table, width=width or table.width) for table in tables]
-    drawn = pictures(results, complete=complete, width=width, notes=captions)
+    drawn = pictures(charts(results, complete=complete, width=width, notes=captions))
     files: dict[str, str | bytes] = {}
     files["report.html"] = render_page(results, tables, drawn, complete=complete)
     for table in tables:

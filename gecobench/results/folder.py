@@ -9,6 +9,7 @@ import json
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -159,7 +160,8 @@ def load_results(path: str | Path) -> Outcome:
         if tables[name] is not None:
             tables[name] = tables[name].drop(columns=outdated(run), errors="ignore")
     paths = (folder / name for name in _source_places(run))
-    tables["sources"] = {file_sha256(path): path.read_bytes() for path in paths if path.is_file()}
+    sources = (path.read_bytes() for path in paths if path.is_file())
+    tables["sources"] = {sha256(content).hexdigest(): content for content in sources}
     # A run that is older than a metric, or than its definition, gets it now.
     return Outcome(without_outdated(run), **tables).using(
         metrics=model_free_metrics(tables["masks"])

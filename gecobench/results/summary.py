@@ -189,7 +189,7 @@ def summarise(run: Run, rows: pd.DataFrame, accuracy: pd.DataFrame) -> pd.DataFr
         summary = summary.join(_relative(rows, reference, name))
         summary[f"{name}_n"] = summary[f"{name}_n"].fillna(0).astype(int)
     summary = summary.join(_rma_tests(rows[rows["regime"] != run.zero_shot_regime]))
-    recall = accuracy.drop(columns=["n", "seeds", "at_chance", "admitted"])
+    recall = accuracy.drop(columns=["n", "seeds", "admitted"])
     summary = summary.reset_index().merge(recall, how="left")
 
     weak = accuracy[(accuracy["regime"] == run.zero_shot_regime) & ~accuracy["admitted"]]
@@ -203,18 +203,13 @@ def summarise(run: Run, rows: pd.DataFrame, accuracy: pd.DataFrame) -> pd.DataFr
 
 
 def accuracy_table(run: Run, predictions: pd.DataFrame) -> pd.DataFrame:
-    """Accuracy and each target's recall on the whole test split, pooled over seeds.
-
-    `at_chance` marks a classifier that recalls some class no better than guessing.
-    """
+    """Accuracy and each target's recall on the whole test split, pooled over seeds."""
     own = predictions[~run.on_other_task(predictions)]
     own = own.assign(right=own["prediction"] == own["target"])
     table = own.groupby(CLASSIFIER).agg(
         n=("right", "size"), seeds=("seed", "nunique"), accuracy=("right", "mean")
     )
     recall = own.groupby([*CLASSIFIER, "target"])["right"].mean().unstack().reindex(table.index)
-    chance = [run.datasets[dataset].guessing for dataset, *_ in table.index]
-    table["at_chance"] = recall.min(axis=1).to_numpy(float) <= np.array(chance) + 1e-12
     cells = pd.DataFrame(cell.model_dump() for cell in run.cells)
     if cells["original_accuracy"].notna().any():
         table = table.join(cells.groupby(CLASSIFIER)["original_accuracy"].mean().astype(float))

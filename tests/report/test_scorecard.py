@@ -196,6 +196,15 @@ def test_one_file_can_hold_all_of_a_runs_classifiers(file, run):
     assert "mine ranks " in str(card)
 
 
+def test_an_option_overrides_a_column_only_if_that_names_no_classifier(file, run):
+    rows = [row | {"regime": "c"} for row in halves()]
+    with pytest.raises(InputError, match="column regime says c, so leave out --regime"):
+        score(file(rows), data=DATA, add_to=run, regime="ce")
+    rows = [row | {"regime": "cold start"} for row in halves()]
+    scores = score(file(rows), data=DATA, add_to=run, regime="ce").results.scores
+    assert set(select(scores, method="mine")["regime"]) == {"ce"}
+
+
 def test_an_added_method_is_paired_with_its_own_seed(file, run):
     write_run(make_results([DATA], ["c"], ["lime"], seeds=3), run)
     results = score(file(halves()), data=DATA, add_to=run, seed=2).results

@@ -104,6 +104,17 @@ def test_another_run_is_not_published_over(tmp_path):
     assert contents(tmp_path / "other") == before
 
 
+def test_publishing_again_keeps_edited_references(tmp_path):
+    write_run(PLAIN, run := tmp_path / "run")
+    for _ in range(2):
+        publish(run, public := tmp_path / "public")
+    (public / "references.bib").write_text("@misc{mine}")
+    before = contents(public)
+    with pytest.raises(InputError, match=r"references\.bib: was edited"):
+        publish(run, public)
+    assert contents(public) == before
+
+
 def test_saving_a_run_again_removes_no_file_that_it_does_not_record(tmp_path):
     write_run(PLAIN, run := tmp_path / "run")
     public = publish(run, tmp_path / "public")

@@ -138,19 +138,15 @@ def figure(results: Outcome, name: str, width: str | None = None, *, notes: bool
     return drawn
 
 
-def pictures(
-    results: Outcome, *, complete: bool, width: str | None = None, notes: bool = True
-) -> list[Picture]:
-    """Return every figure that the results allow, or only those that `gecobench run` draws."""
+def pictures(drawn: Iterable[Chart]) -> list[Picture]:
+    """Draw these charts, and return them as files."""
     with house_style():
-        drawn = charts(results, complete=complete, width=width, notes=notes)
         return [picture(each.name, each.title, each.caption, each.figure) for each in drawn]
 
 
-def named_pictures(results: Outcome, names: Iterable[str], width: str | None) -> list[Picture]:
-    with house_style():
-        drawn = (chart for name in names for chart in _named(results, name).charts(name, width))
-        return [picture(each.name, each.title, each.caption, each.figure) for each in drawn]
+def named_charts(results: Outcome, names: Iterable[str], width: str | None) -> Iterator[Chart]:
+    for name in names:
+        yield from _named(results, name).charts(name, width)
 
 
 def charts(
