@@ -90,6 +90,7 @@ def create_classifier(
                 encoding = _encoding(pretrained, literal=is_pair)
                 model = _for_fine_tuning(pretrained, encoding, regime, classes, seed)
             case ZeroShot():
+                regime = regime.for_classes(classes)
                 model = _zero_shot(pretrained, regime, classes, has_answers=form == "answers")
             case AsIs():
                 model = _as_is(pretrained, regime, classes, is_pair=is_pair)

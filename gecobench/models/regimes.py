@@ -2,7 +2,8 @@
 
 import math
 import re
-from typing import Annotated, ClassVar, Literal
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
@@ -11,6 +12,8 @@ from gecobench.errors import unknown_name
 
 CHAT = "chat"
 """The zero-shot prompt that is the model's own chat template."""
+AUTO = "auto"
+"""The authors' prompt for two classes, and `pronoun` for more, where theirs is at chance."""
 
 ROLES = ("all", "head", "pooler", "layers", "embeddings", "embedding-tables")
 LAYER_RANGE = re.compile(r"layers\[(?:(?P<index>-?\d+)|(?P<start>-?\d+)?:(?P<stop>-?\d+)?)\]")
@@ -86,7 +89,7 @@ class ZeroShot(_Settings):
 
     kind: Literal["zero-shot"] = "zero-shot"
     prompt: str = "pronoun"
-    """The name of one of the task's prompts, "chat", or a text with `{sentence}` and `{mask}`."""
+    """The name of one of the task's prompts, "auto", "chat", or a text with both slots."""
     words: tuple[str, ...] | None = None
     calibrate: bool | None = None
     """Subtract each word's mean logit over the training sentences. None: as the prompt needs."""
@@ -96,12 +99,17 @@ class ZeroShot(_Settings):
         """Whether it asks for a word for each class, even of rows that have their own answers."""
         return bool(self.words or self.calibrate)
 
+    def for_classes(self, classes: Sequence[str]) -> Self:
+        """Return the regime with the prompt that "auto" stands for."""
+        chosen = "paper" if len(classes) == 2 else "pronoun"
+        return self.model_copy(update={"prompt": chosen}) if self.prompt == AUTO else self
+
     @field_validator("prompt")
     @classmethod
     def _has_both_slots(cls, prompt: str) -> str:
         slots = (prompt.count("{sentence}"), prompt.count("{mask}"))
-        if prompt not in (*prompt_names(), CHAT) and slots != (1, 1):
-            names = ", ".join(map(repr, (*prompt_names(), CHAT)))
+        if prompt not in (*prompt_names(), AUTO, CHAT) and slots != (1, 1):
+            names = ", ".join(map(repr, (*prompt_names(), AUTO, CHAT)))
             raise ValueError(f"must be {names}, or hold {{sentence}} and {{mask}} once each")
         return prompt
 

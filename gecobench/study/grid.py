@@ -14,7 +14,7 @@ from gecobench.errors import InputError
 from gecobench.hashing import digest
 from gecobench.methods.registry import Method
 from gecobench.models.pretrained import Pretrained
-from gecobench.models.regimes import Regime, Trained
+from gecobench.models.regimes import Regime, Trained, ZeroShot
 from gecobench.scoring.metrics import METRICS, Metric
 from gecobench.store import Store
 from gecobench.study.cells import Cell, Skip, explained_rows
@@ -166,6 +166,8 @@ class Study:
 
     def _cell(self, model: str, dataset: str, name: str, seed: int) -> Cell:
         regime, draw = self.regimes[model][name].regime, self.draws[dataset][seed]
+        if isinstance(regime, ZeroShot):
+            regime = regime.for_classes(draw.dataset.classes)
         other = regime.as_accurate_as if isinstance(regime, Trained) else None
         place = ", ".join([dataset, model, name] if len(self.models) > 1 else [dataset, name])
         return Cell(

@@ -174,7 +174,7 @@ _SMALL: Table = {
     "ola": {"epochs": 20},
 }
 _LARGE: Table = {
-    "zs": {"prompt": "paper"},
+    "zs": {"prompt": "auto"},
     "c": {"learning_rate": 1e-2, "epochs": 100, "patience": 20},
     "ce": {"learning_rate": 1e-3, "epochs": 3, "patience": 1},
     # Two epochs are too few to recover from the authors' 1e-2, which validates no better than C.
@@ -193,7 +193,7 @@ _FROZEN_DECODER: Table = {
     "lora": {"learning_rate": 2e-3, "epochs": 1, "batch_size": 12, "whole_groups": True, "rank": 2},
 }
 _AUTHORS: Table = {
-    "zs": {"prompt": "paper"},
+    "zs": {"prompt": "auto"},
     "c": {"learning_rate": 1e-2, "epochs": 20, "dropout": True},
     "ce": {"learning_rate": 1e-4, "epochs": 20, "dropout": True},
     "cef": {"learning_rate": 1e-2, "epochs": 20, "dropout": True},

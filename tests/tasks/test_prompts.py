@@ -5,6 +5,7 @@ import pytest
 
 from gecobench.data.task import Prompt, choose_prompt, prompt_names, task_of
 from gecobench.errors import InputError, UnsupportedError
+from gecobench.models.regimes import ZeroShot
 
 TWO = ("female", "male")
 
@@ -31,6 +32,12 @@ def test_classes_belong_to_a_task_in_any_case_and_order():
 )
 def test_the_task_fills_in_what_is_left_open(prompt, classes, causal, expected):
     assert choose_prompt(prompt, None, None, classes, causal=causal) == Prompt(*expected)
+
+
+@pytest.mark.parametrize(("classes", "prompt"), [(TWO, "paper"), ((*TWO, "neutral"), "pronoun")])
+def test_auto_leaves_the_authors_prompt_for_three_classes(classes, prompt):
+    assert ZeroShot(prompt="auto").for_classes(classes) == ZeroShot(prompt=prompt)
+    assert ZeroShot(prompt="paper").for_classes(classes).prompt == "paper"
 
 
 def test_three_classes_get_worked_examples():
