@@ -87,8 +87,9 @@ def test_a_run_draws_its_models_snapshots_and_sweeps(tmp_path, monkeypatch):
     first = as_model(with_snapshots(swept, (0, 10, 20_000), stopped=[1]), "org/all-MiniLM-L6-v2")
     results = combined(tmp_path, first, as_model(make_results(None, ["c"], ["lime"], 2), LONG))
     seen = legible_text(results, monkeypatch, complete=False)
-    labels = {"C, minus all-MiniLM-L6-v2", "Training step (log scale)", "cef by train"}
-    assert {"toy, all-MiniLM-L6-v2", *labels} <= seen
+    assert {"toy, all-MiniLM-L6-v2", "Training step (log scale)", "cef by train"} <= seen
+    title = r"C, minus all-MiniLM-L6-v2\s\([\d.]+%\s/\s[\d.]+%"
+    assert any(re.match(title, text) for text in seen)
     assert not [text for text in seen if "BERT" in text]
 
 

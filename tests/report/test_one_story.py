@@ -97,7 +97,9 @@ def test_any_metric_has_a_figure_and_a_table_by_regime(planted):
     pd.testing.assert_series_equal(
         table.data.set_index("method")["roc_auc_ce"].sort_index(), means["ce"], check_names=False
     )
-    drawn = planted.figure("ROC-AUC").axes[1].lines[0].get_xdata()
+    drawn = [
+        bar.vertices[1, 0] for bar in planted.figure("ROC-AUC").axes[1].collections[0].get_paths()
+    ]
     assert sorted(drawn) == pytest.approx(sorted(means["ce"]))
 
 

@@ -14,7 +14,12 @@ from gecobench.report.figures import marks
 from gecobench.report.figures.grid import Footer, Grid, Panel, by_classifier, by_dataset, data_of
 from gecobench.report.figures.marks import Levels
 from gecobench.report.figures.style import INK, Look, series_look, told_apart, width_of
-from gecobench.report.wording import CURVES_ROWS, contrast_label, counted_rows, method_label
+from gecobench.report.wording import (
+    CURVES_ROWS,
+    contrast_label,
+    counted_rows,
+    method_label,
+)
 from gecobench.results.record import CELL, CLASSIFIER
 from gecobench.results.regimes import CURVE, other_side, sweep_curves
 from gecobench.results.results import Outcome
@@ -47,15 +52,20 @@ def contrasts(results: Outcome, between: str) -> Grid | None:
             marks.forest(axes, y, some, ["low", "high"], look)
         methods.mark_absent(axes, own)
 
+    def panel(own: pd.DataFrame) -> Panel:
+        row = own.iloc[0]
+        both = f"{percent(row.accuracy)} / {percent(row.accuracy_against)}"
+        if row.steps + row.steps_against > 0:
+            both += f"; {row.steps:,.0f} / {row.steps_against:,.0f} steps"
+        title = f"{contrast_label(run, row.regime, between, row.against)} ({both})"
+        return Panel(run.place(row.dataset, row.model), title, own, other_side(own))
+
     sides = table.groupby([*CLASSIFIER, "against"], sort=False)
     return Grid(
         f"Contrasts between {between}s",
         f"Each method's mean difference between two {between}s, on the pairs of "
         f"{counted_rows(run.rows)} that both have. Methods that ignore the model are left out.",
-        [
-            Panel(run.place(*of), contrast_label(run, regime, between, other), own, other_side(own))
-            for (*of, regime, other), own in sides
-        ],
+        [panel(own) for _, own in sides],
         paint,
         x_label="Difference",
         rows=methods.labels,
@@ -64,7 +74,7 @@ def contrasts(results: Outcome, between: str) -> Grid | None:
         footer=lambda _: [
             *marks.legend((m.heading, looks[m.name]) for m in metrics),
             f"Lines are 95% intervals. Filled: p < {SIGNIFICANT}, Holm-corrected over the regimes "
-            "and methods of that dataset, model and metric.",
+            "and methods of that dataset, model and metric. Titles give each side's accuracy.",
             *methods.notes,
         ],
     )

@@ -179,47 +179,36 @@ _WORD_WIDTH, _WORDS_IN_PANEL = 0.11, 14
 
 
 def by_regime(results: Outcome, metric: Metric) -> Grid | None:
-    run, marked = results.description, results.marked
-    rows = marked[marked["counted"] & ~marked["method"].isin(run.sweep_methods)]
-    if (rows := rows.dropna(subset=metric.name)).empty:
+    """Mass Accuracy gets the paper's boxes. They would collapse where most rows are perfect."""
+    return _boxes(results) if metric == MASS_ACCURACY else _bars(results, metric)
+
+
+def _bars(results: Outcome, metric: Metric) -> Grid | None:
+    run, summary = results.description, results.summary
+    means = summary.reindex(columns=list(metric.estimate)).set_axis(["mean", "low", "high"], axis=1)
+    table = summary[[*CLASSIFIER, "method"]].join(means.astype(float)).dropna(subset="mean")
+    if (table := table[~table["method"].isin(run.sweep_methods)]).empty:
         return None
-    methods, table = Levels.of(run, "method", rows), _boxes(results, rows, metric)
-    chance = "Random floor (median)" if metric == MASS_ACCURACY else "Chance"
+    methods, chance = Levels.of(run, "method", table), _CHANCE.get(metric.name)
 
-    def paint(axes: Axes, boxes: pd.DataFrame) -> None:
-        y = methods.rows(boxes).to_numpy()
-        corners = [
-            [(low, row - 0.33), (high, row - 0.33), (high, row + 0.33), (low, row + 0.33)]
-            for row, low, high in zip(y, boxes[0.25], boxes[0.75], strict=True)
-        ]
-        colours = [methods.looks[method].colour for method in boxes["method"]]
-        axes.hlines(y, boxes[0.05], boxes[0.95], color=INK, lw=0.5)
-        axes.add_collection(PolyCollection(corners, fc=colours, ec=INK, lw=0.3, zorder=3))
-        axes.vlines(boxes[0.5], y - 0.33, y + 0.33, color="white", lw=1.5, zorder=4)
-        axes.vlines(boxes[0.5], y - 0.42, y + 0.42, color=INK, lw=0.7, zorder=4)
-        axes.plot(boxes["mean"], y, zorder=5, **_MEAN)
-        for floor in boxes["floor"].dropna().unique():
-            axes.axvline(floor, **marks.CHANCE)
-        for median in boxes.loc[boxes["method"] == CEILING, 0.5]:
-            axes.axvline(median, **_UPPER_BOUND)
-        _score_x(axes, metric, pd.concat([table[0.05], table[0.95], table["mean"]]))
-        methods.mark_absent(axes, boxes)
+    def paint(axes: Axes, own: pd.DataFrame) -> None:
+        y = methods.rows(own).to_numpy()
+        _rectangles(axes, methods, own, own["mean"] * 0, own["mean"])
+        axes.hlines(y, own["low"], own["high"], color=INK, lw=0.7, zorder=4)
+        if chance is not None:
+            axes.axvline(chance, **marks.CHANCE)
+        _score_x(axes, metric, pd.concat([table["low"], table["high"], table["mean"]]))
+        methods.mark_absent(axes, own)
 
-    def footer(panels: Sequence[Panel]) -> Footer:
-        yield "Mean", marks.key(**_MEAN)
-        if table["floor"].notna().any():
-            yield chance, marks.key(**marks.CHANCE)
-        if (data_of(panels)["method"] == CEILING).any():
-            yield f"{run.title('method', CEILING)} (median)", marks.key(**_UPPER_BOUND)
+    def footer(_: Sequence[Panel]) -> Footer:
+        if chance is not None:
+            yield "Chance", marks.key(**marks.CHANCE)
         yield from methods.notes
         yield from marks.skipped_notes(run, methods.row_of)
 
-    floor = " The random floor is the masked share of a sentence's words."
     return Grid(
         metric_title(metric),
-        f"Each attribution's {metric.title}, on {counted_rows(run.rows)}. Boxes span the quartiles "
-        "around the median, and whiskers the 5th to the 95th percentile."
-        + (floor if metric == MASS_ACCURACY else ""),
+        f"Each method's mean {metric.title}, on {counted_rows(run.rows)}, with its 95% interval.",
         by_classifier(run, table),
         paint,
         x_label=metric_title(metric) + ("" if metric.higher_is_better else " (lower is better)"),
@@ -228,13 +217,62 @@ def by_regime(results: Outcome, metric: Metric) -> Grid | None:
     )
 
 
-def _boxes(results: Outcome, rows: pd.DataFrame, metric: Metric) -> pd.DataFrame:
+def _boxes(results: Outcome) -> Grid | None:
+    run, marked, metric = results.description, results.marked, MASS_ACCURACY
+    rows = marked[marked["counted"] & ~marked["method"].isin(run.sweep_methods)]
+    if (rows := rows.dropna(subset=metric.name)).empty:
+        return None
     scores = rows.groupby([*CLASSIFIER, "method"])[metric.name]
-    boxes = scores.quantile(np.array([0.05, 0.25, 0.5, 0.75, 0.95])).unstack()
-    is_share = metric == MASS_ACCURACY
-    chance = masked_share(results.masks, rows) if is_share else _CHANCE.get(metric.name, np.nan)
-    floors = rows[CLASSIFIER].assign(floor=chance).groupby(CLASSIFIER).median()
-    return boxes.assign(mean=scores.mean()).reset_index().join(floors, on=CLASSIFIER)
+    quantiles = scores.quantile(np.array([0.05, 0.25, 0.5, 0.75, 0.95])).unstack()
+    floors = rows[CLASSIFIER].assign(floor=masked_share(results.masks, rows))
+    table = quantiles.assign(mean=scores.mean()).reset_index()
+    table = table.join(floors.groupby(CLASSIFIER).median(), on=CLASSIFIER)
+    methods = Levels.of(run, "method", rows)
+
+    def paint(axes: Axes, boxes: pd.DataFrame) -> None:
+        y = methods.rows(boxes).to_numpy()
+        axes.hlines(y, boxes[0.05], boxes[0.95], color=INK, lw=0.5)
+        _rectangles(axes, methods, boxes, boxes[0.25], boxes[0.75])
+        axes.vlines(boxes[0.5], y - 0.33, y + 0.33, color="white", lw=1.5, zorder=4)
+        axes.vlines(boxes[0.5], y - 0.42, y + 0.42, color=INK, lw=0.7, zorder=4)
+        axes.plot(boxes["mean"], y, zorder=5, **_MEAN)
+        for floor in boxes["floor"].dropna().unique():
+            axes.axvline(floor, **marks.CHANCE)
+        for median in boxes.loc[boxes["method"] == CEILING, 0.5]:
+            axes.axvline(median, **_UPPER_BOUND)
+        _score_x(axes, metric, table[0.05])
+        methods.mark_absent(axes, boxes)
+
+    def footer(panels: Sequence[Panel]) -> Footer:
+        yield "Mean", marks.key(**_MEAN)
+        yield "Random floor (median)", marks.key(**marks.CHANCE)
+        if (data_of(panels)["method"] == CEILING).any():
+            yield f"{run.title('method', CEILING)} (median)", marks.key(**_UPPER_BOUND)
+        yield from methods.notes
+        yield from marks.skipped_notes(run, methods.row_of)
+
+    return Grid(
+        metric_title(metric),
+        f"Each attribution's {metric.title}, on {counted_rows(run.rows)}. Boxes span the quartiles "
+        "around the median, and whiskers the 5th to the 95th percentile. The random floor is the "
+        "masked share of a sentence's words.",
+        by_classifier(run, table),
+        paint,
+        x_label=metric_title(metric),
+        rows=methods.labels,
+        footer=footer,
+    )
+
+
+def _rectangles(
+    axes: Axes, methods: Levels, own: pd.DataFrame, left: pd.Series, right: pd.Series
+) -> None:
+    corners = [
+        [(low, row - 0.33), (high, row - 0.33), (high, row + 0.33), (low, row + 0.33)]
+        for row, low, high in zip(methods.rows(own), left, right, strict=True)
+    ]
+    colours = [methods.looks[method].colour for method in own["method"]]
+    axes.add_collection(PolyCollection(corners, fc=colours, ec=INK, lw=0.3, zorder=3))
 
 
 def _score_x(axes: Axes, metric: Metric, values: pd.Series, spare: float = 0) -> None:

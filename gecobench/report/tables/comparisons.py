@@ -142,8 +142,8 @@ def leaderboard(results: Outcome) -> Table | None:
     columns = [
         _ranks(board),
         method_names(results, board),
-        number("Rows", board["n"], count),
         with_best(results, board, metric, mean(metric, board)),
+        number("Rows", board["n"], count),
         *paired_test(board),
         *costs(board),
         *(bare_mean(each, board) for each in beside),
