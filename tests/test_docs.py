@@ -57,7 +57,7 @@ OUTCOMES = {
         {*names["results"].contrasts("lora")["regime"]} == {"c@epochs=1", "c@epochs=4"}
         and names["results"].trajectory["step"].nunique() == 3
     ),
-    "how-to/labelled-csv.md": lambda names, out: "follows the shortcut on" in out,
+    "how-to/labelled-csv.md": lambda names, out: "ranks first of 2 methods" in out,
     "how-to/paper-figure.md": lambda names, out: (
         " & IG & " in read("ranking.tex")
         and r"GECO (binary\_gender\_all)" in read("caption.tex")
@@ -93,7 +93,8 @@ def test_a_pages_examples_do_what_it_says(page, tmp_path, tmp_path_factory, monk
     def briefly(*args, **kwargs):
         return [replace(own, train=own.train[:160]) for own in load(*args, **kwargs)]
 
-    if page.name != "your-method.md":  # It loads the same data again.
+    # One loads the same data again, and the other needs all its rows to learn the shortcut.
+    if page.name not in ("your-method.md", "labelled-csv.md"):
         monkeypatch.setattr(grid, "load_datasets", briefly)
     for block in blocks(page, "toml"):
         if named := re.match(r"# (\S+\.toml)\n", block):
