@@ -118,7 +118,7 @@ def test_the_verdict_comes_first_and_figures_need_no_network(page, awkward_run):
 
 
 def test_terms_are_explained_where_they_appear(page):
-    assert "explained 24 of all 24 test sentences" in page.texts("#basis")[0]
+    assert "explained all 24 test sentences" in page.texts("#basis")[0]
     for table in ("#ranking", "#leaderboard"):
         assert any(note.startswith("Passes is") for note in page.texts(f"{table} .note"))
     for place in ("#regimes", "#leaderboard tbody th", "#figures > .note", "#regime"):
