@@ -61,10 +61,16 @@ def study_of(name: str, cache: str | None, workers: int, limit: int | None) -> S
 _study_here = cache(study_of)
 
 
+@cache
+def _worker_here(*arguments: object) -> Worker:
+    """A worker keeps its model, and swaps only the adapters."""
+    return Worker(_study_here(*arguments))
+
+
 def train(arguments: tuple, index: int) -> None:
     """Fit a classifier. It is kept in half precision, and predicts and is explained as kept."""
     study = _study_here(*arguments)
-    cell, worker = study.cells[index], Worker(study)
+    cell, worker = study.cells[index], _worker_here(*arguments)
     entry = entries.classifier_entry(study.store, cell)
     with entry.locked():
         if isinstance(cell.regime, Trained) and not entries.read_fit(entry):
@@ -77,9 +83,9 @@ def train(arguments: tuple, index: int) -> None:
 
 def tune(arguments: tuple, side_by_side: Parallel) -> None:
     name, study = arguments[0], _study_here(*arguments)
-    path = TRIALS / f"{name}.csv"
+    path = TRIALS / f"{name}.parquet"
     TRIALS.mkdir(parents=True, exist_ok=True)
-    scores = pd.read_csv(path, keep_default_na=False) if path.exists() else None
+    scores = pd.read_parquet(path) if path.exists() else None
     for stage in range(len(tuning.STAGES)):
         left = tuning.still_racing(scores[scores["stage"] < stage]) if stage else None
         done = [] if scores is None else scores.query("stage == @stage")[["dataset", "seed"]].values
@@ -90,7 +96,7 @@ def tune(arguments: tuple, side_by_side: Parallel) -> None:
         )
         for found in side_by_side(wanted):
             scores = pd.concat([scores, found], ignore_index=True)
-            scores.to_csv(path, index=False)
+            scores.astype({"sentence_idx": str}).to_parquet(path, compression="zstd")
     best = tuning.chosen(scores)
     print(best.round(3).to_string(index=False))
     methods = {
@@ -107,7 +113,7 @@ def tune(arguments: tuple, side_by_side: Parallel) -> None:
 def _trials(arguments: tuple, index: int, stage: int, left: list | None) -> pd.DataFrame:
     study = _study_here(*arguments)
     cell = study.cells[index]
-    model, part = Worker(study).load(cell).model, tuning.STAGES[stage]
+    model, part = _worker_here(*arguments).load(cell).model, tuning.STAGES[stage]
     # A classifier that stands for all the draws gets the rows of them all.
     draws = study.settings.seeds // len(study.draws[cell.dataset.name])
     rows = tuning.validation_rows(cell, model, part.stop * draws)[part.start * draws :]

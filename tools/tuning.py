@@ -24,7 +24,7 @@ from gecobench.scoring.metrics import RANK_SCORE, add_metrics
 from gecobench.study.cells import Cell
 from gecobench.study.worker import question_for
 
-STAGES = (slice(0, 1), slice(1, 2), slice(2, 4))
+STAGES = (slice(0, 1), slice(1, 2), slice(2, 4), slice(4, 8), slice(8, 16))
 """Which of a classifier's validation sentences each stage adds."""
 MARGIN = 0.03
 _STANDARD_ERRORS = 2
