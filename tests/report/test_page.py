@@ -80,7 +80,7 @@ def view(page):
     return {
         "controls": page.values("select, [name=find], [name=method]:checked"),
         "sorted by": page.texts("[aria-sort]"),
-        "means": [cell.split()[0] for cell in column(page, 4)],
+        "means": [cell.split()[0] for cell in column(page, 3)],
         "open": page.texts("details[open] > summary"),
         "sentences": page.texts("#shown, .group"),
         "found": page.texts("mark"),

@@ -72,7 +72,8 @@ def test_nothing_is_left_running(run, toy, tiny_model, tmp_path, event, last_lin
     try:
         wait_until(lambda: list(tmp_path.glob("hangs.*")) or has_ended(family[0]))
         family += family[0].children(recursive=True)
-        assert "sleep" in [process.name() for process in family]
+        living = psutil.process_iter(["name"])  # A short-lived child may be gone already.
+        assert "sleep" in [process.info["name"] for process in living if process in family]
         if event == "ctrl-c":
             os.killpg(command.pid, signal.SIGINT)
         else:

@@ -187,10 +187,8 @@ def test_an_encoders_and_a_decoders_runs_combine_with_their_own_baselines(
     pd.testing.assert_frame_equal(mean.scores, second.scores, check_dtype=False)
 
 
-@pytest.mark.parametrize(("library", "name"), [("captum", "ablation"), ("inseq", "saliency")])
-def test_another_librarys_code_enters_a_study_of_two_models(
-    run, causal_model, tmp_path, library, name
-):
+@pytest.mark.parametrize("library", ["captum", "inseq"])
+def test_another_librarys_code_enters_a_study_of_two_models(run, causal_model, tmp_path, library):
     pytest.importorskip(library)
     file = Path(__file__).parents[2] / "evaluation" / "libraries" / f"with_{library}.py"
     rows = [{"prompt": "rain falls on", "answer": "old roofs", "mask": [1, 0, 0]}]
@@ -198,7 +196,7 @@ def test_another_librarys_code_enters_a_study_of_two_models(
         data=save_prompts(tmp_path / "rows.jsonl", rows),
         model=[causal_model(), causal_model("llama")],
         regimes=None,
-        methods=[f"{file}:{library}_{name}", "random"],
+        methods=[f"{file}:of_next_word", "random"],
     )
     own = results.scores.query("method != 'random'")
     assert own["attribution"].map(sum).tolist() == pytest.approx([1, 1])

@@ -267,7 +267,7 @@ class _Layout:
         for start in range(0, len(band), columns):
             panels = band[start : start + columns]
             titles = [
-                wrapped(p.title, width + 2 * OVERHANG, most_lines=3, bold=p.title in grid.stressed)
+                wrapped(p.title, width + 2 * OVERHANG, most_lines=4, bold=p.title in grid.stressed)
                 for p in panels
             ]
             yield _Line(band[0].heading, panels, titles, width, height)
