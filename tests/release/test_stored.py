@@ -54,8 +54,8 @@ def test_the_store_gives_the_releases_scores_with_nothing_computed(study, home, 
     assert_holds_run(results, released / "runs" / study, but=FAITHFULNESS)
     described = read_json(released / "runs" / study / "run.json")
     if study in ("paper", "cpu"):  # Their default prompt has a new name, and is the same here.
-        for model in described["models"].values():
-            model["regimes"]["zs"]["settings"]["prompt"] = "auto"
+        renamed = json.dumps(described).replace('"prompt": "paper"', '"prompt": "auto"')
+        described = json.loads(renamed)
     # Only a saved run has a format and tables. Versions, keys and wording are free to change.
     free = ("versions", "code", "key", "source", "notes", "note", "reason")
     skipped = [own for own in results.run["skipped"] if own["method"] not in JOINED_ALL]
