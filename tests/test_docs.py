@@ -57,7 +57,9 @@ OUTCOMES = {
         {*names["results"].contrasts("lora")["regime"]} == {"c@epochs=1", "c@epochs=4"}
         and names["results"].trajectory["step"].nunique() == 3
     ),
-    "how-to/labelled-csv.md": lambda names, out: "ranks first of 2 methods" in out,
+    "how-to/labelled-csv.md": lambda names, out: (
+        "ranks first of 2 methods" in out and "follows the shortcut on" in out
+    ),
     "how-to/paper-figure.md": lambda names, out: (
         " & IG & " in read("ranking.tex")
         and r"GECO (binary\_gender\_all)" in read("caption.tex")

@@ -14,12 +14,7 @@ from gecobench.report.figures import marks
 from gecobench.report.figures.grid import Footer, Grid, Panel, by_classifier, by_dataset, data_of
 from gecobench.report.figures.marks import Levels
 from gecobench.report.figures.style import INK, Look, series_look, told_apart, width_of
-from gecobench.report.wording import (
-    CURVES_ROWS,
-    contrast_label,
-    counted_rows,
-    method_label,
-)
+from gecobench.report.wording import CURVES_ROWS, contrast_label, counted_rows, method_label
 from gecobench.results.record import CELL, CLASSIFIER
 from gecobench.results.regimes import CURVE, other_side, sweep_curves
 from gecobench.results.results import Outcome
