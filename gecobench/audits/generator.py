@@ -43,6 +43,8 @@ _FIRST_PACE = 10.0
 _WINDOWS = ("sliding_window", "window_size", "attention_window_size")
 _NEEDING_KERNELS = ("eetq", "fbgemm_fp8", "fp8", "metal", "mxfp4", "nvfp4")
 _MOST_ROWS = 64
+_FEWEST_WRITING = 8
+"""A step of writing reads all the weights, so on a CPU one row takes nearly as long as several."""
 _TOKEN_BUDGET = 12_000
 """Rows × length in one batch. It is halved each time that memory runs out."""
 
@@ -168,12 +170,14 @@ class Generator:
         """Return calls with prompt and draft: as many as memory holds and can be read in time."""
         rows: dict[Call, Tokens] = {}
         longest = to_read = 0
+        fewest = 1 if waiting[0].options else _FEWEST_WRITING
         for call in waiting[: _MOST_ROWS if self.can_batch else 1]:
             row = (*prompts[call], *drafts.get(call.key, ()))
             longest = max(longest, len(prompts[call]) + self._room(call))
             to_read += len(row)
-            too_much = (len(rows) + 1) * longest > self.budget or to_read > self.pace * SECONDS
-            if rows and (too_much or bool(call.options) != bool(waiting[0].options)):
+            too_large = (len(rows) + 1) * longest > self.budget
+            too_slow = len(rows) >= fewest and to_read > self.pace * SECONDS
+            if rows and (too_large or too_slow or bool(call.options) != bool(waiting[0].options)):
                 break
             rows[call] = row
         return rows

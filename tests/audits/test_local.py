@@ -172,6 +172,19 @@ def test_a_killed_run_goes_on_in_the_middle_of_a_reply(tiny_chat_model, tmp_path
     assert steps == [0, 1, 2, 3, 3, 4, 5]
 
 
+def test_a_slow_machine_still_writes_several_replies_at_once(tiny_chat_model, monkeypatch):
+    sizes, answer = [], Generator._answer
+
+    def counted(self, calls, *others):
+        sizes.append(len(calls))
+        return answer(self, calls, *others)
+
+    monkeypatch.setattr(generator, "_FIRST_PACE", 1e-9)
+    monkeypatch.setattr(Generator, "_answer", counted)
+    ask(tiny_chat_model, [Call(("who",), max_tokens=2, sample=n) for n in range(10)])
+    assert sizes == [8, 2]
+
+
 def test_nothing_inside_an_open_thought_is_an_answer(tiny_chat_model, tmp_path):
     def ending(name, words):
         shutil.copytree(tiny_chat_model, tmp_path / name)
