@@ -1,6 +1,5 @@
 """The back end for a transformers model on this machine. Only a new call loads torch."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from gecobench.audits.calls import Call, Keep
 from gecobench.hashing import digest, file_sha256
+from gecobench.migrations.corrections import had_wrong_replies
 from gecobench.migrations.store import adopted
 from gecobench.models.pretrained import Pretrained, find_pretrained, locate
 from gecobench.store import Store
@@ -17,12 +17,6 @@ if TYPE_CHECKING:
 
 _DRAFTS = "drafts-v1.json"
 _CHAT_FILES = ("chat_template.jinja", "generation_config.json")
-
-_SETTINGS = ("config.json", "tokenizer_config.json", "chat_template.jinja")
-_ONCE_WRONG = re.compile(
-    rb'"model_type": ?"(?:\w*mamba\w*|mpt|gpt_neo|recurrent_gemma)"|<think(?:ing)?>|\[THINK\]'
-)
-"""Models whose replies from the first version of the generator must not be reused."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +35,7 @@ class LocalModel:
         weights = digest(self._pretrained.fingerprint, chat)
         identity: dict[str, object] = {"model": self._pretrained.name, "weights": weights}
         identity |= {"precision": self.precision} if self.precision else {}
-        files = (self._pretrained.folder / name for name in _SETTINGS)
-        if any(_ONCE_WRONG.search(path.read_bytes()) for path in files if path.is_file()):
+        if had_wrong_replies(self._pretrained):
             identity["generator"] = 2
         return identity
 

@@ -39,6 +39,17 @@ _GATED_DECODERS = {
     *("phi3", "qwen2", "qwen2_moe", "qwen3", "qwen3_moe", "smollm3", "stablelm"),
 }
 
+_CHAT_SETTINGS = ("config.json", "tokenizer_config.json", "chat_template.jinja")
+_REPLIED_WRONGLY = re.compile(
+    rb'"model_type": ?"(?:\w*mamba\w*|mpt|gpt_neo|recurrent_gemma)"|<think(?:ing)?>|\[THINK\]'
+)
+
+
+def had_wrong_replies(pretrained: Pretrained) -> bool:
+    """Whether the first release's audits may have stored wrong replies of this model."""
+    files = (pretrained.folder / name for name in _CHAT_SETTINGS)
+    return any(_REPLIED_WRONGLY.search(path.read_bytes()) for path in files if path.is_file())
+
 
 def corrections_of(pretrained: Pretrained, regime_kind: str) -> list[str]:
     """Return the first release's faults with this classifier, which the second put in its key."""
