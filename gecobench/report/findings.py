@@ -180,7 +180,7 @@ def findings(results: Outcome, *, complete: bool = False) -> list[str]:
 
 
 def _leaders(results: Outcome) -> Iterator[str]:
-    """Whether one method is best wherever it was tried."""
+    """On how many classifiers the leader of the ranking is best."""
     run, board = results.description, _ranked(results, results.whole.leaderboard())
     classifiers = board.groupby(CLASSIFIER)
     if classifiers.ngroups < 2 or board["method"].nunique() < 2:
@@ -191,13 +191,14 @@ def _leaders(results: Outcome) -> Iterator[str]:
     if alone.empty:
         yield f"Several methods share {best} on each of the {of}."
         return
-    names, times = _most_often(run, alone)
-    has, shared = "has" if len(names) == 1 else "each have", classifiers.ngroups - len(alone)
+    leader = next(iter(results.overall.ties))
+    name, times = method_label(run, leader), (alone["method"] == leader).sum()
     if times == classifiers.ngroups:
-        yield f"{listed(names)} has {best} on all {of}."
+        yield f"{name} has {best} on all {of}."
     else:
+        shared = classifiers.ngroups - len(alone)
         ties = f" On {shared}, several methods share it." if shared else ""
-        yield f"{listed(names)} {has} {best} most often: on {times} of {of}.{ties}"
+        yield f"{name} ranks first overall, and has {best} on {times} of {of}.{ties}"
 
 
 def _floor(results: Outcome) -> Iterator[str]:

@@ -68,7 +68,7 @@ def test_a_tie_is_no_win():
     scores = results.scores
     scores["rank_score"] = 1.0 - ((scores["method"] == "saliency") & (scores["regime"] == "c"))
     assert findings(results)[0] == (
-        "LIME has the best mean rank score most often: on 1 of 3 classifiers."
+        "LIME ranks first overall, and has the best mean rank score on 1 of 3 classifiers."
         " On 2, several methods share it."
     )
 

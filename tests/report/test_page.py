@@ -429,7 +429,7 @@ def test_an_uneven_run_with_a_users_labels(browser, tmp_path):
     (tmp_path / "report.html").write_text(html, encoding="utf-8")
 
     browser.call("/url", url=(tmp_path / "report.html").as_uri() + "#?dataset=b&regime=c&find=3")
-    assert browser.texts("h2, summary")[:4] == ["Ranking", "Suite", "By task", "Tasks"]
+    assert browser.texts("h2, summary")[:4] == ["Ranking", "Suite", "Figure: By task", "Tasks"]
     assert browser.texts(".group header .note") == ["<i>B, BERT-base, BERT-CE, seed 0"]
     assert browser.texts(".variant .note")[:2] == ["=1 · not explained", 'a,\n"b · not explained']
     assert [text.split()[-1] for text in browser.texts("#groups .sentence")] == ["today", "x"]

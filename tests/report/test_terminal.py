@@ -79,11 +79,12 @@ def test_findings_claim_nothing_for_a_copy_of_the_random_method():
     assert findings(results)[2].startswith("Compared with BERT-C, no other regime is shown to")
 
 
-def test_findings_name_no_method_as_best_that_leads_on_only_some_classifiers():
+def test_findings_name_the_rankings_leader_though_another_is_best_more_often():
     results = make_results(methods=["lime", "saliency"]).using(rank_by="ma")
-    results.scores.loc[select(results.scores, method="saliency", regime="c").index, "ma"] += 1
+    results.scores.loc[select(results.scores, method="saliency", regime="c").index, "ma"] += 3
+    assert results.leaderboard().query("rank == 1")["method"].tolist().count("lime") == 2
     assert findings(results)[0] == (
-        "LIME has the best mean Mass Accuracy most often: on 2 of 3 classifiers."
+        "Saliency* ranks first overall, and has the best mean Mass Accuracy on 1 of 3 classifiers."
     )
 
 
