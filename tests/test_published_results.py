@@ -71,6 +71,20 @@ def test_the_published_contrasts_are_those_of_the_stored_run():
         assert re.findall(r"\d\.\d+", line) == [f"{value:.2f}" for value in found]
 
 
+def test_the_published_ratios_are_those_of_the_stored_scores():
+    folder = EVALUATION / "results" / "cpu"
+    rows = pd.read_parquet(folder / "scores.parquet").query("prediction == target")
+    rows = rows[rows["method"] == IG].dropna(subset="ma")
+    pairs = rows.merge(rows.query("regime == 'zs'"), on=["dataset", *ROW])
+    means = pairs.groupby(["dataset", "regime_x"])[["ma_x", "ma_y"]].mean()
+    ratios = (means["ma_x"] / means["ma_y"]).unstack()[["c", "ce", "cef", "cefaf", "ola"]]
+    assert len(ratios) == 4
+    page = (ROOT / "docs" / "results" / "paper.md").read_text(encoding="utf-8")
+    for dataset, own in ratios.iterrows():
+        assert f"| `{dataset}` | {' | '.join(f'{ratio:.2f}' for ratio in own)} |" in page
+    assert gecobench.load_results(folder).summary["rma"].notna().all()
+
+
 def test_the_fourth_finding_pairs_datasets_with_the_same_classes(correct, verdict):
     own = correct.query("regime == 'c' and method == @IG")
     for dataset in {SUBJ, f"non_{SUBJ}"} & set(own["dataset"]):

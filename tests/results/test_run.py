@@ -15,12 +15,12 @@ from gecobench.results.record import Run
 from gecobench.study.presets import TUNED
 from tests.results.synthetic import contents, make_results
 
-EVALUATION = Path(__file__).parents[2] / "evaluation"
-FIRST = EVALUATION / "results" / "cpu"
+FIRST = Path(__file__).parents[1] / "release" / "run_1af47f1.json"
+"""The description of the paper's study, as that release had it."""
 
 
-def stored(folder):
-    run = json.loads((folder / "run.json").read_bytes())
+def stored(path):
+    run = json.loads(path.read_bytes())
     assert run["format_version"] == 1
     return run
 
@@ -34,9 +34,9 @@ def test_results_take_a_typed_run_and_give_plain_json():
 
 
 def test_an_upgraded_run_states_every_setting_and_its_folder_stays(tmp_path):
-    shutil.copy(FIRST / "run.json", tmp_path)
+    shutil.copy(FIRST, tmp_path / "run.json")
     run = read_description(tmp_path)
-    assert contents(tmp_path) == {"run.json": (FIRST / "run.json").read_bytes()}
+    assert contents(tmp_path) == {"run.json": FIRST.read_bytes()}
     for name, record in run.methods.items():
         method = (BUILT_IN | TUNED)[name].on("padding", may_grow=False)
         assert record.settings.keys() == method.settings.keys()
