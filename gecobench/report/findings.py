@@ -215,7 +215,9 @@ def _floor(results: Outcome) -> Iterator[str]:
     if failed.empty:
         yield f"Every ranked method beats {beat} on every classifier."
         return
-    counts, (names, times) = failed["method"].value_counts(sort=False), _most_often(run, failed)
+    counts = failed["method"].value_counts(sort=False)
+    times = counts.max()
+    names = [method_label(run, name) for name in run.methods if counts.get(name) == times]
     classifiers = tested.groupby(CLASSIFIER).ngroups
     on = f"On {times} of {classifiers} classifiers, " if classifiers > 1 else ""
     text = f"{on}{listed(names)} {'is' if len(names) == 1 else 'are'} not shown to beat {beat}."
@@ -228,13 +230,6 @@ def _floor(results: Outcome) -> Iterator[str]:
         text += f" The same holds less often for {several(len(fewer), 'other method')}"
         text += f" ({listed(own)})." if own else "."
     yield text
-
-
-def _most_often(run: Run, table: pd.DataFrame) -> tuple[list[str], int]:
-    """The methods that have most rows, and how many."""
-    counts = table["method"].value_counts()
-    most = int(counts.max())
-    return [method_label(run, name) for name in run.methods if counts.get(name) == most], most
 
 
 def _training(results: Outcome) -> Iterator[str]:
