@@ -82,13 +82,16 @@ def _shortcuts(results: Outcome) -> Iterator[str]:
 
 
 def _one_seed(run: Run, ranking: Ranking) -> Iterator[str]:
-    is_trained = any(own.kind not in ("zero-shot", "as-is") for own in run.regimes.values())
-    if is_trained and len({cell.seed for cell in run.cells}) == 1:
+    single = [run.title("dataset", name) for name, seeds in run.training_runs.items() if seeds == 1]
+    if not single:
+        return
+    if len(single) < len(run.training_runs):
+        opening = f"With one seed on {listed(single)}, that part of this verdict is about those"
+        opening += " classifiers"
+    else:
         these = "this classifier" if ranking.classifiers == 1 else "these classifiers"
-        yield (
-            f"With one seed, this verdict is about {these} only. Another training run may order "
-            "the methods otherwise."
-        )
+        opening = f"With one seed, this verdict is about {these}"
+    yield f"{opening} only. Another training run may order the methods otherwise."
 
 
 def _leader(run: Run, ranking: Ranking) -> str:
@@ -426,18 +429,24 @@ def _skipped(run: Run) -> Iterator[str]:
 
 
 def _two_seeds(results: Outcome) -> Iterator[str]:
-    if results.training["seed"].nunique() == 2 and not results.description.has_several_tasks:
+    run = results.description
+    if 2 in run.training_runs.values() and not run.has_several_tasks:
         yield "Two seeds say little about the spread over seeds, so p-values may be too small."
 
 
 def _missing_seeds(results: Outcome) -> Iterator[str]:
+    """One sentence for the methods that lack as many seeds on the same classifiers."""
     run, summary = results.description, results.summary
     summary = summary.assign(most=summary.groupby(CLASSIFIER)["seeds"].transform("max"))
-    for row in summary[summary["seeds"] < summary["most"]].itertuples():
+    lacking = summary[summary["seeds"] < summary["most"]]
+    titles = defaultdict(list)
+    for (method, seeds, most), own in lacking.groupby(["method", "seeds", "most"], sort=False):
+        where = run.place(*own[CLASSIFIER].iloc[0]) if len(own) == 1 else f"{len(own)} classifiers"
+        titles[f"{seeds} of {most} seeds on {where}"].append(run.title("method", str(method)))
+    for covered, same in titles.items():
+        verb = "covers" if len(same) == 1 else "cover"
         yield (
-            f"{run.title('method', row.method)} covers {row.seeds} of {row.most} seeds on "
-            f"{run.place(row.dataset, row.model, row.regime)}; only its paired difference "
-            "compares like with like."
+            f"{listed(same)} {verb} {covered}; only a paired difference compares like with like."
         )
 
 

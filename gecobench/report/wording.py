@@ -76,14 +76,19 @@ def basis(run: Run, rows: pd.DataFrame) -> str:
     sizes = rows.drop_duplicates(["dataset", "sentence_idx", "target"])["dataset"].value_counts()
     datasets = [name for name in run.datasets if name in sizes]
     corpora = listed(dict.fromkeys(_corpus(run, name) for name in datasets))
-    sample = several(sizes.max(), "test sentence")
-    if sizes.min() < sizes.max():
-        sample = f"{sizes.min():,} to {sample}"
+    sample = _from_to(sizes, "test sentence")
     if len(datasets) > 1:
         sample += f" in each of {len(datasets)} datasets"
     elif corpora != (only := run.title("dataset", datasets[0])):
         corpora += f" ({only})"
-    return f"{models} on {corpora}, {sample}, {several(rows['seed'].nunique(), 'seed')}."
+    trained = rows[rows["dataset"].isin(list(run.training_runs))]
+    seeds = (trained if len(trained) else rows).groupby("dataset")["seed"].nunique()
+    return f"{models} on {corpora}, {sample}, {_from_to(seeds, 'seed')}."
+
+
+def _from_to(counts: pd.Series, noun: str) -> str:
+    most = several(counts.max(), noun)
+    return f"{counts.min():,} to {most}" if counts.min() < counts.max() else most
 
 
 def _corpus(run: Run, dataset: str) -> str:

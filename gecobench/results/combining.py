@@ -27,13 +27,12 @@ from gecobench.results.record import (
     Run,
 )
 from gecobench.results.results import Outcome
-from gecobench.results.summary import KEYS
 from gecobench.scoring.metrics import ROW
 from gecobench.text import listed
 
 Classifier = tuple[str, str, str]
 
-_MAY_DIFFER = {"limit", "device", "preset", "reuse", "redraw"}
+_MAY_DIFFER = {"limit", "seeds", "device", "preset", "reuse", "redraw"}
 _OF_THE_REPORT = {"rank_by", "metrics", "against"}
 """Settings that decide no score. The combined run has those of its first classifier."""
 
@@ -58,13 +57,17 @@ class _Part:
         taken = {classifier[CLASSIFIER.index(axis)] for classifier in self.classifiers}
         return [name for name in self.run.entries(axis) if name in taken]
 
+    def seeds(self, dataset: str) -> set[int]:
+        return {cell.seed for cell in self.run.cells if cell.dataset == dataset}
+
 
 def combine(*run_folders: str | Path, out: str | Path) -> Outcome:
     """Save the runs' classifiers as one run.
 
     Runs on the very same classifiers may each have methods of their own. Other runs must have the
-    same methods and seeds, and a classifier (a dataset, model and regime) that several of them have
-    is taken from the last, with a line that says so. No method is ever lost that way.
+    same methods, and the same seeds on any dataset that they share. A classifier (a dataset, model
+    and regime) that several of them have is taken from the last, with a line that says so. No
+    method or seed is ever lost that way.
 
     Args:
         run_folders: The runs. Other models are contrasted with the first run's.
@@ -93,7 +96,7 @@ def combine(*run_folders: str | Path, out: str | Path) -> Outcome:
         if lost := _lost(part.results, combined):
             raise InputError(
                 f"{part.folder}: {lost} would be lost, as a later run has that classifier without"
-                " it, and the runs' classifiers differ; run all the methods in one study"
+                " it, and the runs' classifiers differ; run all the methods and seeds in one study"
             )
     if Path(out, "run.json").exists():
         _check_replaceable(out, combined)
@@ -128,15 +131,16 @@ def _controls(parts: Sequence[_Part]) -> pd.DataFrame | None:
 
 
 def _lost(results: Outcome, combined: Outcome) -> str | None:
-    """A method on a classifier that `results` has scores of, and `combined` has not."""
-    own, kept = (
-        set(each.scores[KEYS].drop_duplicates().itertuples(index=False, name=None))
-        for each in (results, combined)
-    )
-    if not (lost := own - kept):
-        return None
-    dataset, model, regime, method = min(lost)
-    return f"the method {method} for {_named([(dataset, model, regime)])}"
+    """A classifier's method or seed that `results` has scores of, and `combined` has not."""
+    for axis in ("method", "seed"):
+        own, kept = (
+            set(each.scores[[*CLASSIFIER, axis]].drop_duplicates().itertuples(index=False))
+            for each in (results, combined)
+        )
+        if lost := own - kept:
+            dataset, model, regime, name = min(lost)
+            return f"the {axis} {name} for {_named([(dataset, model, regime)])}"
+    return None
 
 
 def _check_replaceable(out: str | Path, combined: Outcome) -> None:
@@ -162,7 +166,7 @@ def _named(classifiers: Iterable[Classifier]) -> str:
 
 
 def _check_joinable(parts: Sequence[_Part], every: Sequence[_Part]) -> None:
-    """Refuse added methods, and different ones, except in a run that is wholly replaced."""
+    """Refuse added methods, and different methods or seeds among what is taken."""
     for part in every:
         if added := [name for name, method in part.run.methods.items() if method.added]:
             raise InputError(
@@ -173,6 +177,11 @@ def _check_joinable(parts: Sequence[_Part], every: Sequence[_Part]) -> None:
     for part in parts:
         if unshared := (part.run.methods.keys() ^ parts[0].run.methods.keys()) - newer:
             raise _unlike(parts[0], part, f"the method {min(unshared)}")
+    for earlier, later in combinations(parts, 2):
+        for dataset in sorted({*earlier.names("dataset")} & {*later.names("dataset")}):
+            ours, theirs = earlier.seeds(dataset), later.seeds(dataset)
+            if ours and theirs and ours != theirs:
+                raise _unlike(earlier, later, f"on {dataset}, the setting seeds")
 
 
 def _unlike(earlier: _Part, later: _Part, what: str, remedy: str = "") -> InputError:

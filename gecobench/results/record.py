@@ -1,5 +1,6 @@
 """A run's description, which is saved as `run.json`: the grid's axes, their order and its cells."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from math import inf
 from typing import Any, NoReturn, Self
@@ -290,6 +291,15 @@ class Run(_Record):
         return {
             name: pair[0].removesuffix("_a") if pair[1:] else name for name, pair in pairs.items()
         }
+
+    @property
+    def training_runs(self) -> dict[str, int]:
+        """For each dataset on which a classifier was trained, with how many seeds."""
+        seeds = defaultdict(set)
+        for cell in self.cells:
+            if self.regimes[cell.regime].kind not in ("zero-shot", "as-is"):
+                seeds[cell.dataset].add(cell.seed)
+        return {dataset: len(own) for dataset, own in seeds.items()}
 
     @property
     def has_several_tasks(self) -> bool:

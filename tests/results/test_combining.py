@@ -157,3 +157,40 @@ def test_another_run_is_not_overwritten(tmp_path):
     with pytest.raises(InputError, match="holds a run, of which the method lime"):
         synthetic.combined(tmp_path, with_method())
     assert contents(tmp_path / "all") == before
+
+
+def with_seeds(seeds, dataset="toy", regimes=("c",)):
+    results = make_results([make_dataset(dataset)], regimes, ["lime", "saliency"], seeds)
+    results.run["settings"]["seeds"] = seeds
+    return results
+
+
+def test_datasets_may_have_different_seeds_and_the_report_says_so(tmp_path):
+    runs = with_seeds(1, "other"), with_seeds(3)
+    both = synthetic.combined(tmp_path, *runs)
+    assert both.run["settings"]["seeds"] == {"other": 1, "toy": 3}
+    columns = ["seeds", "ma_mean", "ma_low", "ma_high"]
+    apart = pd.concat([own.summary[columns] for own in runs], ignore_index=True)
+    pd.testing.assert_frame_equal(both.summary[columns], apart)
+    assert "With one seed on other, that part of this verdict is about those" in both.verdict()
+    assert "1 to 3 seeds" in both.caption("mass-accuracy")
+    of_three = both.select(datasets="toy")
+    assert "one seed" not in of_three.verdict()
+    assert ", 3 seeds" in of_three.caption("mass-accuracy")
+
+
+def test_more_seeds_replace_fewer(tmp_path):
+    both = synthetic.combined(tmp_path, with_seeds(1), with_seeds(3))
+    assert both.summary["seeds"].tolist() == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("later", "cause"),
+    [
+        (with_seeds(1), "the seed 1 for c of .* on toy would be lost"),
+        (with_seeds(1, regimes=["ce"]), "on toy, the setting seeds differs"),
+    ],
+)
+def test_a_dataset_keeps_one_set_of_seeds_and_loses_none(tmp_path, later, cause):
+    with pytest.raises(InputError, match=cause):
+        synthetic.combined(tmp_path, with_seeds(3), later)
