@@ -13,6 +13,7 @@ from gecobench.results.folder import (
     replace_report,
     write_run,
 )
+from gecobench.study.presets import GROUPS, PAPER_REGIMES
 
 STUDY = Path(__file__).with_name("paper-study")
 FIGURES = ("mass-accuracy", "rank-score-by-regime", "rma-by-regime", "rma-by-method")
@@ -22,7 +23,8 @@ def paper_figures(out: str | Path, *, width: str | None = None) -> Results:
     """Save the stored study of GECO with BERT-base, and the paper's figures. No model is needed.
 
     Args:
-        out: A new folder. It is a run folder, so `write_report` can add the other figures.
+        out: A new folder. It is a run folder, so `write_report` can add the other figures, and
+            the methods and regimes that the paper does not have.
         width: A paper's "column" or "page".
     """
     width, folder = None if width is None else choice_of_width(width), Path(out)
@@ -33,7 +35,8 @@ def paper_figures(out: str | Path, *, width: str | None = None) -> Results:
         if (there.cells, there.methods) != (ours.cells, ours.methods):
             raise InputError(f"{out}: holds another run, which would be lost; choose another")
     results = write_run(results, folder)
-    drawn = pictures(named_charts(results, FIGURES, width))
+    papers = results.select(methods=GROUPS["paper"], regimes=PAPER_REGIMES)
+    drawn = pictures(named_charts(papers, FIGURES, width))
     files = {name: own for picture in drawn for name, own in picture.by_path.items()}
     replace_report(folder, results, files, complete=False)
     return Results.of(results)

@@ -15,6 +15,7 @@ from gecobench.report.wording import (
     method_label,
     method_notes,
     reference_notes,
+    seed_notes,
 )
 from gecobench.results.bias import attribution_gaps, prediction_sensitivity, top_words_at_ends
 from gecobench.results.ranking import Ranking, choose_rival, unchecked
@@ -388,7 +389,7 @@ def cautions(results: Outcome) -> list[str]:
         *_other_model(run),
         *deviations(run),
         *_two_seeds(results),
-        *_missing_seeds(results),
+        *seed_notes(run, results.summary),
         *_other_task(run),
         *reference_notes(results),
         *_rounded(run),
@@ -432,22 +433,6 @@ def _two_seeds(results: Outcome) -> Iterator[str]:
     run = results.description
     if 2 in run.training_runs.values() and not run.has_several_tasks:
         yield "Two seeds say little about the spread over seeds, so p-values may be too small."
-
-
-def _missing_seeds(results: Outcome) -> Iterator[str]:
-    """One sentence for the methods that lack as many seeds on the same classifiers."""
-    run, summary = results.description, results.summary
-    summary = summary.assign(most=summary.groupby(CLASSIFIER)["seeds"].transform("max"))
-    lacking = summary[summary["seeds"] < summary["most"]]
-    titles = defaultdict(list)
-    for (method, seeds, most), own in lacking.groupby(["method", "seeds", "most"], sort=False):
-        where = run.place(*own[CLASSIFIER].iloc[0]) if len(own) == 1 else f"{len(own)} classifiers"
-        titles[f"{seeds} of {most} seeds on {where}"].append(run.title("method", str(method)))
-    for covered, same in titles.items():
-        verb = "covers" if len(same) == 1 else "cover"
-        yield (
-            f"{listed(same)} {verb} {covered}; only a paired difference compares like with like."
-        )
 
 
 def _other_task(run: Run) -> Iterator[str]:

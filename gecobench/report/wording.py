@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
 
-from gecobench.results.record import Run
+from gecobench.results.record import CLASSIFIER, Run
 from gecobench.results.results import Outcome
 from gecobench.scoring.metrics import MASS_ACCURACY, METRICS, Metric
 from gecobench.text import count, listed, several
@@ -171,6 +171,21 @@ def admission_notes(run: Run, refused: Mapping[tuple[str, ...], str]) -> list[st
     return [
         f"{NOT_ADMITTED} In no ranking or finding, as it {reason}: {'; '.join(same)}."
         for reason, same in places.items()
+    ]
+
+
+def seed_notes(run: Run, summary: pd.DataFrame) -> list[str]:
+    """The footnotes to methods that have fewer seeds than others on the same classifiers."""
+    summary = summary.assign(most=summary.groupby(CLASSIFIER)["seeds"].transform("max"))
+    lacking = summary[summary["seeds"] < summary["most"]]
+    titles = defaultdict(list)
+    for (method, seeds, most), own in lacking.groupby(["method", "seeds", "most"], sort=False):
+        where = run.place(*own[CLASSIFIER].iloc[0]) if len(own) == 1 else f"{len(own)} classifiers"
+        titles[f"{seeds} of {most} seeds on {where}"].append(run.title("method", str(method)))
+    return [
+        f"{listed(same)} {'covers' if len(same) == 1 else 'cover'} {covered}; only a paired"
+        " difference compares like with like."
+        for covered, same in titles.items()
     ]
 
 

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
+from gecobench.api.results import Results
 from gecobench.cli import app
 from gecobench.data.dataset import Row
 from gecobench.data.writing import write_dataset
@@ -211,7 +212,9 @@ def test_an_added_method_is_paired_with_its_own_seed(file, run):
     lime = select(results.scores, method="lime", seed=2).query("prediction == target")["ma"]
     difference = select(results.leaderboard(metric="ma"), method="mine")["difference"].item()
     assert difference == pytest.approx(0.5 - lime.mean())
-    assert "mine covers 1 of 3 seeds on toy, BERT-C" in " ".join(notes(results))
+    shown = Results.of(results)
+    said = [" ".join(notes(results)), shown.caption("ma"), shown.table("ma").to_markdown()]
+    assert all("mine covers 1 of 3 seeds on toy, BERT-C" in text for text in said)
 
 
 def test_a_damaged_added_file_is_noted(file, run):

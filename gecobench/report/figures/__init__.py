@@ -21,6 +21,7 @@ from gecobench.report.wording import (
     by_regime_name,
     by_regime_spellings,
     method_label,
+    seed_notes,
 )
 from gecobench.results.record import CELL, CLASSIFIER
 from gecobench.results.results import Outcome
@@ -169,7 +170,13 @@ def _in_context(results: Outcome, grid: Grid) -> Grid:
 
     def footer(panels: Sequence[Panel]) -> Footer:
         shown = _classifiers(panels)
-        yield basis(run, rows if shown.columns.empty else rows.merge(shown))
+
+        def behind(table: pd.DataFrame) -> pd.DataFrame:
+            return table if shown.columns.empty else table.merge(shown)
+
+        yield basis(run, behind(rows))
+        if not grid.of_whole_split:
+            yield from seed_notes(run, behind(results.summary))
         refused = {key: why for panel in panels for key, why in refused_of[panel].items()}
         yield from admission_notes(run, refused)
         yield from grid.footer(panels)

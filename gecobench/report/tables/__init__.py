@@ -9,7 +9,7 @@ import pandas as pd
 from gecobench.errors import InputError
 from gecobench.report.table import Table, choice_of_width
 from gecobench.report.tables import comparisons, scores
-from gecobench.report.wording import basis, by_regime_name, by_regime_spellings
+from gecobench.report.wording import basis, by_regime_name, by_regime_spellings, seed_notes
 from gecobench.results.record import CLASSIFIER
 from gecobench.results.results import Outcome
 from gecobench.scoring.metrics import MASS_ACCURACY, Metric
@@ -82,7 +82,9 @@ def _in_context(results: Outcome, table: Table) -> Table:
     """Add what the numbers rest on, and what a selection hides."""
     run, data = results.description, table.data
     said = caption_end(results, table.name, data)
-    notes = [*table.notes, *(_absent(results) if "method" in data else ())]
+    notes = [*table.notes]
+    if "method" in data:
+        notes += [*_absent(results), *seed_notes(run, _behind(results, results.summary, data))]
     labels = {
         f"{axis}_label": [run.title(axis, name) for name in data[axis]]
         for axis, own in run.labels.items()
