@@ -51,13 +51,18 @@ def across_draws(results: gecobench.Results) -> pd.Series:
 def orders(results: gecobench.Results) -> pd.DataFrame:
     """The ranked methods' scores on GECO, and on the suite and its parts."""
     runs = {
-        "GECO": gecobench.load_results(HERE / "results" / "cpu"),
         "suite": results,
         "planted": results.select(datasets=PLANTED),
         "agreement": results.select(datasets="agreement"),
     }
     tables = {name: run.ranking().dropna(subset="rank") for name, run in runs.items()}
-    return pd.DataFrame({name: own.set_index("method")["score"] for name, own in tables.items()})
+    scores = pd.DataFrame({name: own.set_index("method")["score"] for name, own in tables.items()})
+    # Only the first seed has the newer methods.
+    geco = gecobench.load_results(HERE / "results" / "cpu").scores
+    geco = geco.query("seed == 0 and prediction == target")
+    return scores.assign(
+        GECO=geco.pivot_table("rank_score", ["dataset", "regime"], "method").mean()
+    )
 
 
 def rules(results: gecobench.Results) -> Iterator[dict[str, object]]:

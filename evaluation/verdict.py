@@ -31,6 +31,9 @@ Cell = tuple[str, str, str, str]
 def main(folder: str, metric: str = "ma") -> None:
     results = load_results(folder)
     print(results.verdict(metric), end="\n\n")
+    two_classes = [name for name in results.run["datasets"] if name.startswith("binary")]
+    trained = results.using(rank_by=metric).select(datasets=two_classes, regimes=TRAINED)
+    print(trained.table("ranking").to_markdown(), end="\n\n")
     for title, table in tables(results, metric).items():
         print(f"{title}\n\n{table}\n")
 

@@ -6,9 +6,13 @@ python training/trajectories.py [DATA]
 import sys
 from pathlib import Path
 
+import pandas as pd
+
 import gecobench
 
 HERE = Path(__file__).parent
+STORED = HERE.parent / "evaluation" / "results"
+PAIRED = ["method", "seed", "sentence_idx", "target"]
 MEANS = ["accuracy", "ma_mean", "rank_score"]
 INTERVALS = ["ma_low", "ma_high", "rank_score_low", "rank_score_high"]
 
@@ -20,13 +24,25 @@ def main(data: str = "geco") -> None:
         lora = tiny.contrasts(against).query("regime == 'lora' and metric in ['ma', 'rank_score']")
         print(lora.round(3).to_string(index=False))
 
-    base = gecobench.run(HERE / "lora_base.toml", data=data, out="runs/lora-base")
-    stored = gecobench.load_results(HERE.parent / "evaluation/results/cpu").summary
-    alike = stored.merge(base.summary[["dataset", "method"]]).query(
-        "regime in ['c', 'cef', 'cefaf']"
+    print_lora_on_base()
+
+
+def print_lora_on_base() -> None:
+    """Set the stored run of lora_base.toml beside the paper's study, which has the same rows."""
+    lora = gecobench.load_results(STORED / "lora_base")
+    others = gecobench.load_results(STORED / "cpu").select(
+        datasets=list(lora.run["datasets"]),
+        regimes=["c", "cef", "cefaf"],
+        methods=list(lora.run["methods"]),
     )
-    for summary in (alike, base.summary):
-        print(summary[["regime", "method", *MEANS, *INTERVALS]].round(3).to_string(index=False))
+    summary = pd.concat([others.summary, lora.summary])
+    print(summary[["regime", "method", *MEANS, *INTERVALS]].round(3).to_string(index=False))
+    ours, theirs = (own.scores.query("prediction == target") for own in (lora, others))
+    pairs = theirs.merge(ours, on=PAIRED, suffixes=("", "_lora"))
+    for metric in ("ma", "rank_score"):
+        pairs["lead"] = pairs[f"{metric}_lora"] - pairs[metric]
+        print(f"LoRA's lead in {metric}")
+        print(gecobench.estimate(pairs, "lead", by=["regime", "method"]).round(3))
 
 
 if __name__ == "__main__":
