@@ -64,6 +64,8 @@ OUTCOMES = {
         " & IG & " in read("ranking.tex")
         and r"GECO (binary\_gender\_all)" in read("caption.tex")
         and Path("runs/geco/figures/rma-by-regime.svg").stat().st_size
+        and "Kernel SHAP" in (figure := read("runs/geco/figures/mass-accuracy.svg"))
+        and "Occlusion" not in figure
     ),
     "how-to/prompts.md": lambda names, out: (
         names["explanation"].scores["alti-logit"].idxmax() == "keys"
