@@ -8,17 +8,18 @@ import pandas as pd
 import pytest
 
 import gecobench
+from gecobench.study.presets import GROUPS
 
 ROOT = Path(__file__).parents[1]
 EVALUATION = ROOT / "evaluation"
-RUNS = sorted((EVALUATION / "results").iterdir())
+STORED = EVALUATION / "results"
 IG, SUBJ = "integrated-gradients", "binary_gender_subj"
 ROW = ["seed", "sentence_idx", "target"]
 
 
-@pytest.fixture(scope="module", params=RUNS, ids=lambda folder: folder.name)
+@pytest.fixture(scope="module", params=["cpu", "tiny"])
 def folder(request):
-    return request.param
+    return STORED / request.param
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +39,13 @@ def verdict(folder):
         return row[[name.strip() for name in header].index(column)].strip()
 
     return cell
+
+
+def test_the_two_class_datasets_have_three_seeds_that_were_trained_apart():
+    studies = [gecobench.load_results(STORED / name) for name in ("cpu", "lora_base")]
+    cells = pd.DataFrame([cell for own in studies for cell in own.run["cells"]])
+    trained = cells[cells["dataset"].str.startswith("binary") & (cells["regime"] != "zs")]
+    assert trained.groupby(["dataset", "regime"])["weights"].nunique().tolist() == [3] * 11
 
 
 def test_the_summary_is_that_of_the_stored_scores(folder, correct):
@@ -60,19 +68,22 @@ def test_a_finding_pairs_the_rows_that_both_models_get_right(correct, verdict):
     assert verdict("Finding 1", f"{SUBJ}: ce − c", IG).startswith(f"{gain:+.2f} [")
 
 
-def test_the_published_contrasts_are_those_of_the_stored_run():
-    table = gecobench.load_results(EVALUATION / "results" / "cpu").contrasts(against="c")
-    table = table[table["method"] == IG].set_index(["metric", "dataset", "regime"])
+def test_the_published_gains_are_those_of_the_stored_scores():
+    rows = pd.read_parquet(STORED / "cpu" / "scores.parquet").query("prediction == target")
+    rows = rows[rows["method"].isin(set(GROUPS["paper"]) - {"random", "pattern"})]
+    pairs = rows.merge(rows.query("regime == 'c'"), on=["dataset", "method", *ROW])
     page = (ROOT / "docs" / "results" / "paper.md").read_text(encoding="utf-8")
-    lines = re.findall(r"Over C, Integrated Gradients gains [^|]*", page)
+    lines = re.findall(r"Over C, eight methods gain [^|]*", page)
+    cells = [(data, regime) for data in ("binary_gender_all", SUBJ) for regime in ("ce", "cef")]
     for metric, line in zip(["ma", "rank_score"], lines, strict=True):
-        cells = [(metric, data, r) for data in ("binary_gender_all", SUBJ) for r in ("ce", "cef")]
-        found = table.loc[cells, ["difference", "low", "high"]].to_numpy().ravel()
+        pairs["gain"] = pairs[f"{metric}_x"] - pairs[f"{metric}_y"]
+        table = gecobench.estimate(pairs, "gain", by=["dataset", "regime_x"])
+        found = table.loc[cells, ["mean", "low", "high"]].to_numpy().ravel()
         assert re.findall(r"\d\.\d+", line) == [f"{value:.2f}" for value in found]
 
 
 def test_the_published_ratios_are_those_of_the_stored_scores():
-    folder = EVALUATION / "results" / "cpu"
+    folder = STORED / "cpu"
     rows = pd.read_parquet(folder / "scores.parquet").query("prediction == target")
     rows = rows[rows["method"] == IG].dropna(subset="ma")
     pairs = rows.merge(rows.query("regime == 'zs'"), on=["dataset", *ROW])
@@ -83,6 +94,18 @@ def test_the_published_ratios_are_those_of_the_stored_scores():
     for dataset, own in ratios.iterrows():
         assert f"| `{dataset}` | {' | '.join(f'{ratio:.2f}' for ratio in own)} |" in page
     assert gecobench.load_results(folder).summary["rma"].notna().all()
+
+
+def test_the_table_on_lora_is_that_of_the_stored_scores():
+    scores = [pd.read_parquet(STORED / name / "scores.parquet") for name in ("cpu", "lora_base")]
+    rows = pd.concat(scores).query("prediction == target and dataset == @SUBJ")
+    means = rows.groupby(["regime", "method"])[["ma", "rank_score"]].mean()
+    page = (ROOT / "docs" / "results" / "fine-tuning.md").read_text(encoding="utf-8")
+    for title in ("C", "CEf", "CEfAf", "LoRA"):
+        (line,) = re.findall(rf"(?m)^\| {title} \| (\S+ / .*)", page)
+        expected = means.loc[title.lower()].loc[[IG, "input-x-gradient"]].to_numpy().ravel()
+        written = list(map(float, re.findall(r"-?\d*\.\d+", line.replace("−", "-"))))
+        assert written == pytest.approx(expected, abs=0.005)
 
 
 def test_the_fourth_finding_pairs_datasets_with_the_same_classes(correct, verdict):
