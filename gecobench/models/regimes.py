@@ -3,10 +3,11 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_serializer
 
+from gecobench.data.dataset import Row, hold_out, sample_groups
 from gecobench.data.task import prompt_names
 from gecobench.errors import unknown_name
 
@@ -47,10 +48,27 @@ class Trained(_Settings):
     weight_decay: float = Field(default=0, ge=0)
     dropout: bool = False
     validation_share: float = Field(default=0.2, gt=0, lt=1)
+    training_groups: int | None = Field(default=None, ge=1, strict=True)
+    """Train on no more than this many of the groups that validation leaves."""
     as_accurate_as: str | None = None
     """Another regime. Training stops at the first step that reaches its validation accuracy."""
     snapshots: int = Field(default=0, ge=0, le=1000, strict=True)
     """How many points of the training are kept, and explained like any classifier."""
+
+    @model_serializer(mode="wrap")
+    def _without_unset_limit(self, dump: Any) -> dict[str, Any]:
+        """A classifier's key has all its settings, and must not change for one that is not used."""
+        settings = dump(self)
+        if self.training_groups is None:
+            settings.pop("training_groups", None)
+        return settings
+
+    def split(self, rows: Sequence[Row], seed: int) -> tuple[list[Row], list[Row]]:
+        """Return the rows to train on, and those to validate on."""
+        training, validation = hold_out(rows, self.validation_share, seed)
+        if self.training_groups:
+            training = sample_groups(training, self.training_groups)
+        return training, validation
 
     def snapshot_steps(self, training_rows: int) -> list[int]:
         """Return step 0, and then steps at about equal ratios, since much happens early."""

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from gecobench.data.dataset import Row, hold_out, is_original
+from gecobench.data.dataset import Row, is_original
 from gecobench.errors import InputError
 from gecobench.hashing import seed_from
 from gecobench.models.classifier import Classifier
@@ -90,7 +90,7 @@ def train(
     With a `goal`, validate after every step, and stop where that accuracy is first reached.
     `keep` is given the weights after each number of steps in `snapshots`.
     """
-    splits = hold_out(rows, regime.validation_share, seed)
+    splits = regime.split(rows, seed)
     training, validation = (_examples(model, split) for split in splits)
     units: dict[object, list[Example]] = {}
     for place, (row, example) in enumerate(zip(splits[0], training, strict=True)):

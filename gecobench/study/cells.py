@@ -8,7 +8,6 @@ from gecobench.data.dataset import (
     ANSWER_AND_FOIL,
     Dataset,
     Row,
-    hold_out,
     sample_groups,
     without_originals,
 )
@@ -81,7 +80,7 @@ class Cell:
         """The steps of its training that are kept. They are the same for every seed."""
         if not (isinstance(self.regime, Trained) and self.regime.snapshots):
             return []
-        training, _ = hold_out(self.dataset.train, self.regime.validation_share, 0)
+        training, _ = self.regime.split(self.dataset.train, 0)
         return self.regime.snapshot_steps(len(training))
 
     @property

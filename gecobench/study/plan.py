@@ -219,16 +219,16 @@ def job_workload(study: Study, job: Job) -> Workload:
 
 def training_workload(cell: Cell) -> Workload:
     """Without early stopping."""
-    regime, once = cell.regime, forward_workload(cell.dataset.train)
+    regime = cell.regime
     if not isinstance(regime, Trained):
-        return once * (regime.kind == "zero-shot")
+        return forward_workload(cell.dataset.train) * (regime.kind == "zero-shot")
+    training, validation = map(forward_workload, regime.split(cell.dataset.train, cell.seed))
     if keeps_features(cell):
-        return once
+        return training + validation
     roles = set(regime.train) if isinstance(regime, FineTuned) else {"all"}
     light = roles <= {"head", "embeddings", "embedding-tables"}
     effort = 1 if roles == {"head"} else 2 if light or isinstance(regime, Lora) else 3
-    share = regime.validation_share
-    return Workload(once.passes, once.tokens * (share + effort * (1 - share))) * regime.epochs
+    return (Workload(training.passes, training.tokens * effort) + validation) * regime.epochs
 
 
 def keeps_features(cell: Cell) -> bool:

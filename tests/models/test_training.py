@@ -134,6 +134,29 @@ def test_whole_groups_keeps_a_sentences_variants_in_one_batch(
     assert all(len(own) == 2 for own in groups) == whole_groups
 
 
+def test_training_groups_limits_what_is_trained_on_and_not_what_validates(tiny_model, monkeypatch):
+    def seen(**limit):
+        regime = FineTuned(train=["head"], learning_rate=1e-2, epochs=1, batch_size=4, **limit)
+        model, trained, validated = classifier(tiny_model(), regime, 2, frozen=False), [], []
+
+        def validate(trainer):
+            validated.extend(ids for ids, *_ in trainer.validation)
+            return 1.0, 0.5
+
+        monkeypatch.setattr(
+            training._Trainer, "_backpropagate", lambda _, b: trained.extend(b) or 0
+        )
+        monkeypatch.setattr(training._Trainer, "_validate", validate)
+        train(model, regime, ROWS, seed=0)
+        group_of = {model.encoding.ids(row.words): row.sentence_idx for row in ROWS}
+        return [group_of[ids] for ids, *_ in trained], validated
+
+    (few, held), (every, usually_held) = seen(training_groups=5), seen()
+    assert (len(few), len(set(few)), len(every)) == (10, 5, 48)
+    assert set(few) < set(every)
+    assert held == usually_held
+
+
 def test_dropout_also_acts_in_frozen_layers(tiny_model):
     """The head has no dropout of its own here, so only the layers below can make a difference."""
     folder, losses = tiny_model(classifier_dropout=0.0), []
