@@ -61,6 +61,11 @@ _INSTALLED = {
     "_attn_implementation": ("eager", "sdpa"),
     "_experts_implementation": ("eager", "batched_mm", "grouped_mm"),
 }
+_checked: set[object] = set()
+"""The kinds of classifier that have given transformers' logits here, also in a padded batch.
+
+That takes longer than mapping the weights, and holds for any seed and any number of classes.
+"""
 
 
 def create_classifier(
@@ -156,7 +161,11 @@ def _for_fine_tuning(
         add_adapters(model, regime, seed)
     else:
         reinitialise(weights_in(model, regime.reinitialise), seed)
-    check_logits(model, torch.cat(logits_in_transformers(network, network_inputs(model.encoding))))
+    kind = pretrained, encoding.literal, regime.targets if isinstance(regime, Lora) else None
+    if kind not in _checked:
+        expected = logits_in_transformers(network, network_inputs(model.encoding))
+        check_logits(model, torch.cat(expected))
+        _remember(kind, model)
     trained = weights_in(model, regime.train)
     if not trained:
         raise InputError(f"model {pretrained.name} has no weights in {', '.join(regime.train)}")
@@ -181,8 +190,9 @@ def _zero_shot(
     network, new, _ = _load(AutoModelForCausalLM if causal else AutoModelForMaskedLM, pretrained)
     if new:
         raise UnsupportedError("the checkpoint has no language-model head")
+    kind = pretrained, regime.prompt, prompt
     try:
-        if causal:
+        if causal and kind not in _checked:
             check_causal(network, network_inputs(encoding)[0]["input_ids"])
         with failing_as(_UNCUT):
             if prompt.words:
@@ -190,11 +200,18 @@ def _zero_shot(
             else:
                 assert isinstance(encoding, WrittenPrompt)
                 model = NextWordClassifier(network, encoding).eval()
-        check_label_words(model)
+        if kind not in _checked:
+            check_label_words(model)
+            _remember(kind, model)
     except UnusableModelError as error:
         raise UnsupportedError(str(error)) from error
     model.offset.requires_grad_(prompt.calibrate)
     return model
+
+
+def _remember(kind: object, model: Classifier) -> None:
+    if model.pads:  # Otherwise it is the check that switches padding off.
+        _checked.add(kind)
 
 
 def _prompt(regime: ZeroShot, classes: Sequence[str], *, causal: bool, has_answers: bool) -> Prompt:

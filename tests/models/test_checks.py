@@ -40,6 +40,23 @@ def test_a_family_and_head_match_transformers(tmp_path, family, head):
 
 
 @pytest.mark.parametrize(
+    ("family", "head", "pads"),
+    [("bert", "new head", True), ("gemma", "next word", True), ("convbert", "new head", False)],
+)
+def test_a_second_load_is_spared_the_check_unless_padding_sways_the_model(
+    tmp_path, family, head, pads
+):
+    save(family, tmp_path, head)
+    passes = []
+    with torch.nn.modules.module.register_module_forward_hook(lambda *_: passes.append(None)):
+        first, checked = load(tmp_path, head), len(passes)
+        second = load(tmp_path, head)
+    assert first.pads == second.pads == pads
+    assert (len(passes) - checked < checked) == pads
+    assert second.predict(SENTENCES) == pytest.approx(first.predict(SENTENCES), abs=1e-7)
+
+
+@pytest.mark.parametrize(
     ("family", "head", "changes", "reason"),
     [
         ("bert", "multi-label", {}, "multi-label head"),
