@@ -30,6 +30,7 @@ from safetensors.torch import load_file, save_file
 
 from gecobench import suite
 from gecobench.models.regimes import Trained
+from gecobench.models.shortcuts import fuse_activations
 from gecobench.store import FORMAT_VERSION, Store, checksum_of, layer_folder
 from gecobench.study import entries, plan, preflight
 from gecobench.study.fitting import fit_and_store
@@ -74,19 +75,21 @@ def train(arguments: tuple, index: int) -> None:
     entry = entries.classifier_entry(study.store, cell)
     with entry.locked():
         if isinstance(cell.regime, Trained) and not entries.read_fit(entry):
-            fit_and_store(worker.create(cell), cell, entry, None, lambda epoch: None)
+            model = worker.create(cell)
+            fuse_activations(model)
+            fit_and_store(model, cell, entry, None, lambda epoch: None)
             half = {name: own.half() for name, own in load_file(entry.get(entries.WEIGHTS)).items()}
             weights = checksum_of(entry.put(entries.WEIGHTS, partial(save_file, half)))
             entries.write_fit(entry, replace(entries.read_fit(entry), weights=weights))
     print(f"{cell}: validation accuracy {worker.load(cell).fit.validation_accuracy}", flush=True)
 
 
-def tune(arguments: tuple, side_by_side: Parallel) -> None:
+def tune(arguments: tuple, stages: int, side_by_side: Parallel) -> None:
     name, study = arguments[0], _study_here(*arguments)
     path = TRIALS / f"{name}.parquet"
     TRIALS.mkdir(parents=True, exist_ok=True)
     scores = pd.read_parquet(path) if path.exists() else None
-    for stage in range(len(tuning.STAGES)):
+    for stage in range(stages):
         left = tuning.still_racing(scores[scores["stage"] < stage]) if stage else None
         done = [] if scores is None else scores.query("stage == @stage")[["dataset", "seed"]].values
         wanted = (
@@ -94,8 +97,8 @@ def tune(arguments: tuple, side_by_side: Parallel) -> None:
             for index, cell in enumerate(study.cells)
             if left != [] and [cell.dataset.name, cell.seed] not in map(list, done)
         )
-        for found in side_by_side(wanted):
-            scores = pd.concat([scores, found], ignore_index=True)
+        for found in filter(None, side_by_side(wanted)):
+            scores = pd.concat([scores, *found], ignore_index=True)
             scores.astype({"sentence_idx": str}).to_parquet(path, compression="zstd")
     best = tuning.chosen(scores)
     print(best.round(3).to_string(index=False))
@@ -110,17 +113,18 @@ def tune(arguments: tuple, side_by_side: Parallel) -> None:
     suite.TUNED_FILE.write_text(json.dumps(tuned, indent=2) + "\n", encoding="utf-8")
 
 
-def _trials(arguments: tuple, index: int, stage: int, left: list | None) -> pd.DataFrame:
+def _trials(arguments: tuple, index: int, stage: int, left: list | None) -> list[pd.DataFrame]:
     study = _study_here(*arguments)
     cell = study.cells[index]
-    model, part = _worker_here(*arguments).load(cell).model, tuning.STAGES[stage]
-    # A classifier that stands for all the draws gets the rows of them all.
-    draws = study.settings.seeds // len(study.draws[cell.dataset.name])
-    rows = tuning.validation_rows(cell, model, part.stop * draws)[part.start * draws :]
+    part = tuning.added_by(stage, cell, study.settings.seeds // len(study.draws[cell.dataset.name]))
+    if part.start == part.stop:
+        return []
+    model = _worker_here(*arguments).load(cell).model
+    rows = tuning.validation_rows(cell, model, part.stop)[part]
     if left is None:
         left = [own for m in study.methods.values() for own in tuning.candidates_of(m, model)]
     methods = {candidate: study.methods[candidate[0]] for candidate in left}
-    return pd.concat(tuning.trials(cell, model, rows, methods)).assign(stage=stage)
+    return [own.assign(stage=stage) for own in tuning.trials(cell, model, rows, methods)]
 
 
 def freeze(study: Study, model: str, folder: Path) -> None:
@@ -183,6 +187,9 @@ def main() -> None:
     parser.add_argument("steps", nargs="+", choices=["train", "tune", "explain", "freeze"])
     parser.add_argument("--cache")
     parser.add_argument("--limit", type=int, help="explain only the first so many groups for now")
+    parser.add_argument(
+        "--stages", type=int, default=len(tuning.STAGES), help="tune only so far for now"
+    )
     parser.add_argument("--workers", type=int, default=cpu_count())
     options = parser.parse_args()
     arguments = options.model, options.cache, options.workers, options.limit
@@ -192,7 +199,7 @@ def main() -> None:
         cells = range(len(study_of(*arguments).cells))
         list(side_by_side(delayed(train)(arguments, index) for index in cells))
     if "tune" in options.steps:
-        tune(arguments, side_by_side)
+        tune(arguments, options.stages, side_by_side)
     if "explain" in options.steps:
         complete(study_of(*arguments))
     if "freeze" in options.steps:

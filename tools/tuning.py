@@ -48,6 +48,14 @@ def candidates_of(method: Method, model: Classifier) -> list[Candidate]:
     return list(product([method.name], method.choices["output"], baselines))
 
 
+def added_by(stage: int, cell: Cell, draws: int) -> slice:
+    """Return a stage's sentences, for a classifier that stands for so many draws."""
+    ends = [end * draws for end in (STAGES[stage].start, STAGES[stage].stop)]
+    if cell.dataset.needs_prompts:  # Half as many, as in the test rows, from each draw in turn.
+        ends = [(end + 1 - cell.seed % 2) // 2 for end in ends]
+    return slice(*ends)
+
+
 def validation_rows(cell: Cell, model: Classifier, count: int) -> list[Row]:
     """Return a correctly classified row of each of `count` sentences that training held out."""
     share = getattr(cell.regime, "validation_share", 0.2)

@@ -188,9 +188,16 @@ _FROZEN: Table = {
     # With the usual batches, it stays at chance on planted-order.
     "lora": {"learning_rate": 1e-3, "epochs": 2, "batch_size": 16, "whole_groups": True},
 }
-_FROZEN_DECODER: Table = {
+_BRIEF = {"epochs": 1, "whole_groups": True, "training_groups": 300, "validation_share": 0.1}
+_FROZEN_GPT2: Table = {
     **_LARGE,
-    "lora": {"learning_rate": 2e-3, "epochs": 1, "batch_size": 12, "whole_groups": True, "rank": 2},
+    "lora": {**_BRIEF, "learning_rate": 2e-3, "batch_size": 6, "rank": 2},
+    "lm-lora": _BRIEF,
+}
+_FROZEN_DECODER: Table = {
+    **_FROZEN_GPT2,
+    # With GPT-2's settings, SmolLM2 does not learn which source to trust.
+    "lm-lora": {**_BRIEF, "batch_size": 4, "targets": ["query", "key", "value"]},
 }
 _AUTHORS: Table = {
     "zs": {"prompt": "auto"},
@@ -209,7 +216,8 @@ def regime_defaults(name: str, preset: str, pretrained: Pretrained) -> dict[str,
     if name.endswith("-matched"):
         return regime_defaults(name.removesuffix("-matched"), preset, pretrained) | _MATCHED
     is_authors = preset == "paper" and name in _AUTHORS
-    frozen = _FROZEN_DECODER if pretrained.is_decoder else _FROZEN
+    decoder = _FROZEN_GPT2 if pretrained.family == "gpt2" else _FROZEN_DECODER
+    frozen = decoder if pretrained.is_decoder else _FROZEN
     large = frozen if PRESETS[preset].layers else _LARGE
     table = _AUTHORS if is_authors else _SMALL if pretrained.is_small else large
     settings = {**REGIMES[name].definition, **table.get(name, {})}
