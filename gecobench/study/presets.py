@@ -110,7 +110,7 @@ PRESETS = {
         "the same and the context tasks, on two draws each of GPT-2 and SmolLM2-135M",
         (GPT2, SMOLLM2),
         seeds=2,
-        limit=48,
+        limit=16,
         data=f"{BUILT_IN_DATA}suite-decoders",
         methods=(*GROUPS["suite"], *_FOR_DECODERS),
     ),
