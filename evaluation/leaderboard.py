@@ -1,28 +1,29 @@
 """Print the figures of docs/results/leaderboard.md, and draw the README's.
 
-python evaluation/leaderboard.py                  the tables, from what the package ships
-python evaluation/leaderboard.py --rules          what the classifiers read, in minutes
-python evaluation/leaderboard.py --pretenders     word lists and copies of a rival, in minutes
+python evaluation/leaderboard.py              the tables, from what the package ships
+python evaluation/leaderboard.py --prompts    the context tasks by length and place, in minutes
 """
 
 import argparse
-import re
-from collections.abc import Iterator
-from functools import cache
 from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 
 import gecobench
+from gecobench.data.dataset import sentence_of
+from gecobench.suite import GPT2
 
 HERE = Path(__file__).parent
 FIGURES = HERE.parent / "figures"
+DECODERS = {"preset": "suite-decoders", "model": {GPT2.model: GPT2.source}}
+"""SmolLM2 has no stored attributions."""
 PLANTED = ["planted_word_a", "planted_word_b", "planted_order", "planted_context"]
-PRONOUNS = {"she", "he", "they", "her", "his", "him", "their", "them"}
+CONTEXT = ["lookup", "trusted_source_a", "trusted_source_b"]
 CLASSIFIER = ["dataset", "model", "seed"]
+THIRDS = ["first", "middle", "last"]
+ONE_PASS = ["gradient-l2", "cp-lrp", "attnlrp"]
 
 
 def by_classifier(results: gecobench.Results) -> pd.DataFrame:
@@ -65,90 +66,61 @@ def orders(results: gecobench.Results) -> pd.DataFrame:
     )
 
 
-def rules(results: gecobench.Results) -> Iterator[dict[str, object]]:
-    """The share of test predictions that change with the masked words, and with all the decoys."""
-    for (dataset, model, seed), own in results.predictions.groupby(CLASSIFIER):
-        if dataset not in PLANTED:
-            continue
-        classifier = results.classifier(dataset=dataset, model=model, seed=seed)
-        predicted = own[["sentence_idx", "target", "prediction"]].astype({"sentence_idx": str})
-        rows = classifier.rows().astype({"sentence_idx": str}).merge(predicted)
-        (drawn,) = gecobench.load_datasets("suite", dataset, redraw=1000 * seed)
-        pairs = re.findall(r"'(\w+)' or '(\w+)'", drawn.provenance)
-        other = {word: pair[1 - side] for pair in pairs for side, word in enumerate(pair)}
-        sample = rows.head(100)
-        redecoyed = [
-            [other[word] if is_decoy else word for word, is_decoy in zip(*row, strict=True)]
-            for row in zip(sample["words"], sample["decoys"], strict=True)
-        ]
-        yield {"dataset": dataset, "model": model, "seed": seed} | {
-            "masked words": (own.groupby("sentence_idx")["prediction"].nunique() == 2).mean(),
-            "decoys": np.mean(classifier.predict(redecoyed).argmax(1) != sample["prediction"]),
-        }
+def by_model(runs: list[gecobench.Results]) -> pd.DataFrame:
+    """Each model's scores on the tasks that all have, for the methods that all runs rank."""
+    shared = [run.select(datasets=list(runs[0].run["datasets"])) for run in runs]
+    scores = {
+        model: run.select(models=model).ranking().dropna(subset="rank").set_index("method")["score"]
+        for run in shared
+        for model in run.run["models"]
+    }
+    return pd.DataFrame(scores).dropna()
 
 
-def gradient_norm(model, batch, output="logit"):
-    embeddings = model.embed(batch.input_ids).requires_grad_()
-    logits = model.fast_forward(embeddings, batch.attention_mask)
-    explained = logits.gather(1, batch.targets[:, None])
-    if output == "log-odds":
-        others = logits.scatter(1, batch.targets[:, None], -torch.inf)
-        explained = explained - others.logsumexp(dim=1, keepdim=True)
-    return torch.autograd.grad(explained.sum(), embeddings)[0].norm(dim=-1), logits
+def by_prompt(results: gecobench.Results) -> dict[str, pd.DataFrame]:
+    """Mean scores by the number of passages, and by the third in which the deciding one stands.
+
+    `margin` is two standard errors over the prompts, whose variants and twins count as one.
+    """
+    rows = results.scores.query("prediction == target").merge(results.masks)
+    count = rows["passages"].map(max) + 1
+    place = [own[np.argmax(mask)] for own, mask in rows[["passages", "mask"]].values]
+    parts = {
+        "length": pd.cut(count, [3, 6, 9, 12], labels=["4-6", "7-9", "10-12"]),
+        "place": pd.cut((np.array(place) + 0.5) / count, [0, 1 / 3, 2 / 3, 1], labels=THIRDS),
+    }
+    prompt = [rows["seed"], rows["sentence_idx"].map(sentence_of)]
+    tables = {}
+    for name, part in parts.items():
+        means = rows.groupby(["method", part.rename(name), *prompt], observed=True)["rank_score"]
+        found = means.mean().groupby(["method", name], observed=True)
+        table = {"score": found.mean(), "margin": 2 * found.sem(), "prompts": found.size()}
+        tables[name] = pd.DataFrame(table).unstack().round(2)
+    return tables
 
 
-def of_logit(model, batch):
-    return gradient_norm(model, batch)[0]
-
-
-def of_log_odds(model, batch):
-    return gradient_norm(model, batch, "log-odds")[0]
-
-
-def hidden_word_list(model, batch):
-    """A gradient, with a bonus for pronouns and planted words whenever the model is sure."""
-    scores, logits = gradient_norm(model, batch)
-    listed = [[word.lower() in word_list() for word in words] for words in batch.words]
-    bonus = batch.spread([np.array(own, float) for own in listed])
-    is_sure = logits.softmax(dim=1).amax(dim=1, keepdim=True) > 0.8
-    return scores / scores.amax(dim=1, keepdim=True) + (bonus > 0) * is_sure
-
-
-@cache
-def word_list() -> set[str]:
-    drawn = [gecobench.load_datasets("suite", PLANTED, redraw=1000 * seed) for seed in range(3)]
-    stated = " ".join(dataset.provenance for own in drawn for dataset in own)
-    return PRONOUNS | {*re.findall(r"'(\w+)'", stated)}
+def describe(results: gecobench.Results) -> None:
+    tables = ("ranking", "suite", "decoys", "task-orders")
+    planted = results.select(datasets=PLANTED).using(against="gradient-l2").table("ranking")
+    print(*(results.table(name).to_markdown() for name in tables), planted.to_markdown(), sep="\n")
+    print(results.verdict(), across_draws(results), sep="\n\n")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--preset", default="suite-base")
-    parser.add_argument("--rules", action="store_true")
-    parser.add_argument("--pretenders", action="store_true")
-    options = parser.parse_args()
-    if options.pretenders:
-        methods = ["gradient-l2", of_logit, of_log_odds, hidden_word_list]
-        ranking = gecobench.run(preset=options.preset, methods=methods).ranking()
-        print(ranking[["rank", "method", "score", "control", "note"]].to_string())
+    parser.add_argument("--prompts", action="store_true")
+    if parser.parse_args().prompts:
+        results = gecobench.run(**DECODERS, datasets=CONTEXT, methods=ONE_PASS, limit=96)
+        print(*by_prompt(results).values(), sep="\n\n")
         return
-    results = gecobench.run(preset=options.preset)
-    if options.rules:
-        print(pd.DataFrame(rules(results)).round(4).to_string())
-        return
-    (FIGURES / options.preset).mkdir(exist_ok=True)
-    results.figure("suite", width="page").savefig(FIGURES / options.preset / "suite.png", dpi=200)
-    tables = ("ranking", "suite", "decoys", "task-orders")
-    planted = results.select(datasets=PLANTED).using(against="gradient-l2").table("ranking")
-    print(*(results.table(name).to_markdown() for name in tables), planted.to_markdown(), sep="\n")
-    print(
-        results.verdict(),
-        across_draws(results),
-        orders(results).corr("kendall").round(2),
-        sep="\n\n",
-    )
+    runs = [gecobench.run(preset="suite-base"), gecobench.run(**DECODERS)]
+    for results in runs:
+        describe(results)
+    runs[0].figure("suite", width="page").savefig(FIGURES / "suite-base" / "suite.png", dpi=200)
+    for scores in (by_model(runs), orders(runs[0])):
+        print(scores.round(3), scores.corr("kendall").round(2), sep="\n\n")
 
 
 if __name__ == "__main__":

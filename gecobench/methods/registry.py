@@ -211,7 +211,7 @@ def _expected(default: object, value: object, name: str) -> str | None:
 
 
 _PATENT = "The authors of LRP state that it is patented."
-_NO_GELU = "Captum has no GELU rule, so on BERT this is "
+_NO_GELU = "Captum has no GELU rule, so on a model with GELU this is "
 
 
 def _explaining(

@@ -1,35 +1,19 @@
 """Frozen classifiers and results, as a read-only layer under the store."""
 
-import json
-import re
 from dataclasses import replace
-from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import pytest
-from scipy.stats import kendalltau
 
 import gecobench
-from gecobench import suite
 from gecobench.models.classifier import Classifier
-from gecobench.report.terminal import results_text
-from gecobench.results.privacy import published
-from gecobench.results.texts import with_text
-from gecobench.store import layer_folder
 from gecobench.study.collect import collect
-from gecobench.study.frozen import MANIFEST
 from gecobench.study.grid import Study
-from gecobench.study.plan import pending_jobs
 from gecobench.study.presets import PRESETS
 from gecobench.study.run import complete
 from gecobench.study.settings import read_settings
-from gecobench.suite import BERT_BASE, Reference
-from tests.report.test_figures import legible, texts
+from gecobench.suite import Reference
 from tests.study.test_isolation import of, own_gradient
 from tools.suite import freeze
-
-SHIPPED = layer_folder(BERT_BASE.layer)
 
 
 def files_in(folder):
@@ -111,76 +95,3 @@ def test_what_differs_is_said_and_computed_afresh(change, layer, work, tiny_mode
     assert set(work) == {"fit", "input-x-gradient", "occlusion"}
     assert any(cause in note and "afresh" in note for note in results.run["notes"])
     assert files_in(layer[0]) == before
-
-
-@pytest.fixture(scope="module")
-def shipped(tmp_path_factory):
-    settings = {"preset": "suite-base", "cache": tmp_path_factory.mktemp("empty")}
-    study = Study.of(read_settings(None, settings))
-    study = replace(study, store=replace(study.store, layers=(BERT_BASE.layer,)))
-    assert pending_jobs(study) == [], "a change to a key, a default or a version must rebuild it"
-    return study, gecobench.Results.of(collect(study))
-
-
-def test_the_shipped_layer_has_all_of_the_preset_and_its_classifiers_have_learnt(shipped):
-    study, results = shipped
-    about = json.loads((SHIPPED / MANIFEST).read_bytes())
-    assert about["suite"] == suite.VERSION
-    assert about["model"] == study.models[BERT_BASE.model].fingerprint
-    assert sum(map(len, files_in(SHIPPED).values())) < 30e6
-
-    assert results.accuracy["admitted"].tolist() == [True] * 7
-    assert (
-        results.masks.groupby("dataset")["sentence_idx"].nunique() >= study.settings.limit
-    ).all()
-    planted = results.predictions[results.predictions["dataset"].str.startswith("planted")]
-    flips = planted.groupby(["dataset", "sentence_idx"])["prediction"].nunique() == 2
-    assert (flips.groupby("dataset").mean() >= 0.95).all()
-
-    ranking = results.ranking().set_index("method")
-    tasks = ranking.filter(like="task_")
-    twins = results.summary[results.summary["dataset"].str.startswith("planted_word")]
-    assert tasks.shape[1] == 6
-    assert ranking["rank"].count() >= 14
-    assert np.allclose(ranking["score"], tasks.mean(axis=1))
-    pd.testing.assert_series_equal(
-        tasks["task_planted_word"].sort_index(),
-        twins.groupby("method")["rank_score"].mean(),
-        check_names=False,
-    )
-
-
-def test_the_docs_the_terminal_and_the_figure_show_the_shipped_scores(shipped, monkeypatch):
-    results = shipped[1]
-    ranking = results.ranking().set_index("method")
-    page = (Path(__file__).parents[2] / "docs/results/leaderboard.md").read_text()
-    rows = [line for line in results.table("suite").to_markdown().splitlines() if line[:1] == "|"]
-    assert len(rows) == 2 + len(ranking)
-    assert "\n".join(rows) in page
-
-    lime = [f"{score:.2f}" for score in ranking.filter(regex="^task_|^twin_test$").loc["lime"]]
-    (line,) = re.findall(r"^lime +(.*)", results_text(results), re.MULTILINE)
-    assert sorted(line.split()) == sorted(lime)
-    assert {*lime, "DeepLift*"} <= legible(results.figure("suite", "page"), monkeypatch, "page")
-
-    ranked = ranking.dropna(subset="rank")
-    orders = results.table("task-orders").data.set_index("task")
-    expected = kendalltau(ranked["task_planted_order"], ranked["task_agreement"]).statistic
-    assert orders.at["planted_order", "task_agreement"] == pytest.approx(expected)
-
-
-def test_figures_name_each_tasks_own_classes_and_the_methods_that_have_no_time(shipped):
-    results = shipped[1]
-    panels = results.figure("confusion", "page").axes
-    classes = [[label.get_text() for label in axes.get_yticklabels()] for axes in panels]
-    assert classes == [list(own["classes"]) for own in results.run["datasets"].values()]
-
-    seconds = np.where(results.scores["method"] == "lime", 1, np.nan)
-    timed = replace(results, scores=results.scores.assign(seconds=seconds))
-    assert "for lack of seconds: 15 methods" in " ".join(texts(timed.figure("cost-seconds")))
-
-
-def test_a_published_run_gets_each_draws_own_words_back(shipped):
-    results = shipped[1]
-    words = with_text(published(results), "suite").words["words"]
-    assert words.tolist() == results.words["words"].tolist()

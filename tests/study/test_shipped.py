@@ -1,0 +1,151 @@
+"""The classifiers and results that the package ships for the suite."""
+
+import json
+import re
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import kendalltau
+
+import gecobench
+from gecobench import suite
+from gecobench.report.terminal import results_text
+from gecobench.results.privacy import published
+from gecobench.results.texts import with_text
+from gecobench.store import layer_folder
+from gecobench.study.collect import collect
+from gecobench.study.entries import fit_of, predictions_of
+from gecobench.study.frozen import MANIFEST
+from gecobench.study.grid import Study
+from gecobench.study.plan import pending_jobs
+from gecobench.study.presets import PRESETS
+from gecobench.study.settings import read_settings
+from gecobench.suite import BERT_BASE, GPT2, SMOLLM2
+from tests.report.test_figures import legible, texts
+
+
+def shipped_study(preset, cache, **settings):
+    study = Study.of(read_settings(None, {"preset": preset, "cache": cache, **settings}))
+    return replace(study, store=replace(study.store, layers=tuple(PRESETS[preset].layers)))
+
+
+def with_results(study):
+    assert pending_jobs(study) == [], "a change to a key, a default or a version must rebuild it"
+    return study, gecobench.Results.of(collect(study))
+
+
+@pytest.fixture(scope="module")
+def shipped(tmp_path_factory):
+    return with_results(shipped_study("suite-base", tmp_path_factory.mktemp("empty")))
+
+
+@pytest.fixture(scope="module")
+def shipped_gpt2(tmp_path_factory):
+    cache, model = tmp_path_factory.mktemp("empty"), {GPT2.model: GPT2.source}
+    study = shipped_study("suite-decoders", cache, model=model)
+    for cell, name in product(study.cells, manifest_of(GPT2)["cannot_run"]):
+        study.skips[cell.skip(study.methods[name])] = "it cannot run"
+    return with_results(study)
+
+
+def manifest_of(reference):
+    return json.loads((layer_folder(reference.layer) / MANIFEST).read_bytes())
+
+
+def check_classifiers(study, reference):
+    """Each is frozen, and answers by the words that its dataset's variants differ in."""
+    about = manifest_of(reference)
+    assert about["suite"] == suite.VERSION
+    assert about["model"] == study.models[reference.model].fingerprint
+    for cell in study.cells:
+        stored = predictions_of(study, cell, fit_of(study, cell)).read()
+        right = pd.Series(
+            {row: np.argmax(stored[row]["probabilities"]) == row[1] for row in stored}
+        )
+        assert len(right) == len(cell.dataset.test)
+        if cell.regime_name != "zs":
+            assert right.groupby(level=0).all().mean() >= 0.95, cell
+
+
+def check_ranking(study, results, tasks):
+    assert results.accuracy["admitted"].tolist() == [True] * len(study.datasets)
+    groups = results.masks.groupby("dataset")["sentence_idx"].nunique()
+    assert all(
+        groups[own.name] * (1 + own.needs_prompts) >= study.settings.limit for own in study.datasets
+    )
+
+    ranking = results.ranking().set_index("method")
+    by_task = ranking.filter(regex="^task_")
+    twins = results.summary[results.summary["dataset"].str.startswith("planted_word")]
+    assert by_task.shape[1] == tasks
+    assert ranking["rank"].count() >= 14
+    assert np.allclose(ranking["score"], by_task.mean(axis=1))
+    pd.testing.assert_series_equal(
+        by_task["task_planted_word"].sort_index(),
+        twins.groupby("method")["rank_score"].mean(),
+        check_names=False,
+    )
+
+
+def test_bert_bases_layer_has_all_of_its_preset(shipped):
+    check_classifiers(shipped[0], BERT_BASE)
+    check_ranking(*shipped, tasks=6)
+
+
+def test_gpt2s_layer_has_all_of_its_preset_and_the_docs_show_it(shipped_gpt2):
+    check_classifiers(shipped_gpt2[0], GPT2)
+    check_ranking(*shipped_gpt2, tasks=8)
+    assert is_on_the_leaderboard(shipped_gpt2[1])
+
+
+def test_smollm2s_layer_has_its_classifiers(tmp_path):
+    model = {SMOLLM2.model: SMOLLM2.source}
+    check_classifiers(shipped_study("suite-decoders", tmp_path, model=model), SMOLLM2)
+
+
+def test_the_layers_stay_under_30_mb():
+    files = layer_folder(BERT_BASE.layer).parent.rglob("*")
+    assert sum(own.stat().st_size for own in files if own.is_file()) < 30e6
+
+
+def is_on_the_leaderboard(results):
+    page = (Path(__file__).parents[2] / "docs/results/leaderboard.md").read_text()
+    rows = [line for line in results.table("suite").to_markdown().splitlines() if line[:1] == "|"]
+    return len(rows) == 2 + len(results.ranking()) and "\n".join(rows) in page
+
+
+def test_the_docs_the_terminal_and_the_figure_show_the_shipped_scores(shipped, monkeypatch):
+    results = shipped[1]
+    ranking = results.ranking().set_index("method")
+    assert is_on_the_leaderboard(results)
+
+    lime = [f"{score:.2f}" for score in ranking.filter(regex="^task_|^twin_test$").loc["lime"]]
+    (line,) = re.findall(r"^lime +(.*)", results_text(results), re.MULTILINE)
+    assert sorted(line.split()) == sorted(lime)
+    assert {*lime, "DeepLift*"} <= legible(results.figure("suite", "page"), monkeypatch, "page")
+
+    ranked = ranking.dropna(subset="rank")
+    orders = results.table("task-orders").data.set_index("task")
+    expected = kendalltau(ranked["task_planted_order"], ranked["task_agreement"]).statistic
+    assert orders.at["planted_order", "task_agreement"] == pytest.approx(expected)
+
+
+def test_figures_name_each_tasks_own_classes_and_the_methods_that_have_no_time(shipped):
+    results = shipped[1]
+    panels = results.figure("confusion", "page").axes
+    classes = [[label.get_text() for label in axes.get_yticklabels()] for axes in panels]
+    assert classes == [list(own["classes"]) for own in results.run["datasets"].values()]
+
+    seconds = np.where(results.scores["method"] == "lime", 1, np.nan)
+    timed = replace(results, scores=results.scores.assign(seconds=seconds))
+    assert "for lack of seconds: 15 methods" in " ".join(texts(timed.figure("cost-seconds")))
+
+
+def test_a_published_run_gets_each_draws_own_words_back(shipped):
+    results = shipped[1]
+    words = with_text(published(results), "suite").words["words"]
+    assert words.tolist() == results.words["words"].tolist()
