@@ -82,9 +82,10 @@ def by_prompt(results: gecobench.Results) -> dict[str, pd.DataFrame]:
 
     `margin` is two standard errors over the prompts, whose variants and twins count as one.
     """
-    rows = results.scores.query("prediction == target").merge(results.masks)
-    count = rows["passages"].map(max) + 1
-    place = [own[np.argmax(mask)] for own, mask in rows[["passages", "mask"]].values]
+    rows = results.scores.query("prediction == target")
+    rows = rows.merge(results.masks, on=["dataset", "sentence_idx", "target"])
+    count = rows["passage"].map(max) + 1
+    place = [own[np.argmax(mask)] for own, mask in rows[["passage", "mask"]].values]
     parts = {
         "length": pd.cut(count, [3, 6, 9, 12], labels=["4-6", "7-9", "10-12"]),
         "place": pd.cut((np.array(place) + 0.5) / count, [0, 1 / 3, 2 / 3, 1], labels=THIRDS),

@@ -476,13 +476,19 @@ def _stuck_at_an_end(results: Outcome) -> Iterator[str]:
     """Name the methods whose top word follows its position, on any model and dataset."""
     run, table = results.description, top_words_at_ends(results)
     stuck = table[(table["share"] >= _NEARLY_ALWAYS) & (table["n"] >= _FEWEST_ROWS)]
+    alike: dict[tuple[str, str, str], dict[str, float]] = {}
     for (dataset, model, end), own in stuck.groupby(["dataset", "model", "end"], sort=False):
         methods = listed(
             f"{run.title('method', row.method)} ({row.share:.0%})" for row in own.itertuples()
         )
+        alike.setdefault((str(model), str(end), methods), {})[str(dataset)] = own["masked"].mean()
+    for (model, end, methods), masked in alike.items():
+        first, *others = masked
+        also = f" and {several(len(others), 'other dataset')}" if others else ""
+        shares = dict.fromkeys([f"{min(masked.values()):.0%}", f"{max(masked.values()):.0%}"])
         yield (
-            f"On {run.place(dataset, model)}, the top word is nearly always the {end} for "
-            f"{methods}. The mask has that word in {own['masked'].mean():.0%} of the rows."
+            f"On {run.place(first, model)}{also}, the top word is nearly always the {end} for "
+            f"{methods}. The mask has that word in {' to '.join(shares)} of the rows."
         )
 
 

@@ -13,6 +13,7 @@ from scipy.stats import kendalltau
 
 import gecobench
 from gecobench import suite
+from gecobench.report.findings import notes
 from gecobench.report.terminal import results_text
 from gecobench.results.privacy import published
 from gecobench.results.texts import with_text
@@ -100,6 +101,12 @@ def test_gpt2s_layer_has_all_of_its_preset_and_the_docs_show_it(shipped_gpt2):
     check_classifiers(shipped_gpt2[0], GPT2)
     check_ranking(*shipped_gpt2, tasks=8)
     assert is_on_the_leaderboard(shipped_gpt2[1])
+
+
+def test_a_note_that_holds_on_many_datasets_stands_once(shipped_gpt2):
+    (note,) = [own for own in notes(shipped_gpt2[1]) if "nearly always the first" in own]
+    assert "and 8 other datasets" in note
+    assert "in 0% to 56% of the rows" in note
 
 
 def test_smollm2s_layer_has_its_classifiers(tmp_path):

@@ -33,7 +33,7 @@ _TWIN = (
 _MOST_VARIANTS = 3
 _KINDS = {
     "zero-shot": "nothing is trained, and the language model completes a prompt",
-    "lora": "a new classification head and low-rank adapters are trained",
+    "lora": "low-rank adapters are trained, with a new head unless the model predicts a word",
     "one-layer": "a small network with one attention layer is trained from scratch",
     "as-is": "an already fine-tuned classifier is used as it is",
     "fine-tuned": "the model is fine-tuned",
