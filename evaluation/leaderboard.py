@@ -12,12 +12,10 @@ import numpy as np
 import pandas as pd
 
 import gecobench
-from gecobench.data.dataset import sentence_of
-from gecobench.suite import GPT2
 
 HERE = Path(__file__).parent
 FIGURES = HERE.parent / "figures"
-DECODERS = {"preset": "suite-decoders", "model": {GPT2.model: GPT2.source}}
+DECODERS = {"preset": "suite-decoders", "model": "openai-community/gpt2"}
 """SmolLM2 has no stored attributions."""
 PLANTED = ["planted_word_a", "planted_word_b", "planted_order", "planted_context"]
 CONTEXT = ["lookup", "trusted_source_a", "trusted_source_b"]
@@ -90,7 +88,7 @@ def by_prompt(results: gecobench.Results) -> dict[str, pd.DataFrame]:
         "length": pd.cut(count, [3, 6, 9, 12], labels=["4-6", "7-9", "10-12"]),
         "place": pd.cut((np.array(place) + 0.5) / count, [0, 1 / 3, 2 / 3, 1], labels=THIRDS),
     }
-    prompt = [rows["seed"], rows["sentence_idx"].map(sentence_of)]
+    prompt = [rows["seed"], rows["sentence_idx"].str.extract(r"(.*-\d+)")[0]]
     tables = {}
     for name, part in parts.items():
         means = rows.groupby(["method", part.rename(name), *prompt], observed=True)["rank_score"]

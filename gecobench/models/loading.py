@@ -161,7 +161,7 @@ def _for_fine_tuning(
         add_adapters(model, regime, seed)
     else:
         reinitialise(weights_in(model, regime.reinitialise), seed)
-    kind = pretrained, encoding.literal, regime.targets if isinstance(regime, Lora) else None
+    kind = pretrained, encoding.literal, tuple(regime.targets) if isinstance(regime, Lora) else ()
     if kind not in _checked:
         expected = logits_in_transformers(network, network_inputs(model.encoding))
         check_logits(model, torch.cat(expected))

@@ -68,7 +68,8 @@ def check_classifiers(study, reference):
             {row: np.argmax(stored[row]["probabilities"]) == row[1] for row in stored}
         )
         assert len(right) == len(cell.dataset.test)
-        if cell.regime_name != "zs":
+        assert right.mean() >= 0.95, cell
+        if cell.dataset.test[0].decoys:
             assert right.groupby(level=0).all().mean() >= 0.95, cell
 
 

@@ -1,7 +1,7 @@
 """Check that a suite's classifiers read their masks, and that its ranking is fair.
 
-python evaluation/suite_checks.py rules suite-base             what the classifiers read
-python evaluation/suite_checks.py pretenders suite-decoders    word lists, and copies of a rival
+python benchmarks/suite_checks.py rules suite-base             what the classifiers read
+python benchmarks/suite_checks.py pretenders suite-decoders    word lists, and copies of a rival
 """
 
 import argparse
