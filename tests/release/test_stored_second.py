@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from safetensors.numpy import load_file
-from safetensors.torch import load_file
 
 import gecobench
 from gecobench.models.zero_shot import ZeroShotClassifier
@@ -69,7 +69,7 @@ def test_a_run_of_the_suites_first_version_is_redone_on_its_classifiers(released
 
 def test_added_attributions_of_a_prompt_outlive_the_store(released, monkeypatch):
     fits = map(load_file, released.rglob("*.safetensors"))
-    offsets = [own["offset"] for own in fits if "offset" in own]
+    offsets = [torch.tensor(own["offset"]) for own in fits if "offset" in own]
     calibrate = ZeroShotClassifier.calibrate
 
     def as_on_the_releases_processor(model, sentences):
