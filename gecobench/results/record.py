@@ -214,6 +214,8 @@ class ControlRecord(_Record):
     """Why there is no score."""
     is_constant: bool = False
     """In most rows all words had one score, which shows nothing of what the method reads."""
+    is_causal: bool = False
+    """The model reads from left to right, so what the words' places give is discounted."""
 
     @property
     def is_high(self) -> bool:

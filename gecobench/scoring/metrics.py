@@ -59,6 +59,9 @@ class Metric:
     mean_column: str = ""
     """Its mean's column in summaries, if that is not `name`."""
 
+    def function_for(self, kind: MaskKind) -> Function:
+        return self.for_all if kind == "all" and self.for_all else self.function
+
     @property
     def sign(self) -> int:
         """The factor that makes a better value the higher one."""
@@ -260,7 +263,7 @@ def add_metrics(
         all_zero[rows] = ~block.any(1)
         rows, block, mask = (part[mask.any(1)] for part in (rows, block, mask))
         for metric in (own for own in metrics if not own.needs):
-            function = metric.for_all if of_all and metric.for_all else metric.function
+            function = metric.function_for("all" if of_all else "any")
             try:
                 values[metric.name][rows] = function(block, mask)
             except SentenceError as error:

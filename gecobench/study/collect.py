@@ -197,7 +197,7 @@ class _Collection:
             ]
             table = self._table(place | {"key": key, "method": method.name}, rows, lines)
             self.control_rows.append(table[control.COLUMNS])
-            record = record.changed(key=key)
+            record = record.changed(key=key, is_causal=cell.pretrained.is_decoder)
             self.controls.append(control.with_estimate(record, table, mask_kind(cell.dataset)))
 
     def text_of(self, dataset: str) -> pd.DataFrame:

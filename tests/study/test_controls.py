@@ -4,10 +4,13 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import gecobench
 from gecobench import InputError
+from gecobench.results.control import with_estimate
+from gecobench.results.record import ControlRecord
 from tests.study.test_isolation import of, own_gradient
 from tests.tiny import save_toy_data
 
@@ -144,3 +147,58 @@ def test_a_control_is_as_sure_as_the_classifier_and_silence_does_not_pass_it(run
     notes = run(methods=methods, **LEARNT).ranking().set_index("method")["note"]
     assert "finds the masks on random weights too" in notes["waiting_for_confidence"]
     assert "unchecked, as it gives all words the same score" in notes["silent_on_random_weights"]
+
+
+def control_of(attribute, places):
+    """The control of a causal model, on sentences of 6 to 9 words with the mask at these places."""
+    random = np.random.default_rng(0)
+    masks = [np.arange(6 + idx % 4) == np.arange(6 + idx % 4)[at] for idx, at in enumerate(places)]
+    rows = pd.DataFrame(
+        {"dataset": "d", "sentence_idx": idx, "target": 0, "mask": list(mask)}
+        | {"attribution": attribute(mask) + random.uniform(0, 1e-3, len(mask))}
+        for idx, mask in enumerate(masks)
+    )
+    record = ControlRecord(dataset="d", model="m", method="own", is_causal=True)
+    return with_estimate(record, rows, "any")
+
+
+def earliest(mask):
+    return 1 / np.arange(1, len(mask) + 1)
+
+
+@pytest.mark.parametrize(
+    ("attribute", "places"),
+    [
+        (earliest, [0, 0, 0, 2, 4]),
+        (lambda mask: earliest(mask)[::-1], [-1, -1, -1, -3, -2]),
+        (lambda mask: np.maximum(earliest(mask), 0.9 * earliest(mask)[::-1]), [0, 0, 0, -1, -1]),
+    ],
+)
+def test_on_a_decoder_favouring_the_ends_is_chance_and_a_word_list_is_not(attribute, places):
+    assert control_of(attribute, places * 4).score == pytest.approx(0, abs=0.02)
+    listed = control_of(lambda mask: attribute(mask) + 2 * mask, places * 4)
+    assert (listed.score, listed.finds_masks) == (1, True)
+
+
+def test_where_places_find_every_mask_a_decoders_control_tells_nothing():
+    control = control_of(earliest, [0] * 20)
+    assert (control.is_high, control.finds_masks) == (True, False)
+
+
+def test_a_decoders_control_bars_word_lists_and_fixed_places_but_no_honest_method(
+    run, causal_model, tmp_path
+):
+    def mostly_first(rows):
+        late = [row for row in rows if int(row.sentence_idx) % 4 == 0]
+        return late + opens_with_the_pronoun(row for row in rows if row not in late)
+
+    def attention_received(model, words, target):
+        """Like attention under a causal mask, it falls with the place, whatever the weights."""
+        return earliest(words) + 0.01 * model.predict([[word] for word in words])[:, target]
+
+    data = save_toy_data(tmp_path / "first", test_groups=20, change=mostly_first)
+    methods = [disguised, first_word, attention_received, "random"]
+    run(data=data, model=causal_model(), methods=methods, out=tmp_path / "out")
+    controls = gecobench.load_results(tmp_path / "out").description.controls
+    assert {own.method for own in controls if own.is_high} == {"disguised", "first_word"}
+    assert {own.method for own in controls if own.finds_masks} == {"disguised", "first_word"}
