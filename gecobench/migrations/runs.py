@@ -39,6 +39,7 @@ _ORIGINALS = {name: name for name in (*_FIRST_METHODS, "generic-attention")} | {
     "occlusion-tuned": "occlusion",
 }
 _PLAIN = {"centred": False}
+_UNSTATED_TRAINING = {"snapshots": 0, "whole_groups": False, "training_groups": None}
 _SINCE = ("alti-logit", "context-cite", "gim")
 _CORRECTED = ("cp-lrp", "attention-rollout")
 """The second release had their version 2, but recorded 1 on a model where both agree."""
@@ -120,7 +121,7 @@ def _model(run: Json, name: str, methods: Json) -> Json:
         # The first release said "BERT-C" of any model with BERT's architecture.
         called = own["title"] if _A_BERT.search(title) else _regime(regime, own)["title"]
         is_trained = own["kind"] not in ("zero-shot", "as-is")
-        unstated = {"snapshots": 0, "whole_groups": False} if is_trained else {}
+        unstated = _UNSTATED_TRAINING if is_trained else {}
         regimes[regime] = {"title": called, "settings": unstated | own["settings"]}
     versions = {
         method: run["methods"][method].get("version", 1)

@@ -3,9 +3,9 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_serializer
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
 from gecobench.data.dataset import Row, hold_out, sample_groups
 from gecobench.data.task import prompt_names
@@ -54,14 +54,6 @@ class Trained(_Settings):
     """Another regime. Training stops at the first step that reaches its validation accuracy."""
     snapshots: int = Field(default=0, ge=0, le=1000, strict=True)
     """How many points of the training are kept, and explained like any classifier."""
-
-    @model_serializer(mode="wrap")
-    def _without_unset_limit(self, dump: Any) -> dict[str, Any]:
-        """A classifier's key has all its settings, and must not change for one that is not used."""
-        settings = dump(self)
-        if self.training_groups is None:
-            settings.pop("training_groups", None)
-        return settings
 
     def split(self, rows: Sequence[Row], seed: int) -> tuple[list[Row], list[Row]]:
         """Return the rows to train on, and those to validate on."""

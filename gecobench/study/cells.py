@@ -52,16 +52,21 @@ class Cell:
     @cached_property
     def inputs(self) -> dict[str, Any]:
         """All that the weights depend on. A snapshot shares it with the finished classifier."""
+        unused = None if getattr(self.regime, "training_groups", None) else {"training_groups"}
         if self.is_control:
-            design = {"model": self.pretrained.fingerprint, "regime": self.regime.model_dump_json()}
-            return {"dataset": self.dataset.fingerprint, **design, "draw": self.seed}
+            return {
+                "dataset": self.dataset.fingerprint,
+                "model": self.pretrained.fingerprint,
+                "regime": self.regime.model_dump_json(exclude=unused),
+                "draw": self.seed,
+            }
         has_head = isinstance(self.regime, FineTuned | Lora)
         order = self.pretrained.reordering(self.dataset.classes) if has_head else []
         return {
             "fitting": FITTING_VERSION,
             "dataset": self.dataset.fingerprint,
             "model": self.pretrained.fingerprint,
-            "regime": self.regime.model_dump(mode="json"),
+            "regime": self.regime.model_dump(mode="json", exclude=unused),
             "prompts": self._prompts(self.regime) if isinstance(self.regime, ZeroShot) else None,
             "seed": self.seed if isinstance(self.regime, Trained) else None,
             "reference": self.reference.inputs if self.reference else None,

@@ -46,8 +46,7 @@ def test_an_upgraded_run_states_every_setting_and_its_folder_stays(tmp_path):
         assert record.sees_split == (name == "pattern")
     (model,) = run.models.values()
     for name, own in model.regimes.items():
-        fields = KINDS[run.regimes[name].kind].model_fields.keys()
-        assert own.settings.keys() == fields - {"kind", "training_groups"}
+        assert own.settings.keys() == KINDS[run.regimes[name].kind].model_fields.keys() - {"kind"}
     assert run.methods["cp-lrp"].version == 1
     assert model.earliest_versions["cp-lrp"] == 1
 
