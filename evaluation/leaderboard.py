@@ -16,7 +16,7 @@ import gecobench
 HERE = Path(__file__).parent
 FIGURES = HERE.parent / "figures"
 DECODERS = {"preset": "suite-decoders", "model": "openai-community/gpt2"}
-"""SmolLM2 has no stored attributions."""
+"""SmolLM2's stored attributions are incomplete."""
 PLANTED = ["planted_word_a", "planted_word_b", "planted_order", "planted_context"]
 CONTEXT = ["lookup", "trusted_source_a", "trusted_source_b"]
 CLASSIFIER = ["dataset", "model", "seed"]

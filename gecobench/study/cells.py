@@ -52,6 +52,7 @@ class Cell:
     @cached_property
     def inputs(self) -> dict[str, Any]:
         """All that the weights depend on. A snapshot shares it with the finished classifier."""
+        # Stored keys lack this setting, so it enters a key only where it is used.
         unused = None if getattr(self.regime, "training_groups", None) else {"training_groups"}
         if self.is_control:
             return {
