@@ -7,6 +7,7 @@ from math import isnan
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from gecobench.migrations.runs import old_definitions
 from gecobench.report.wording import (
@@ -213,8 +214,7 @@ def _floor(results: Outcome) -> Iterator[str]:
     if (tested := board[board["p_holm"].notna()]).empty:
         return
     # The rival is fixed here, so the correction need not count the other pairs.
-    corrected = tested.groupby(CLASSIFIER)["p"].transform(holm)
-    failed = tested[(corrected >= SIGNIFICANT) | (run.rank_by.sign * tested["difference"] <= 0)]
+    failed = tested[~_is_ahead(run, tested, tested.groupby(CLASSIFIER)["p"].transform(holm))]
     beat = f"a random attribution in {run.rank_by.title}"
     if failed.empty:
         yield f"Every ranked method beats {beat} on every classifier."
@@ -233,7 +233,15 @@ def _floor(results: Outcome) -> Iterator[str]:
         ]
         text += f" The same holds less often for {several(len(fewer), 'other method')}"
         text += f" ({listed(own)})." if own else "."
+    # One classifier's rows may be too few to show even a large lead.
+    overall = results.using(against=FLOOR).overall.table.dropna(subset="rank")
+    if classifiers > 1 and _is_ahead(run, overall, holm(overall["p"])).all():
+        text += " Over all classifiers together, every ranked method beats it."
     yield text
+
+
+def _is_ahead(run: Run, lines: pd.DataFrame, corrected: ArrayLike) -> pd.Series:
+    return (run.rank_by.sign * lines["difference"] > 0) & np.less(corrected, SIGNIFICANT)
 
 
 def _training(results: Outcome) -> Iterator[str]:
@@ -484,11 +492,11 @@ def _stuck_at_an_end(results: Outcome) -> Iterator[str]:
         alike.setdefault((str(model), str(end), methods), {})[str(dataset)] = own["masked"].mean()
     for (model, end, methods), masked in alike.items():
         first, *others = masked
-        also = f" and {several(len(others), 'other dataset')}" if others else ""
+        where = several(len(masked), "dataset") if others else run.place(first)
         shares = dict.fromkeys([f"{min(masked.values()):.0%}", f"{max(masked.values()):.0%}"])
         yield (
-            f"On {run.place(first, model)}{also}, the top word is nearly always the {end} for "
-            f"{methods}. The mask has that word in {' to '.join(shares)} of the rows."
+            f"With {run.title('model', model)} on {where}, the top word is nearly always the {end} "
+            f"for {methods}. The mask has that word in {' to '.join(shares)} of the rows."
         )
 
 

@@ -79,6 +79,20 @@ def test_findings_claim_nothing_for_a_copy_of_the_random_method():
     assert findings(results)[2].startswith("Compared with BERT-C, no other regime is shown to")
 
 
+def test_a_method_that_fails_against_random_on_one_classifier_is_said_to_beat_it_overall():
+    results = make_results(methods=["integrated-gradients", "random"])
+    scores = results.scores
+    scores.loc[select(scores, method="integrated-gradients").index, "rank_score"] = 1.0
+    copy = select(scores, method="random", regime="c")["rank_score"].to_numpy()
+    scores.loc[select(scores, method="integrated-gradients", regime="c").index, "rank_score"] = copy
+    alone = "Integrated Gradients is not shown to beat a random attribution in rank score."
+    overall = "Over all classifiers together, every ranked method beats it."
+    both = f"On 1 of 3 classifiers, {alone} {overall}"
+    assert both in findings(results)
+    assert both in findings(results.select(methods="integrated-gradients"))
+    assert alone in findings(results.select(regimes="c"))
+
+
 def test_findings_name_the_rankings_leader_though_another_is_best_more_often():
     results = make_results(methods=["lime", "saliency"]).using(rank_by="ma")
     results.scores.loc[select(results.scores, method="saliency", regime="c").index, "ma"] += 3
