@@ -15,6 +15,7 @@ from gecobench.audits.folder import write_folder
 from gecobench.audits.report import Gate, Section, audit_picture
 from gecobench.pages import asset
 from gecobench.report.column import Column
+from gecobench.report.figures import named_charts, pictures
 from gecobench.report.figures.style import Picture
 from gecobench.report.page import render_page
 from gecobench.report.page.terms import regime_key
@@ -325,6 +326,20 @@ def test_a_search_in_vain_says_that_only_some_sentences_were_explained(browser, 
     (tmp_path / "page.html").write_text(render_page(results, [], [], complete=False))
     browser.call("/url", url=(tmp_path / "page.html").as_uri() + "#explorer?find=11")
     assert "Only 5 of the 12 test groups were explained" in browser.texts("#shown")[0]
+
+
+def test_a_figures_continuation_starts_closed_and_says_where_it_goes_on(
+    browser, tmp_path, monkeypatch
+):
+    results = make_results([make_dataset("first"), make_dataset("second")], ["c"], ["lime"])
+    monkeypatch.setattr("gecobench.report.figures.grid.PAGE_HEIGHT", 1)
+    drawn = pictures(named_charts(results, ["mass-accuracy"], None))
+    (tmp_path / "page.html").write_text(render_page(results, [], drawn, complete=False))
+    browser.call("/url", url=(tmp_path / "page.html").as_uri())
+    assert browser.texts("#figures [open] > summary") == [
+        "Figure: Mass Accuracy (1 of 2, from first, BERT-C)"
+    ]
+    assert browser.texts("#figures summary")[1].endswith("(2 of 2, from second, BERT-C)")
 
 
 def test_on_a_phone_an_audits_page_has_every_reason_names_in_view_and_large_figures(

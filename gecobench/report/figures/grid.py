@@ -115,11 +115,13 @@ class Grid:
         layout = _Layout(self, width)
         pages = layout.pages()
         for number, lines in enumerate(pages, 1):
-            heading = self.title + (f" ({number} of {len(pages)})" if len(pages) > 1 else "")
+            panels = _panels_of(lines)
+            start = ", ".join(filter(None, [panels[0].heading, panels[0].title]))
+            part = f" ({number} of {len(pages)}, from {start})" if len(pages) > 1 else ""
             yield Chart(
                 name if number == 1 else f"{name}-{number}",
-                heading,
-                self.caption_of(_panels_of(lines), with_notes=not self.has_notes),
+                self.title + part,
+                self.caption_of(panels, with_notes=not self.has_notes),
                 layout.draw(lines),
             )
 

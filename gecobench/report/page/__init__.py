@@ -36,6 +36,7 @@ from gecobench.scoring.metrics import ROW
 from gecobench.text import several
 
 _OPENED = ("suite", "mass-accuracy", "contrasts-models", "trajectory", "sweeps")
+"""The figures that start open. Their continuations, of which a suite has dozens, do not."""
 
 
 def render_page(
