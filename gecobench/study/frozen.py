@@ -87,7 +87,8 @@ def _difference(study: Study, frozen: list[int]) -> str | None:
     entry = study.store.entry("compared", keys, entries.versions_here(), study.settings.device)
     if not frozen or entry.get_json("same.json"):
         return None
-    say("Comparing the frozen classifiers' probabilities with the stored ones.")
+    model = study.cells[frozen[0]].pretrained.name
+    say(f"Comparing the probabilities of the frozen {model} classifiers with the stored ones.")
     with closing(Crew(study)) as crew:
         difference = crew.ask(Compare(frozen))
     dismiss_idle()  # Frozen results leave the clean process nothing else to do.
