@@ -47,7 +47,7 @@ def reinitialise(weights: Weights, seed: int, std: float | None = None) -> None:
 
     def draw(name: str, weight: Tensor) -> None:
         if weight.ndim < 2:
-            weight.fill_(0 if name.endswith("bias") or ".bias_" in name else 1)
+            _reset(name, weight)
             return
         random = np.random.RandomState(seed_from(seed, name))
         bound = (6 / sum(weight.shape[:2])) ** 0.5
@@ -57,6 +57,20 @@ def reinitialise(weights: Weights, seed: int, std: float | None = None) -> None:
 
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         list(pool.map(draw, weights, (weight.detach() for weight in weights.values())))
+
+
+def randomise(name: str, weight: Tensor, seed: int) -> None:
+    """Draw a control's weight. No stored fit rests on it, so torch's faster generator will do."""
+    if weight.ndim < 2:
+        _reset(name, weight)
+        return
+    generator = torch.Generator().manual_seed(seed_from(seed, name))
+    values = torch.empty(weight.shape, dtype=torch.float32, device="cpu")
+    weight.copy_(values.normal_(0, 0.02, generator=generator))
+
+
+def _reset(name: str, bias_or_norm: Tensor) -> None:
+    bias_or_norm.fill_(0 if name.endswith("bias") or ".bias_" in name else 1)
 
 
 def _role(model: TransformerClassifier, role: str) -> set[nn.Parameter]:

@@ -72,14 +72,12 @@ class RandomWeights:
         """Give all weights the values of this draw."""
         from torch.autograd.graph import increment_version  # Planning a study needs no torch.
 
-        from gecobench.models.weights import reinitialise
+        from gecobench.models.weights import randomise
 
         stale = [key for key in self._shared if self._drawn.get(key) != seed]
         increment_version(self._sharing if stale else [])  # What was derived from them is old.
-        while stale:  # Heads of several sizes have one name.
-            keys = {name: (name, shape) for name, shape in stale}
-            reinitialise({name: self._shared[key] for name, key in keys.items()}, seed, std=0.02)
-            stale = [key for key in stale if key not in keys.values()]
+        for name, shape in stale:
+            randomise(name, self._shared[name, shape], seed)
         self._drawn = dict.fromkeys(self._shared, seed)
 
 
