@@ -15,8 +15,6 @@ import gecobench
 
 HERE = Path(__file__).parent
 FIGURES = HERE.parent / "figures"
-DECODERS = {"preset": "suite-decoders", "model": "openai-community/gpt2"}
-"""SmolLM2's stored attributions are incomplete."""
 PLANTED = ["planted_word_a", "planted_word_b", "planted_order", "planted_context"]
 CONTEXT = ["lookup", "trusted_source_a", "trusted_source_b"]
 CLASSIFIER = ["dataset", "model", "seed"]
@@ -78,7 +76,7 @@ def by_model(runs: list[gecobench.Results]) -> pd.DataFrame:
 def by_prompt(results: gecobench.Results) -> dict[str, pd.DataFrame]:
     """Mean scores by the number of passages, and by the third in which the deciding one stands.
 
-    `margin` is two standard errors over the prompts, whose variants and twins count as one.
+    `margin` is two standard errors over the prompts, whose variants, twins and models count as one.
     """
     rows = results.scores.query("prediction == target")
     rows = rows.merge(results.masks, on=["dataset", "sentence_idx", "target"])
@@ -111,15 +109,17 @@ def main() -> None:
     )
     parser.add_argument("--prompts", action="store_true")
     if parser.parse_args().prompts:
-        results = gecobench.run(**DECODERS, datasets=CONTEXT, methods=ONE_PASS, limit=96)
+        results = gecobench.run(
+            preset="suite-decoders", datasets=CONTEXT, methods=ONE_PASS, limit=96
+        )
         print(*by_prompt(results).values(), sep="\n\n")
         return
-    runs = [gecobench.run(preset="suite-base"), gecobench.run(**DECODERS)]
+    runs = [gecobench.run(preset=preset) for preset in ("suite-base", "suite-decoders")]
     for results in runs:
         describe(results)
     runs[0].figure("suite", width="page").savefig(FIGURES / "suite-base" / "suite.png", dpi=200)
     for scores in (by_model(runs), orders(runs[0])):
-        print(scores.round(3), scores.corr("kendall").round(2), sep="\n\n")
+        print(scores.round(3).to_string(), scores.corr("kendall").round(2).to_string(), sep="\n\n")
 
 
 if __name__ == "__main__":

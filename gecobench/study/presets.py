@@ -104,7 +104,6 @@ PRESETS = {
         "every task, on three draws of frozen BERT-base classifiers: only your method is computed",
         (BERT_BASE,),
         seeds=3,
-        limit=24,
     ),
     "suite-decoders": _frozen(
         "the same and the context tasks, on two draws each of GPT-2 and SmolLM2-135M",

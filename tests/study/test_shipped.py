@@ -3,7 +3,6 @@
 import json
 import re
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -29,39 +28,38 @@ from gecobench.suite import BERT_BASE, GPT2, SMOLLM2
 from tests.report.test_figures import legible, texts
 
 
-def shipped_study(preset, cache, **settings):
-    study = Study.of(read_settings(None, {"preset": preset, "cache": cache, **settings}))
-    return replace(study, store=replace(study.store, layers=tuple(PRESETS[preset].layers)))
-
-
-def with_results(study):
+def as_shipped(preset, cache, *references):
+    """The study and its results, from the layers alone."""
+    study = Study.of(read_settings(None, {"preset": preset, "cache": cache}))
+    study = replace(study, store=replace(study.store, layers=tuple(PRESETS[preset].layers)))
+    refused = {own.model: manifest_of(own)["cannot_run"] for own in references}
+    for cell in study.cells:
+        for name, reason in refused[cell.pretrained.name].items():
+            study.skips[cell.skip(study.methods[name])] = reason
     assert pending_jobs(study) == [], "a change to a key, a default or a version must rebuild it"
     return study, gecobench.Results.of(collect(study))
 
 
 @pytest.fixture(scope="module")
 def shipped(tmp_path_factory):
-    return with_results(shipped_study("suite-base", tmp_path_factory.mktemp("empty")))
+    return as_shipped("suite-base", tmp_path_factory.mktemp("empty"), BERT_BASE)
 
 
 @pytest.fixture(scope="module")
-def shipped_gpt2(tmp_path_factory):
-    cache, model = tmp_path_factory.mktemp("empty"), {GPT2.model: GPT2.source}
-    study = shipped_study("suite-decoders", cache, model=model)
-    for cell, name in product(study.cells, manifest_of(GPT2)["cannot_run"]):
-        study.skips[cell.skip(study.methods[name])] = "it cannot run"
-    return with_results(study)
+def decoders(tmp_path_factory):
+    return as_shipped("suite-decoders", tmp_path_factory.mktemp("empty"), GPT2, SMOLLM2)
 
 
 def manifest_of(reference):
     return json.loads((layer_folder(reference.layer) / MANIFEST).read_bytes())
 
 
-def check_classifiers(study, reference):
+def check_classifiers(study, *references):
     """Each is frozen, and answers by the words that its dataset's variants differ in."""
-    about = manifest_of(reference)
-    assert about["suite"] == suite.VERSION
-    assert about["model"] == study.models[reference.model].fingerprint
+    for reference in references:
+        about = manifest_of(reference)
+        assert about["suite"] == suite.VERSION
+        assert about["model"] == study.models[reference.model].fingerprint
     for cell in study.cells:
         stored = predictions_of(study, cell, fit_of(study, cell)).read()
         right = pd.Series(
@@ -74,7 +72,7 @@ def check_classifiers(study, reference):
 
 
 def check_ranking(study, results, tasks):
-    assert results.accuracy["admitted"].tolist() == [True] * len(study.datasets)
+    assert results.accuracy["admitted"].tolist() == [True] * len(study.datasets) * len(study.models)
     groups = results.masks.groupby("dataset")["sentence_idx"].nunique()
     assert all(
         groups[own.name] * (1 + own.needs_prompts) >= study.settings.limit for own in study.datasets
@@ -85,6 +83,7 @@ def check_ranking(study, results, tasks):
     twins = results.summary[results.summary["dataset"].str.startswith("planted_word")]
     assert by_task.shape[1] == tasks
     assert ranking["rank"].count() >= 14
+    assert ranking["score"].max() < 0.95
     assert np.allclose(ranking["score"], by_task.mean(axis=1))
     pd.testing.assert_series_equal(
         by_task["task_planted_word"].sort_index(),
@@ -98,21 +97,17 @@ def test_bert_bases_layer_has_all_of_its_preset(shipped):
     check_ranking(*shipped, tasks=6)
 
 
-def test_gpt2s_layer_has_all_of_its_preset_and_the_docs_show_it(shipped_gpt2):
-    check_classifiers(shipped_gpt2[0], GPT2)
-    check_ranking(*shipped_gpt2, tasks=8)
-    assert is_on_the_leaderboard(shipped_gpt2[1])
+def test_the_decoders_layers_have_all_of_their_preset_and_the_docs_show_it(decoders):
+    check_classifiers(decoders[0], GPT2, SMOLLM2)
+    check_ranking(*decoders, tasks=8)
+    assert is_on_the_leaderboard(decoders[1])
 
 
-def test_a_note_that_holds_on_many_datasets_stands_once(shipped_gpt2):
-    (note,) = [own for own in notes(shipped_gpt2[1]) if "nearly always the first" in own]
-    assert "and 8 other datasets" in note
-    assert "in 0% to 56% of the rows" in note
-
-
-def test_smollm2s_layer_has_its_classifiers(tmp_path):
-    model = {SMOLLM2.model: SMOLLM2.source}
-    check_classifiers(shipped_study("suite-decoders", tmp_path, model=model), SMOLLM2)
+def test_a_note_that_holds_on_many_datasets_stands_once_for_each_model(decoders):
+    gpt2, smollm2 = [own for own in notes(decoders[1]) if "nearly always the first" in own]
+    assert gpt2.startswith("With GPT-2 on 9 datasets, ")
+    assert smollm2.startswith("With SmolLM2-135M on 9 datasets, ")
+    assert "in 0% to 56% of the rows" in gpt2
 
 
 def test_the_layers_stay_under_30_mb():
