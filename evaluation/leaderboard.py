@@ -86,7 +86,7 @@ def by_prompt(results: gecobench.Results) -> dict[str, pd.DataFrame]:
         "length": pd.cut(count, [3, 6, 9, 12], labels=["4-6", "7-9", "10-12"]),
         "place": pd.cut((np.array(place) + 0.5) / count, [0, 1 / 3, 2 / 3, 1], labels=THIRDS),
     }
-    prompt = [rows["seed"], rows["sentence_idx"].str.extract(r"(.*-\d+)")[0]]
+    prompt = [rows["seed"], rows["sentence_idx"].str.extract(r"(?P<prompt>.*-\d+)")["prompt"]]
     tables = {}
     for name, part in parts.items():
         means = rows.groupby(["method", part.rename(name), *prompt], observed=True)["rank_score"]
