@@ -24,8 +24,9 @@ FORMAT_VERSION = 2
 FLOOR, CEILING = REFERENCES = ("random", "pattern")
 """The built-in methods that explain no model: chance, and the paper's upper bound."""
 
-HIGHEST_CONTROL = 0.3
-"""On random weights, the built-in methods stay under 0.2, and word lists get over 0.4."""
+HIGHEST_CONTROL = 0.4
+"""Word lists get more on random weights. An honest gradient can reach 0.3 there, since a word's
+tokens are summed and neutral words such as "merperson" have several."""
 
 RULED = ("deeplift", "guided-backprop", "attnlrp", "cp-lrp")
 """The built-in methods that are defined by a rule for the backward pass."""

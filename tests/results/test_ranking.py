@@ -127,7 +127,7 @@ def test_the_verdict_gives_the_margin_in_the_metrics_direction():
         ({"reads_model": False}, [], False, "takes no model"),
         ({"reads_model": False, "sees_split": True}, [], False, "given the whole split"),
         ({}, [control(0.7, -0.1), control(0.6, 0.4, "b")], False, "0.600 [0.400, 1.000] on b"),
-        ({}, [control(0.4, -0.1)], True, "its control is inconclusive"),
+        ({}, [control(0.5, -0.1)], True, "its control is inconclusive"),
         ({}, [control(None, None).changed(skipped="It fails.")], True, "weights (It fails)"),
         ({}, [], True, "unchecked, as it was not run on random weights"),
         ({"added": True}, [], True, "unchecked, as it was computed elsewhere"),
@@ -141,6 +141,11 @@ def test_a_method_that_ignores_the_model_stands_below_the_ranking(record, contro
     assert pd.notna(table.loc["mine", "rank"]) == ranked
     assert ("mine is not ranked" in results.verdict()) != ranked
     assert ("mine" in " ".join(findings(results))) == ranked
+
+
+def test_what_a_gradient_gets_for_long_words_does_not_bar_it():
+    mine = lines(with_method(RESULTS, "pattern", controls=[control(0.35, 0.2)])).loc["mine"]
+    assert (mine["rank"], mine["note"]) == (1, "")
 
 
 @pytest.mark.parametrize(
