@@ -233,10 +233,10 @@ def _floor(results: Outcome) -> Iterator[str]:
         ]
         text += f" The same holds less often for {several(len(fewer), 'other method')}"
         text += f" ({listed(own)})." if own else "."
-    # One classifier's rows may be too few to show even a large lead.
-    overall = results.using(against=FLOOR).overall.table.dropna(subset="rank")
-    if classifiers > 1 and _is_ahead(run, overall, holm(overall["p"])).all():
-        text += " Over all classifiers together, every ranked method beats it."
+    if classifiers > 1:  # One classifier's rows may be too few to show even a large lead.
+        overall = results.using(against=FLOOR).overall.table.dropna(subset="rank")
+        if _is_ahead(run, overall, holm(overall["p"])).all():
+            text += " Over all classifiers together, every ranked method beats it."
     yield text
 
 
